@@ -41,6 +41,16 @@ prepare_environment()
 import fumehood  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs_level(name): skipped where that level is not tested")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs_level"):
+        if mark.args[0] not in LEVELS:
+            pytest.skip(f"this host has no {mark.args[0]} level")
+
+
 @pytest.fixture(scope="session")
 def binary():
     path = Path(os.environ["FUMEHOOD_BINARY"])

@@ -20,23 +20,28 @@ static PRINTF_LIKE(3, 0) void compose(struct err *err, const char *cause, const 
     *err = made;
 }
 
+static int negative(int code)
+{
+    return code < 0 ? code : code > 0 ? -code : -EIO;
+}
+
 int err_set(struct err *err, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     compose(err, NULL, format, args);
     va_end(args);
-    return code;
+    return negative(code);
 }
 
 int err_sys(struct err *err, const char *format, ...)
 {
-    int code = errno > 0 ? errno : EIO;
+    int code = negative(errno);
     va_list args;
     va_start(args, format);
-    compose(err, strerror(code), format, args);
+    compose(err, strerror(-code), format, args);
     va_end(args);
-    return -code;
+    return code;
 }
 
 int err_wrap(struct err *err, int code, const char *format, ...)
@@ -45,7 +50,7 @@ int err_wrap(struct err *err, int code, const char *format, ...)
     va_start(args, format);
     compose(err, err ? err->text : NULL, format, args);
     va_end(args);
-    return code;
+    return negative(code);
 }
 
 void err_log(const char *format, ...)

@@ -10,7 +10,8 @@ struct err {
     char text[768];
 };
 
-/* Each returns the negative errno, so that it can end a function. */
+/* Each returns the errno, so that it can end a function. It is negative whatever `code` is, so a
+ * failure can be taken neither for success nor for a descriptor. */
 int err_set(struct err *err, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 /* "FORMAT: what errno says". */
 int err_sys(struct err *err, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -92,7 +92,7 @@ static int start_resolver(struct proxy *proxy, struct err *err)
     evdns_set_log_fn(ignore_message);
     proxy->resolver = evdns_base_new(proxy->events, 0);
     if (!proxy->resolver)
-        return err_set(err, ENOMEM, "start the resolver");
+        return err_set(err, -ENOMEM, "start the resolver");
     /* Some home routers answer in another letter case than they were asked in. */
     evdns_base_set_option(proxy->resolver, "randomize-case:", "0");
     /* With no such file it reads /etc/hosts all the same, and asks 127.0.0.1. */

@@ -5,6 +5,7 @@
 #include "egress/index.h"
 
 #include <event2/http.h>
+#include <string.h>
 #include <unistd.h>
 
 #define SETTINGS_MAX (16 * MIB)
@@ -34,7 +35,7 @@ int settings_write(const struct policy *policy, struct err *err)
         frame_add_text(&frame, "proxy", policy->network.proxy);
     frame_end(&frame, mark);
     int fd = frame.overflowed ? -EMSGSIZE : fd_from_bytes("fumehood-proxy", buf_bytes(&frame));
-    return fd < 0 ? err_set(err, -fd, "write the proxy's settings") : fd;
+    return fd < 0 ? err_set(err, fd, "write the proxy's settings: %s", strerror(-fd)) : fd;
 }
 
 static char *authorization(struct bytes userinfo)
@@ -53,10 +54,14 @@ static char *authorization(struct bytes userinfo)
 
 static int read_upstream(struct bytes text, struct proxy *proxy, struct err *err)
 {
+    /* As the policy reads it: the credentials run to the last @, whatever they hold. */
+    AUTO_FREE char *whole = mem_copy(text.data, text.len);
+    const char *start = whole + strnlen(whole, strlen("http://")), *at = strrchr(start, '@');
+    AUTO_FREE char *bare = mem_printf("http://%s", at ? at + 1 : start);
     struct url url;
-    if (!url_split(text, &url) || !url_target(&url, &proxy->upstream))
-        return err_set(err, EINVAL, "network.proxy is not http://HOST:PORT");
-    proxy->upstream_fields = authorization(url.userinfo);
+    if (!url_split(bytes_of(bare), &url) || !url_target(&url, &proxy->upstream))
+        return err_set(err, -EINVAL, "network.proxy is not http://HOST:PORT");
+    proxy->upstream_fields = authorization((struct bytes){start, at ? (size_t)(at - start) : 0});
     return 0;
 }
 
@@ -66,7 +71,7 @@ int settings_read(int fd, struct proxy *proxy, struct err *err)
     struct frame frame;
     if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, &text) < 0 ||
         frame_parse(buf_bytes(&text), SETTINGS_MAX, &frame) <= 0)
-        return err_set(err, EBADMSG, "read the settings");
+        return err_set(err, -EBADMSG, "read the settings");
     struct bytes pairs = frame.pairs, key, value;
     while (frame_next(&pairs, &key, &value)) {
         if (bytes_equal(key, "allow"))

@@ -185,7 +185,16 @@ int engine_describe(struct engine *engine, struct policy *policy, json_t **isola
         pool_get(engine, &(struct pool_order){.policy = policy, .unchecked = true}, &pool, err);
     if (rc < 0)
         return rc;
-    *isolation = json_deep_copy(pool->isolation[0]);
+    struct sandbox *trial = NULL;
+    if ((rc = pool_take(pool, false, bytes_of(""), &trial, err)) < 0 ||
+        (rc = sandbox_await(trial, err)) < 0) {
+        sandbox_free(trial);
+        pool_release(pool);
+        return err_wrap(err, rc, "can't build a sandbox");
+    }
+    json_auto_t *confirmed = sandbox_isolation(trial);
+    sandbox_free(trial);
+    *isolation = json_deep_copy(confirmed);
     if (engine->namespaces_fail)
         json_object_set_new(*isolation, "namespaces_error",
                             codec_json_string(engine->namespaces.text));

@@ -31,9 +31,16 @@ const char *isolation_remedy(enum layer layer)
     return remedies[layer];
 }
 
+static const struct holding unconfirmed = {STATE_NONE, "the sandbox did not start"};
+
 static struct holding enforced(const char *mechanism)
 {
     return (struct holding){STATE_ENFORCED, mechanism};
+}
+
+static struct holding enforced_by(wall_set walls, wall_set needed, const char *mechanism)
+{
+    return (walls & needed) == needed ? enforced(mechanism) : unconfirmed;
 }
 
 /* `kernel` names what holds the limit, or is NULL where only the watchdog does. */
@@ -44,43 +51,51 @@ static struct holding limit(uint64_t value, const char *kernel)
     return kernel ? enforced(kernel) : (struct holding){STATE_BEST_EFFORT, "watchdog"};
 }
 
-static struct holding user(const struct plan_settings *settings)
+static struct holding user(const struct plan_settings *settings, wall_set walls)
 {
-    if (settings->uid == 0)
+    if (!(walls & WALL_NOT_ROOT))
         return (struct holding){STATE_NONE, "root, with no capabilities"};
-    return enforced(settings->switch_user ? "a dedicated user" : "the caller's unprivileged user");
+    return enforced_by(walls, WALL_NO_CAPABILITIES,
+                       settings->switch_user ? "a dedicated user"
+                                             : "the caller's unprivileged user");
 }
 
-static struct holding commands(const struct plan_settings *settings)
+static struct holding commands(const struct plan_settings *settings, wall_set walls)
 {
-    if (!settings->allowlist || !settings->landlock)
+    if (!settings->allowlist || !(walls & WALL_LANDLOCK))
         return (struct holding){STATE_NONE, settings->allowlist ? "no Landlock" : "any command"};
-    if (settings->level == LEVEL_LANDLOCK)
+    if (!(walls & WALL_NAMESPACES))
         return (struct holding){STATE_BEST_EFFORT, "Landlock, seccomp"};
-    return enforced("Landlock, seccomp, a restricted loader");
+    return enforced_by(walls, WALL_SECCOMP, "Landlock, seccomp, a restricted loader");
 }
 
 json_t *isolation_describe(const struct host *host, const struct plan_settings *settings,
-                           bool on_host, bool warm)
+                           wall_set walls, bool on_host, bool warm)
 {
-    bool spaces = settings->level == LEVEL_NAMESPACES;
+    bool spaces = walls & WALL_NAMESPACES;
     const char *cgroup = host->cgroups.version == 2 ? "cgroup v2" : "cgroup v1";
-    const char *rlimit = spaces && settings->uid != 0 && host->counts_tasks ? "rlimit" : NULL;
+    const char *rlimit = walls & WALL_TASK_RLIMIT ? "rlimit" : NULL;
+    const char *root = walls & WALL_LANDLOCK ? "mount namespace, Landlock" : "mount namespace";
     const struct limits *limits = &settings->limits;
-    const struct holding layers[LAYER_COUNT] = {
-        [LAYER_FILESYSTEM] = enforced(!spaces              ? "Landlock, broker"
-                                      : settings->landlock ? "mount namespace, Landlock"
-                                                           : "mount namespace"),
-        [LAYER_NETWORK] = enforced(spaces ? "network namespace" : "seccomp, broker"),
-        [LAYER_SYSCALLS] = enforced("seccomp"),
-        [LAYER_PROCESS_TREE] = enforced(spaces ? "pid namespace" : "subreaper, broker"),
-        [LAYER_USER] = user(settings),
-        [LAYER_COMMANDS] = commands(settings),
-        [LAYER_MEMORY] = limit(limits->memory_bytes, settings->memory_cgroup ? cgroup : NULL),
-        [LAYER_CPU] = limit(limits->millicpus, settings->cpu_cgroup ? cgroup : NULL),
-        [LAYER_PROCESSES] = limit(limits->processes, settings->pids_cgroup ? cgroup : rlimit),
+    struct holding layers[LAYER_COUNT] = {
+        [LAYER_FILESYSTEM] =
+            spaces ? enforced(root)
+                   : enforced_by(walls, WALL_LANDLOCK | WALL_BROKER, "Landlock, broker"),
+        [LAYER_NETWORK] = spaces
+                              ? enforced("network namespace")
+                              : enforced_by(walls, WALL_SECCOMP | WALL_BROKER, "seccomp, broker"),
+        [LAYER_SYSCALLS] = enforced_by(walls, WALL_SECCOMP, "seccomp"),
+        [LAYER_PROCESS_TREE] = spaces ? enforced("pid namespace")
+                                      : enforced_by(walls, WALL_BROKER, "subreaper, broker"),
+        [LAYER_USER] = user(settings, walls),
+        [LAYER_COMMANDS] = commands(settings, walls),
+        [LAYER_MEMORY] = limit(limits->memory_bytes, walls & WALL_MEMORY_CGROUP ? cgroup : NULL),
+        [LAYER_CPU] = limit(limits->millicpus, walls & WALL_CPU_CGROUP ? cgroup : NULL),
+        [LAYER_PROCESSES] = limit(limits->processes, walls & WALL_PIDS_CGROUP ? cgroup : rlimit),
         [LAYER_DISK] = limit(limits->disk_bytes, spaces && !on_host ? "tmpfs" : NULL),
     };
+    for (int i = 0; !walls && i < LAYER_COUNT; i++)
+        layers[i] = unconfirmed;
     json_t *states = json_object();
     for (int i = 0; i < LAYER_COUNT; i++)
         json_object_set_new(states, layer_names[i],

@@ -3,10 +3,12 @@
 
 #include "policy/policy.h"
 #include "sandbox/host.h"
+#include "sandbox/walls.h"
 
-/* A result's `isolation`, for boxes with these settings. `on_host`: they write host folders. */
+/* A result's `isolation`, for a box with these settings that has confirmed `walls`. `on_host`: it
+ * writes host folders. */
 json_t *isolation_describe(const struct host *host, const struct plan_settings *settings,
-                           bool on_host, bool warm);
+                           wall_set walls, bool on_host, bool warm);
 /* -ENOTSUP, naming the layer and its remedy, if one that the policy requires is not enforced. */
 int isolation_check(const json_t *isolation, const struct policy *policy, struct err *err);
 /* What would make a layer that is not `enforced` so. */

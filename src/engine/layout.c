@@ -264,6 +264,8 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
     struct plan_settings *settings = &layout->view.settings;
     settings->level = order->level;
     settings->landlock = order->host->landlock_abi > 0;
+    settings->can_broker = order->host->can_broker;
+    settings->counts_tasks = order->host->counts_tasks;
     settings->allowlist = !order->policy->any_command;
 
     int rc = view_gather(&draft.view, order->policy, order->interpreter, err);

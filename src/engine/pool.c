@@ -200,6 +200,12 @@ static int choose_level(struct pool *pool, const struct pool_order *order, struc
                        "the filesystem layer can't hold: the kernel has no Landlock%s%s; %s",
                        engine->namespaces_fail ? ", and namespaces are refused: " : "",
                        engine->namespaces.text, isolation_remedy(LAYER_FILESYSTEM));
+    if (!engine->host.can_broker)
+        return err_set(err, -ENOTSUP,
+                       "the landlock level can't hold: it needs the kernel's one seccomp listener, "
+                       "and whatever started fumehood has it; use the namespaces level, or start "
+                       "fumehood outside that program (on WSL2, set networkingMode=nat in "
+                       ".wslconfig)");
     return lay_out(pool, order, LEVEL_LANDLOCK, err);
 }
 
@@ -226,6 +232,7 @@ static int fill(struct pool *pool, const struct pool_order *order, const struct 
         describe_templates(pool);
     for (int warm = 0; warm < 2; warm++)
         pool->isolation[warm] = isolation_describe(&engine->host, &pool->layout.box.settings,
+                                                   walls_planned(&pool->layout.box.settings),
                                                    pool->layout.writable.count > 0, warm);
     return 0;
 }

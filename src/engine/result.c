@@ -357,7 +357,8 @@ json_t *result_make(struct run *run, json_t **network)
     put(result, "outputs", json_incref(run->outputs));
     put(result, "files", facts.changes.files ? facts.changes.files : json_array());
     put(result, "usage", describe_usage(&facts));
-    put(result, "isolation", json_incref(run->pool->isolation[run->sandbox && run->sandbox->warm]));
+    put(result, "isolation",
+        run->sandbox ? sandbox_isolation(run->sandbox) : json_incref(run->pool->isolation[0]));
     put_optional(result, &facts);
     return result;
 }

@@ -5,6 +5,7 @@
 #include "engine/briefing.h"
 #include "engine/denials_list.h"
 #include "engine/feed.h"
+#include "engine/isolation.h"
 #include "engine/sandbox_parts.h"
 #include "sandbox/process.h"
 
@@ -243,6 +244,7 @@ static void take_report(struct sandbox *sandbox, struct report *report, int fds[
 {
     switch (report->kind) {
     case REPORT_READY:
+        sandbox->walls = (wall_set)report->value;
         take_ready(sandbox, fds);
         break;
     case REPORT_FAILED:
@@ -375,6 +377,15 @@ int sandbox_await(struct sandbox *sandbox, struct err *err)
         read_report(sandbox);
     }
     return sandbox->ready ? 0 : err_set(err, sandbox->failure, "%s", sandbox->why.text);
+}
+
+json_t *sandbox_isolation(const struct sandbox *sandbox)
+{
+    const struct pool *pool = sandbox->pool;
+    if (sandbox->walls == walls_planned(&sandbox->plan.settings))
+        return json_incref(pool->isolation[sandbox->warm]);
+    return isolation_describe(&pool->engine->host, &sandbox->plan.settings, sandbox->walls,
+                              pool->layout.writable.count > 0, sandbox->warm);
 }
 
 void sandbox_attach(struct sandbox *sandbox, const struct sandbox_hooks *hooks, void *context)

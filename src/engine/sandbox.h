@@ -3,6 +3,7 @@
 
 #include "base/frame.h"
 #include "engine/pool.h"
+#include "sandbox/walls.h"
 
 #define SANDBOX_FRAME_MAX (9 * MIB)
 
@@ -42,8 +43,9 @@ struct sandbox {
     char *shared_memory;
     char *packages; /* NULL if it has none */
 
-    bool ready;   /* confined and waiting; `fds` are set */
-    bool settled; /* a warm one has finished preparing itself */
+    bool ready;     /* confined and waiting; `fds` are set */
+    wall_set walls; /* as its first process confirmed them */
+    bool settled;   /* a warm one has finished preparing itself */
     bool ended;
     bool orderly; /* its init saw every process die */
     int status;   /* the first process's wait status, or -1 */
@@ -76,6 +78,8 @@ struct sandbox {
 /* Orders a cold box, or with a template a warm one. Runs get theirs from pool_take(). */
 int sandbox_order(struct pool *pool, struct template *template, struct sandbox **out,
                   struct err *err);
+/* A result's `isolation`, from the walls that it confirmed. The caller owns it. */
+json_t *sandbox_isolation(const struct sandbox *sandbox);
 /* Blocks until it is ready or has failed. */
 int sandbox_await(struct sandbox *sandbox, struct err *err);
 /* No hook is called for what has already happened: look at `ready` and `ended`. */

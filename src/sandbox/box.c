@@ -42,10 +42,10 @@ static struct build build_new(const struct site *site, struct order *order)
 
 static void take_steps(struct build *build, build_step *const *steps, size_t count)
 {
-    struct err err;
+    struct err err = {"a step of building gave no clear answer"};
     for (size_t i = 0; i < count; i++) {
         int rc = steps[i](build, &err);
-        if (rc < 0) {
+        if (rc != 0) {
             report_failure(build->order->fds[FD_CONTROL], rc, &err);
             _exit(1);
         }
@@ -74,7 +74,7 @@ static int add_mounts(struct build *build, struct err *err)
     struct order *order = build->order;
     build->init.scratch_fd =
         root_furnish(build->site->zone, &order->plan, &order->fds[FD_TREES], err);
-    return build->init.scratch_fd;
+    return build->init.scratch_fd < 0 ? build->init.scratch_fd : 0;
 }
 
 static int mount_proc(struct build *build, struct err *err)
@@ -119,8 +119,9 @@ static int make_ruleset(struct build *build, struct err *err)
 {
     if (!build->settings->landlock)
         return 0;
-    return build->order->fds[FD_RULESET] =
-               rules_for_run(build->site->zone, &build->order->plan, err);
+    int ruleset = rules_for_run(build->site->zone, &build->order->plan, err);
+    build->order->fds[FD_RULESET] = ruleset;
+    return ruleset < 0 ? ruleset : 0;
 }
 
 static int prepare_init(struct build *build, struct err *err)
@@ -188,8 +189,7 @@ static int enter_parent_domain(struct build *build, struct err *err)
 static int load_base_filter(struct build *build, struct err *err)
 {
     (void)build;
-    int listener;
-    return syscalls_load(SYSCALLS_BASE, &listener, err);
+    return syscalls_load(SYSCALLS_BASE, NULL, err);
 }
 
 void box_under_landlock(const struct site *site, struct order *order)

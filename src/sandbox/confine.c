@@ -6,6 +6,7 @@
 #include "sandbox/rules.h"
 #include "sandbox/syscalls.h"
 #include "sandbox/template.h"
+#include "sandbox/walls.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -26,11 +27,18 @@ struct entry {
     unsigned filters;
     int self; /* a pidfd */
     int listener;
+    wall_set walls; /* those that stand so far */
 };
 
 static int join_cgroups(struct entry *entry, struct err *err)
 {
-    return cgroup_join(&entry->order->fds[FD_JOIN], err);
+    const int *join = &entry->order->fds[FD_JOIN];
+    int rc = cgroup_join(join, err);
+    /* Controllers may share a hierarchy, and then one joining serves them all. */
+    if (rc == 0 && (join[CGROUP_MEMORY] >= 0 || join[CGROUP_PIDS] >= 0 || join[CGROUP_CPU] >= 0))
+        entry->walls |= walls_planned(entry->settings) &
+                        (WALL_MEMORY_CGROUP | WALL_PIDS_CGROUP | WALL_CPU_CGROUP);
+    return rc;
 }
 
 /* The template entered the pid namespace before it forked; a cold run was born in them all. */
@@ -88,20 +96,49 @@ static int drop_privileges(struct entry *entry, struct err *err)
     return process_keep_capabilities(0, err);
 }
 
+static int lower_rlimit(int resource, uint64_t soft, uint64_t hard, struct err *err)
+{
+    struct rlimit limit;
+    if (hard == UNLIMITED)
+        return 0;
+    if (getrlimit(resource, &limit) < 0)
+        return err_sys(err, "read a resource limit");
+    limit.rlim_max = hard < limit.rlim_max ? hard : limit.rlim_max;
+    limit.rlim_cur = soft < limit.rlim_max ? soft : limit.rlim_max;
+    return setrlimit(resource, &limit) < 0 ? err_sys(err, "set a resource limit") : 0;
+}
+
+static int limit_tasks(struct entry *entry, struct err *err)
+{
+    uint64_t limit = entry->settings->limits.processes;
+    if (entry->settings->pids_cgroup || limit == UNLIMITED)
+        return 0;
+    wall_set own_count = walls_planned(entry->settings) & WALL_TASK_RLIMIT;
+    struct sysinfo host = {0};
+    if (!own_count && sysinfo(&host) < 0)
+        return err_sys(err, "count the host's processes");
+    /* In a count of its own, the one more is the init. */
+    limit += own_count ? 1 : host.procs + FORK_BOMB_MARGIN;
+    entry->walls |= own_count;
+    return lower_rlimit(RLIMIT_NPROC, limit, limit, err);
+}
+
 static int enter_landlock(struct entry *entry, struct err *err)
 {
     int ruleset = entry->order->fds[FD_RULESET];
     if (entry->settings->level == LEVEL_NAMESPACES && !entry->settings->landlock)
         return 0; /* a kernel without Landlock, which the result's layers say */
     int rc = entry->settings->level == LEVEL_LANDLOCK ? rules_add_self(ruleset, err) : 0;
-    return rc < 0 ? rc : landlock_enter(ruleset, err);
+    if (rc == 0 && (rc = landlock_enter(ruleset, err)) == 0)
+        entry->walls |= WALL_LANDLOCK;
+    return rc;
 }
 
 static int load_filter(struct entry *entry, struct err *err)
 {
     const struct plan_settings *settings = entry->settings;
-    bool metered = !settings->memory_cgroup && settings->limits.memory_bytes != UNLIMITED;
-    unsigned parts = entry->filters | (metered ? SYSCALLS_METER : 0) |
+    unsigned meter = settings->can_broker ? SYSCALLS_METER : SYSCALLS_RATION;
+    unsigned parts = entry->filters | (walls_watch_memory(settings) ? meter : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
                      (settings->level == LEVEL_LANDLOCK ? SYSCALLS_BROKER : 0);
     /* Now, since the broker is asked about this call, and can't answer until it has been greeted.
@@ -111,10 +148,25 @@ static int load_filter(struct entry *entry, struct err *err)
     return syscalls_load(parts, &entry->listener, err);
 }
 
+/* Where the kernel can be asked, its answer counts, not what the steps above returned. */
+static int confirm_walls(struct entry *entry, struct err *err)
+{
+    bool is_second_process = entry->settings->level == LEVEL_NAMESPACES && getpid() == 2;
+    entry->walls |=
+        (is_second_process ? WALL_NAMESPACES : 0) |
+        (process_is_powerless() ? WALL_NO_CAPABILITIES : 0) | (getuid() != 0 ? WALL_NOT_ROOT : 0) |
+        (syscalls_are_sealed() ? WALL_SECCOMP : 0) | (entry->listener >= 0 ? WALL_BROKER : 0);
+    wall_set planned = walls_planned(entry->settings);
+    if (entry->walls != planned)
+        return err_set(err, -ENOTSUP, "the kernel does not confirm every wall (%#x of %#x)",
+                       entry->walls, planned);
+    return 0;
+}
+
 static int greet_init(struct entry *entry, struct err *err)
 {
     int fds[] = {entry->self, entry->listener};
-    struct report report = {.kind = REPORT_CONFINED};
+    struct report report = {.kind = REPORT_CONFINED, .value = (int)entry->walls};
     if (report_send(entry->order->fds[FD_LINK], &report, fds, COUNT_OF(fds)) < 0)
         return err_sys(err, "report to the sandbox's init");
     return 0;
@@ -135,25 +187,11 @@ static int close_everything_else(struct entry *entry, struct err *err)
     return 0;
 }
 
-static uint64_t task_limit(const struct plan_settings *settings)
-{
-    uint64_t limit = settings->limits.processes;
-    if (settings->pids_cgroup || limit == UNLIMITED)
-        return UNLIMITED;
-    /* The kernel counts in each user namespace; the one more is the init. */
-    if (settings->level == LEVEL_NAMESPACES)
-        return limit + 1;
-    struct sysinfo host = {0};
-    sysinfo(&host);
-    return host.procs + limit + FORK_BOMB_MARGIN;
-}
-
 static int set_rlimits(struct entry *entry, struct err *err)
 {
     const struct limits *limits = &entry->settings->limits;
     uint64_t cpu_s =
         limits->cpu_time_ms == UNLIMITED ? UNLIMITED : (limits->cpu_time_ms + 999) / 1000;
-    uint64_t tasks = task_limit(entry->settings);
     const struct {
         int resource;
         uint64_t soft, hard;
@@ -162,39 +200,38 @@ static int set_rlimits(struct entry *entry, struct err *err)
         {RLIMIT_CORE, 1, 1},
         {RLIMIT_CPU, cpu_s, cpu_s == UNLIMITED ? UNLIMITED : cpu_s + (cpu_s + 1) / 2},
         {RLIMIT_FSIZE, limits->file_size_bytes, limits->file_size_bytes},
-        {RLIMIT_NPROC, tasks, tasks},
         {RLIMIT_NOFILE, limits->open_files, limits->open_files},
         {RLIMIT_AS, limits->address_space_bytes, limits->address_space_bytes},
     };
-    for (size_t i = 0; i < COUNT_OF(table); i++) {
-        struct rlimit limit;
-        if (table[i].hard == UNLIMITED)
-            continue;
-        if (getrlimit(table[i].resource, &limit) < 0)
-            return err_sys(err, "read a resource limit");
-        limit.rlim_max = table[i].hard < limit.rlim_max ? table[i].hard : limit.rlim_max;
-        limit.rlim_cur = table[i].soft < limit.rlim_max ? table[i].soft : limit.rlim_max;
-        if (setrlimit(table[i].resource, &limit) < 0)
-            return err_sys(err, "set a resource limit");
-    }
-    return 0;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < COUNT_OF(table); i++)
+        rc = lower_rlimit(table[i].resource, table[i].soft, table[i].hard, err);
+    return rc;
 }
 
+// clang-format off
 static int (*const steps[])(struct entry *, struct err *) = {
-    join_cgroups, /* first, so that all that follows is charged to the run */
-    join_namespaces, become_ordinary, drop_privileges, /* after the namespaces, since joining one
-                                                          grants every capability in it */
-    enter_landlock,  load_filter,     greet_init,      close_everything_else,
-    set_rlimits, /* last: the steps above need descriptors that a tight limit would refuse */
+    join_cgroups,    /* first, so that all that follows is charged to the run */
+    join_namespaces,
+    become_ordinary,
+    drop_privileges, /* after the namespaces, since joining one grants every capability in it */
+    limit_tasks,
+    enter_landlock,
+    load_filter,
+    confirm_walls,
+    greet_init,
+    close_everything_else,
+    set_rlimits,     /* last: the steps above need descriptors that a tight limit would refuse */
 };
+// clang-format on
 
 void confine(struct order *order, unsigned filters)
 {
     struct entry entry = {order, &order->plan.settings, filters, -1, -1};
-    struct err err;
+    struct err err = {"a step of confinement gave no clear answer"};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int rc = steps[i](&entry, &err);
-        if (rc < 0) {
+        if (rc != 0) {
             report_failure(order->fds[FD_LINK], rc, &err);
             _exit(1);
         }

@@ -8,6 +8,7 @@
 #include "sandbox/mount.h"
 #include "sandbox/order.h"
 #include "sandbox/process.h"
+#include "sandbox/syscalls.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -44,6 +45,7 @@ void host_probe(struct host *host)
         .umask = umask(022),
         .cpus = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus)
                                                               : CPU_SETSIZE,
+        .can_broker = !syscalls_listener_is_taken(),
         .counts_tasks = kernel_is_at_least(5, 14),
     };
     umask(host->umask);
@@ -156,6 +158,7 @@ int host_try_namespaces(const struct plan_settings *settings, struct err *err)
     litter_name(name);
     AUTO_PLAN zone = plan_new();
     zone.settings = *settings;
+    zone.settings.memory_cgroup = zone.settings.pids_cgroup = zone.settings.cpu_cgroup = false;
     zone.settings.level = LEVEL_NAMESPACES;
     plan_add(&zone, GRANT_NAME, name);
     plan_add(&zone, GRANT_DEVICE, "/dev/null");

@@ -16,6 +16,7 @@ struct host {
     unsigned cpus;
     bool can_switch_user; /* we are root, with the capabilities to become someone else */
     bool can_mount;       /* and with those to mount */
+    bool can_broker;      /* no ancestor holds the kernel's one seccomp listener */
     bool counts_tasks;    /* RLIMIT_NPROC counts in each user namespace (Linux 5.14) */
 };
 

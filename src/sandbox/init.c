@@ -129,7 +129,7 @@ static int start_broker(struct watch *watch)
     return watch->dog.broker ? 0 : -ENOMEM;
 }
 
-static int report_ready(struct watch *watch, struct err *err)
+static int report_ready(struct watch *watch, int walls, struct err *err)
 {
     struct init *init = watch->init;
     if (!init->child && !init->tree.own_proc &&
@@ -146,7 +146,8 @@ static int report_ready(struct watch *watch, struct err *err)
     int fds[READY_FDS] = {self, watch->program_fd, workspace, init->scratch_fd, init->proxy_fd};
     for (int i = 0; i < COUNTERS; i++)
         fds[READY_COUNTERS + i] = init->order->fds[FD_COUNTERS + i];
-    int rc = report_send(watch->control, &(struct report){.kind = REPORT_READY}, fds, READY_FDS);
+    struct report report = {.kind = REPORT_READY, .value = walls};
+    int rc = report_send(watch->control, &report, fds, READY_FDS);
     fd_close(&init->proxy_fd);
     return rc < 0 ? err_set(err, rc, "report to the engine") : 0;
 }
@@ -163,8 +164,8 @@ static void read_link(struct watch *watch)
     } else if (report.kind == REPORT_CONFINED) {
         watch->program_fd = fds[0];
         watch->listener = fds[1];
-        int rc = report_ready(watch, &err);
-        if (rc < 0) {
+        int rc = report_ready(watch, report.value, &err);
+        if (rc != 0) {
             report_failure(watch->control, rc, &err);
             watch->over = true;
         }
@@ -349,7 +350,7 @@ void init_as_subreaper(struct order *order)
     int rc = become_subreaper(&init, &err);
     if (rc == 0 && (init.child = fork()) < 0)
         rc = err_sys(&err, "fork the sandbox's first process");
-    if (rc < 0) {
+    if (rc != 0) {
         report_failure(order->fds[FD_CONTROL], rc, &err);
         _exit(1);
     }

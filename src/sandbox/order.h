@@ -61,7 +61,7 @@ enum overrun {
 enum report_kind {
     /* To the engine. */
     REPORT_FAILED,     /* `text` says which step; the program has not started and will not */
-    REPORT_READY,      /* with the descriptors of enum ready_fd */
+    REPORT_READY,      /* `value` is the wall_set; with the descriptors of enum ready_fd */
     REPORT_OVERRUN,    /* `value` is an enum overrun that the watchdog acted on */
     REPORT_CROWDED,    /* the run has all the processes that it may have */
     REPORT_DENIED,     /* `text` is a kind, a space and a target */
@@ -70,7 +70,8 @@ enum report_kind {
     /* To the init. */
     REPORT_WATCH, /* the run began at `began` */
     REPORT_STOP,
-    REPORT_CONFINED, /* with the first process's pidfd and its seccomp listener */
+    REPORT_CONFINED, /* `value` is the wall_set; with the first process's pidfd and its seccomp
+                        listener */
     REPORT_EXITED,   /* as REPORT_ENDED, for the first process alone */
 };
 

@@ -53,6 +53,8 @@ struct plan_settings {
     uint16_t proxy_port; /* 0: no way out */
     bool switch_user;    /* we are root, and `uid` is a dedicated user */
     bool landlock;       /* the kernel has it */
+    bool can_broker;     /* no ancestor holds the kernel's one seccomp listener */
+    bool counts_tasks;   /* RLIMIT_NPROC counts in each user namespace */
     bool allowlist;      /* only GRANT_EXECUTE can be executed */
     bool exec_workspace;
     bool persistent; /* a session: running out of memory ends one process, not all */

@@ -62,6 +62,14 @@ bool process_has_capabilities(uint64_t wanted)
     return (((uint64_t)sets[1].effective << 32 | sets[0].effective) & wanted) == wanted;
 }
 
+bool process_is_powerless(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {{.permitted = 1}};
+    return syscall(SYS_capget, &header, sets) == 0 && !sets[0].permitted && !sets[1].permitted &&
+           prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1;
+}
+
 int process_keep_capabilities(uint64_t kept, struct err *err)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};

@@ -20,6 +20,8 @@ int process_watch_children(struct err *err);
 void process_clear_watch(int watch_fd);
 
 bool process_has_capabilities(uint64_t wanted);
+/* Has it no capability, and no way to gain one? */
+bool process_is_powerless(void);
 /* Drops all others, and for good: exec gives none back. */
 int process_keep_capabilities(uint64_t kept, struct err *err);
 /* Maps one user and group in the user namespace of `process`, a name in the /proc at `proc_fd`. */

@@ -3,6 +3,9 @@
 #pragma once
 
 #include "base/err.h"
+#include "sandbox/filters/mapping_size.h"
+
+#include <stdbool.h>
 
 enum {
     /* The allowlist. It lets setns() through, which a template needs. Never sends notifications. */
@@ -19,9 +22,17 @@ enum {
     SYSCALLS_BROKER = 1 << 4,
     /* The egress proxy's allowlist, which is loaded alone. */
     SYSCALLS_PROXY = 1 << 5,
+    /* In place of SYSCALLS_METER where there can be no broker: what it would count is refused, but
+     * for shared anonymous mappings of up to SYSCALLS_SMALL_MAPPING_BYTES. */
+    SYSCALLS_RATION = 1 << 6,
 };
 
-/* Loads one filter that has all the parts in `parts`. Needs no_new_privs. `*listener`, unless NULL,
- * gets the broker's descriptor, or -1 if the filter sends no notifications. Makes only system
- * calls. */
+/* Loads one filter that has all the parts in `parts`. Needs no_new_privs. `*listener` gets the
+ * broker's descriptor, or -1 if the filter sends no notifications. With a NULL `listener`, all that
+ * a broker would decide is refused. Makes only system calls. */
 int syscalls_load(unsigned parts, int *listener, struct err *err);
+
+/* Does the kernel answer this process as SYSCALLS_BASE and SYSCALLS_SEAL do? */
+bool syscalls_are_sealed(void);
+/* The kernel allows one listener among all of a process's filters. Does an ancestor have it? */
+bool syscalls_listener_is_taken(void);

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "sandbox/mappings.h"
+#include "sandbox/syscalls.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -85,9 +87,18 @@ static uint64_t scratch_bytes(const struct watchdog *dog)
                : 0;
 }
 
+/* With no broker to note their sizes, each mapping is charged the most that it can hold. */
+static uint64_t rationed_bytes(const struct watchdog *dog)
+{
+    uint64_t limit = dog->box->settings.limits.memory_bytes;
+    size_t count = limit == UNLIMITED ? 0 : mappings_count_shared(dog->tree, &dog->members);
+    return count == SIZE_MAX ? limit : count * SYSCALLS_SMALL_MAPPING_BYTES;
+}
+
 static uint64_t shared_bytes(struct watchdog *dog)
 {
-    uint64_t bytes = dog->broker ? broker_shared_bytes(dog->broker, &dog->members) : 0;
+    uint64_t bytes =
+        dog->broker ? broker_shared_bytes(dog->broker, &dog->members) : rationed_bytes(dog);
     /* System V memory exists only at the namespaces level, where we share the run's. */
     struct shm_info segments;
     if (dog->box->settings.level == LEVEL_NAMESPACES &&

@@ -13,8 +13,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MOUNT_CALLS                                                                                \
@@ -159,13 +161,38 @@ static void no_netlink(void)
     load(filter);
 }
 
+/* As WSL2 does with mirrored networking. The listener is left open, for every descendant to have
+ * among its filters, in a process that ends with the command. */
+static void hold_listener(void)
+{
+    scmp_filter_ctx filter = new_filter();
+    if (seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(acct), 0))
+        errx(1, "ask for notifications");
+    load(filter);
+    pid_t command = fork();
+    int status;
+    if (command == 0)
+        return;
+    if (command < 0 || waitpid(command, &status, 0) < 0)
+        err(1, "start the command");
+    exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+/* uname() then says 2.6, and so less than any version that we ask about. */
+static void old_release(void)
+{
+    if (personality(UNAME26) < 0)
+        err(1, "change the kernel's release");
+}
+
 static const struct {
     const char *name;
     void (*apply)(void);
 } traits[] = {
-    {"no-cgroups", no_cgroups}, {"masked-proc", masked_proc}, {"user", ordinary_user},
-    {"docker", docker},         {"ubuntu", ubuntu},           {"no-landlock", no_landlock},
-    {"no-seccomp", no_seccomp}, {"old-seccomp", old_seccomp}, {"no-netlink", no_netlink},
+    {"no-cgroups", no_cgroups},  {"masked-proc", masked_proc}, {"user", ordinary_user},
+    {"docker", docker},          {"ubuntu", ubuntu},           {"no-landlock", no_landlock},
+    {"no-seccomp", no_seccomp},  {"old-seccomp", old_seccomp}, {"no-netlink", no_netlink},
+    {"listener", hold_listener}, {"old-release", old_release},
 };
 
 static void apply(const char *name)

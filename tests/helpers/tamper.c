@@ -1,4 +1,4 @@
-/* tamper [-a ABI] [-c CALLS] [-f LABEL] [-i NAME] [-o LOG] -- COMMAND...
+/* tamper [-a ABI] [-c CALLS] [-e ERRNO] [-f LABEL] [-i NAME] [-o LOG] -- COMMAND...
  *
  * Changes the kernel's answers to a command and all its descendants, from outside, so that the
  * product needs no hooks for its tests. It returns once they have all ended.
@@ -6,7 +6,8 @@
  *   -a  the Landlock ABI to claim; a ruleset that is made for it behaves as on that kernel
  *   -c  the calls to count, with spaces between. Each is written to LOG with the label
  *       CALL:N@DEPTH: the Nth such call of a process that is DEPTH generations below the command
- *   -f  the label to fail with EPERM, which is written to LOG as "failed"
+ *   -e  the errno to fail with, by default EPERM. With 0 the call is skipped, and seems to succeed
+ *   -f  the label to fail, which is written to LOG as "failed"
  *   -i  count only in processes whose name starts with NAME, or with "!NAME" only in the others
  *
  * Counting ends when anyone calls sched_get_priority_max(STARTED). */
@@ -38,7 +39,7 @@ struct process {
 };
 
 struct tamper {
-    long abi;
+    long abi, error;
     const char *calls, *failing, *process;
     FILE *log;
     struct process processes[PROCESSES_MAX];
@@ -112,7 +113,7 @@ static void count_call(struct tamper *tamper, pid_t pid, int number)
     AUTO_FREE char *label = mem_printf("%s:%u@%d", name, ++process->counts[number], process->depth);
     bool fails = strcmp(label, tamper->failing) == 0;
     if (fails)
-        answer_instead(pid, -EPERM);
+        answer_instead(pid, -tamper->error);
     if (tamper->log)
         dprintf(fileno(tamper->log), "%s\n", fails ? "failed" : label);
 }
@@ -170,12 +171,14 @@ static pid_t start(const struct tamper *tamper, char **command)
 
 int main(int argc, char **argv)
 {
-    struct tamper tamper = {.calls = "", .failing = "", .process = ""};
-    for (int option; (option = getopt(argc, argv, "+a:c:f:i:o:")) != -1;) {
+    struct tamper tamper = {.error = EPERM, .calls = "", .failing = "", .process = ""};
+    for (int option; (option = getopt(argc, argv, "+a:c:e:f:i:o:")) != -1;) {
         if (option == 'a')
             tamper.abi = strtol(optarg, NULL, 10);
         else if (option == 'c')
             tamper.calls = optarg;
+        else if (option == 'e')
+            tamper.error = strtol(optarg, NULL, 10);
         else if (option == 'f')
             tamper.failing = optarg;
         else if (option == 'i')

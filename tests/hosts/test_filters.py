@@ -18,6 +18,7 @@ AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "i386": 0x40000003, "
 ALLOW, NOTIFY, KILL, ERRNO = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x50000
 RUN = ("BASE", "SEAL")
 METERED = (*RUN, "METER")
+RATIONED = (*RUN, "RATION")
 BROKERED = (*RUN, "BROKER")
 HEADERS = """fcntl.h sched.h sys/syscall.h sys/socket.h sys/ioctl.h sys/mman.h sys/stat.h
     sys/prctl.h sys/file.h sys/resource.h netinet/in.h linux/fs.h linux/seccomp.h""".split()
@@ -94,6 +95,12 @@ CASES = [
     (METERED, "mmap(0, 1, 3, MAP_PRIVATE | MAP_ANONYMOUS)", ALLOW),
     (METERED, "prctl(PR_SET_DUMPABLE, 0)", "EPERM"),
     (METERED, "prctl(PR_SET_NAME, 0)", ALLOW),
+    (RATIONED, "memfd_create()", "ENOSYS"),
+    (RATIONED, "mmap(0, 4 << 20, 3, MAP_SHARED | MAP_ANONYMOUS)", ALLOW),
+    (RATIONED, "mmap(0, (4 << 20) + 1, 3, MAP_SHARED | MAP_ANONYMOUS)", "EPERM"),
+    (RATIONED, "mmap(0, 1UL << 32, 3, MAP_SHARED_VALIDATE | MAP_ANONYMOUS)", "EPERM"),
+    (RATIONED, "mmap(0, 1UL << 32, 3, MAP_PRIVATE | MAP_ANONYMOUS)", ALLOW),
+    (RATIONED, "prctl(PR_SET_DUMPABLE, 0)", "EPERM"),
     (BROKERED, "fchmodat(3, 0, 04755)", "EPERM"),
     (BROKERED, "fchmodat(3, 0, 0755)", NOTIFY),
     (BROKERED, "openat(3, 0, O_RDONLY | O_TRUNC)", NOTIFY),
@@ -143,13 +150,13 @@ class Filters:
         rows = re.findall(r"\{(\w+), (\d+), (\d+), (\w+)\}", text)
         code = [tuple(int(field, 0) for field in row) for row in rows]
         self.pieces = []
-        for part, length in re.findall(r"\{SYSCALLS_(\w+), (\d+)\}", text):
-            self.pieces.append((part, code[: int(length)]))
+        for names, length in re.findall(r"\{(SYSCALLS_[\w |]+), (\d+)\}", text):
+            self.pieces.append((set(re.findall(r"SYSCALLS_(\w+)", names)), code[: int(length)]))
             code = code[int(length) :]
         assert not code
 
     def answer(self, parts, number, args=(), architecture=None):
-        code = [step for part, piece in self.pieces if part in parts for step in piece]
+        code = [step for names, piece in self.pieces if names & set(parts) for step in piece]
         code.append((0x06, 0, 0, ALLOW))
         data = [number, AUDIT_ARCH[architecture or self.architecture], 0, 0]
         for arg in [*args, 0, 0, 0, 0, 0, 0]:

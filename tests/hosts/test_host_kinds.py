@@ -60,6 +60,7 @@ def test_it_finds_the_level_that_the_host_allows(traits, expected):
     [
         (("docker", "no-landlock", "user"), (), "landlock"),
         (("no-seccomp", "user"), (), "seccomp"),
+        (("docker", "listener", "user"), (), "seccomp listener"),
         (("ubuntu", "user"), ("--set", "isolation=namespaces"), "namespace"),
         (("no-cgroups", "user"), ("--set", "require=[memory]"), "memory"),
         (("docker", "user"), ("--set", "require=[disk]"), "disk"),
@@ -70,3 +71,15 @@ def test_nothing_runs_where_a_required_layer_cannot_hold(traits, options, named)
     assert done.returncode == 125
     assert "started" not in done.stdout
     assert named in (done.stdout + done.stderr).lower()
+
+
+@pytest.mark.needs_level("namespaces")
+def test_before_linux_5_14_the_rlimit_on_tasks_is_not_taken_for_the_runs_own():
+    code = "import resource; report(tasks=resource.getrlimit(resource.RLIMIT_NPROC)[1])"
+    options = ("--set", "isolation=namespaces", "--set", "limits.processes=8")
+    found = {}
+    for name, traits in {"new": (), "old": ("old-release",)}.items():
+        result = json.loads(run_on(("no-cgroups", *traits, "user"), *options, code=code).stdout)
+        state = result["isolation"]["layers"]["processes"]["state"]
+        found[name] = json.loads(result["stdout"])["tasks"] > 2048, state
+    assert found == {"new": (False, "enforced"), "old": (True, "best_effort")}

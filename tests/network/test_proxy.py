@@ -371,6 +371,18 @@ print(dict(os.environ))
         assert ("localhost", "upstream_failed") in web.destinations(log)
 
 
+@pytest.mark.parametrize("password", ["a/b", "12/b", "a?b#c", "a@b"])
+def test_the_company_proxy_is_used_whatever_its_password(make_executor, pages, site, password):
+    with web.serve(pages, handler=CompanyProxy) as company:
+        policy = web.allowing(site, proxy=f"http://user:{password}@{company.host}")
+        policy["network"]["allow_private"].append("::1")
+        lines(make_executor(policy=policy), f'print(get("{site.url}/"))')
+        assert site.connections == 0
+        (fields,) = [fields for *_, fields in company.requests]
+    sent = base64.b64decode(fields["Proxy-Authorization"].removeprefix("Basic "))
+    assert sent.decode() == f"user:{password}"
+
+
 def is_gone(pid):
     try:
         return "zombie" in Path(f"/proc/{pid}/status").read_text()

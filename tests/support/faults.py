@@ -1,6 +1,7 @@
 """Fails the calls that set a sandbox up, one at a time, by way of helpers/tamper.c."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -17,6 +18,24 @@ CONFINING = f"""{LAST_WALLS} setns prctl prlimit64 close_range chdir landlock_ad
 EVERY_CALL = f"""{CONFINING} landlock_create_ruleset mount umount2 open_tree move_mount
     mount_setattr fsopen fsconfig fsmount setresgid setgroups sethostname mkdir mkdirat chown fchown
     fchdir ioctl socket symlink symlinkat memfd_create signalfd4 pipe2 execve write"""
+
+# Beside EPERM, the answers to each call that the code tells apart. 0 is a call that did nothing.
+TOLD_APART = {
+    "seccomp": "EBUSY EINVAL ENOSYS 0",
+    "capset": "0",
+    "prctl": "EINVAL",
+    "landlock_create_ruleset": "ENOSYS EOPNOTSUPP",
+    "landlock_restrict_self": "E2BIG",
+    "clone": "EAGAIN ENOMEM EINVAL",
+    "unshare": "ENOMEM ENOSPC",
+    "mount": "EACCES ENOENT",
+    "open_tree": "ENOENT",
+    "socketpair": "EMFILE ENFILE",
+    "sendmsg": "EPIPE ECONNRESET EAGAIN",
+    "mkdir": "EEXIST",
+    "mkdirat": "EEXIST",
+    "write": "ENOENT EINVAL",
+}
 
 # Tries each wall, and last of all the memory limit.
 WITNESS = """
@@ -135,6 +154,11 @@ def choose(labels):
             yield from turns[:2] + turns[2:][-1:]
 
 
+def errors_for(label):
+    names = ["EPERM", *TOLD_APART.get(label.split(":")[0], "").split()]
+    return [str(getattr(errno, name, name)) for name in names]
+
+
 def fail_each(stage, level, calls, *, warm=False):
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -152,9 +176,10 @@ def fail_each(stage, level, calls, *, warm=False):
         for call in choose(trial.log.read_text().split()):
             if call.startswith("write:") and call.endswith("@0"):
                 continue  # the engine writes only to a sandbox that is already built
-            print(call)  # shown if the test fails
-            # The tamperer returns only once every process has ended.
-            refusals += not judge(trial.run(*choice, "-f", call))
-            assert not os.listdir(stage.temp)
-            assert not [path for cgroup in cgroups for path in cgroup.glob("*/")]
+            for error in errors_for(call):
+                print(call, error)  # shown if the test fails
+                # The tamperer returns only once every process has ended.
+                refusals += not judge(trial.run(*choice, "-f", call, "-e", error))
+                assert not os.listdir(stage.temp)
+                assert not [path for cgroup in cgroups for path in cgroup.glob("*/")]
         assert refusals or warm  # a template that fails leaves runs to go cold

@@ -1,3 +1,4 @@
+#include "base/err.h"
 #include "base/fd.h"
 #include "base/frame.h"
 #include "base/path.h"
@@ -133,9 +134,21 @@ static void removing_a_tree_follows_no_link_and_fears_no_depth(void **state)
     assert_int_equal(fd_remove_tree(AT_FDCWD, top), 0);
 }
 
+static void a_failure_is_negative_whatever_its_code(void **state)
+{
+    (void)state;
+    struct err err;
+    assert_int_equal(err_set(&err, EBUSY, "busy"), -EBUSY);
+    assert_int_equal(err_wrap(&err, -EBUSY, "more"), -EBUSY);
+    assert_int_equal(err_wrap(&err, 0, "more"), -EIO);
+    errno = 0;
+    assert_int_equal(err_sys(NULL, "nothing"), -EIO);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failure_is_negative_whatever_its_code),
         cmocka_unit_test(a_buffer_stops_at_its_maximum),
         cmocka_unit_test(bad_bytes_become_replacement_characters),
         cmocka_unit_test(escaped_text_cannot_move_a_cursor),

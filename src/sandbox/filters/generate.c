@@ -15,9 +15,14 @@
 
 /* The first answer counts, so a stage that refuses a call comes before one that notifies of it. */
 static const struct stage stages[] = {
-    {"SYSCALLS_BASE", base_calls, REFUSE(ENOSYS)},  {"SYSCALLS_BASE", base_arguments, ALLOW},
-    {"SYSCALLS_SEAL", seal_rules, ALLOW},           {"SYSCALLS_NO_MEMFD", no_memfd_rules, ALLOW},
-    {"SYSCALLS_METER", meter_rules, ALLOW},         {"SYSCALLS_BROKER", broker_rules, ALLOW},
+    {"SYSCALLS_BASE", base_calls, REFUSE(ENOSYS)},
+    {"SYSCALLS_BASE", base_arguments, ALLOW},
+    {"SYSCALLS_SEAL", seal_rules, ALLOW},
+    {"SYSCALLS_NO_MEMFD", no_memfd_rules, ALLOW},
+    {"SYSCALLS_METER | SYSCALLS_RATION", watched_rules, ALLOW},
+    {"SYSCALLS_RATION", ration_rules, ALLOW},
+    {"SYSCALLS_METER", meter_rules, ALLOW},
+    {"SYSCALLS_BROKER", broker_rules, ALLOW},
     {"SYSCALLS_PROXY", proxy_calls, REFUSE(EPERM)},
 };
 enum { STAGE_COUNT = sizeof stages / sizeof *stages, ALTERNATIVES_MAX = 65 };
@@ -42,8 +47,8 @@ static size_t alternatives(const struct condition *when, struct scmp_arg_cmp *ou
             if (when->mask & bit)
                 out[count++] = SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bit, ~when->value & bit);
         break;
-    case TEST_NONZERO:
-        out[count++] = SCMP_CMP(argument, SCMP_CMP_NE, 0);
+    case TEST_ABOVE:
+        out[count++] = SCMP_CMP(argument, when->value ? SCMP_CMP_GT : SCMP_CMP_NE, when->value);
         break;
     case TEST_OUTSIDE: {
         uint64_t largest = 63 - __builtin_clzll(when->mask);

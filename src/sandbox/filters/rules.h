@@ -9,7 +9,7 @@ enum test {
     TEST_NONE,
     TEST_MASKED,  /* (argument & mask) == value */
     TEST_DIFFERS, /* (argument & mask) != value */
-    TEST_NONZERO,
+    TEST_ABOVE,
     TEST_OUTSIDE, /* the argument is none of the small numbers whose bits are set in `mask` */
 };
 
@@ -27,9 +27,10 @@ struct condition {
 // clang-format off
 #define MASKED(argument, mask, value) {TEST_MASKED, argument, mask, (uint32_t)(value)}
 #define DIFFERS(argument, mask, value) {TEST_DIFFERS, argument, mask, value}
-#define NONZERO(argument) {TEST_NONZERO, argument}
+#define ABOVE(argument, value) {TEST_ABOVE, argument, 0, value}
 #define OUTSIDE(argument, set) {TEST_OUTSIDE, argument, set}
 // clang-format on
+#define NONZERO(argument) ABOVE(argument, 0)
 #define BIT(number) ((uint64_t)1 << (number))
 
 #define ALLOW SCMP_ACT_ALLOW
@@ -54,4 +55,5 @@ struct stage {
 };
 
 extern const struct rule base_calls[], base_arguments[], proxy_calls[];
-extern const struct rule seal_rules[], no_memfd_rules[], meter_rules[], broker_rules[];
+extern const struct rule seal_rules[], no_memfd_rules[], watched_rules[], meter_rules[],
+    ration_rules[], broker_rules[];

@@ -1,4 +1,5 @@
 /* What each run adds to the base. It is loaded for every spare, so it stays small. */
+#include "mapping_size.h"
 #include "rules.h"
 
 #include <errno.h>
@@ -45,6 +46,20 @@ static const char unmapped[] = "holds memory that no process is charged for";
 const struct rule meter_rules[] = {
     {unmapped, NOTIFY, "memfd_create"},
     {unmapped, NOTIFY, "mmap", {HAS(3, MAP_SHARED | MAP_ANONYMOUS)}},
+    {0},
+};
+
+const struct rule ration_rules[] = {
+    {unmapped, REFUSE(ENOSYS), "memfd_create"},
+    {unmapped,
+     REFUSE(EPERM),
+     "mmap",
+     {HAS(3, MAP_SHARED | MAP_ANONYMOUS), ABOVE(1, SYSCALLS_SMALL_MAPPING_BYTES)}},
+    {0},
+};
+
+/* With either of those. */
+const struct rule watched_rules[] = {
     {unmapped, REFUSE(ENOSYS), "msgget semget"},
     {"hides the process from the watchdog",
      REFUSE(EPERM),

@@ -1,0 +1,32 @@
+#include "sandbox/walls.h"
+
+bool walls_watch_memory(const struct plan_settings *settings)
+{
+    return !settings->memory_cgroup && settings->limits.memory_bytes != UNLIMITED;
+}
+
+wall_set walls_planned(const struct plan_settings *settings)
+{
+    bool namespaces = settings->level == LEVEL_NAMESPACES;
+    const struct {
+        enum wall wall;
+        bool planned;
+    } table[] = {
+        {WALL_MEMORY_CGROUP, settings->memory_cgroup},
+        {WALL_PIDS_CGROUP, settings->pids_cgroup},
+        {WALL_CPU_CGROUP, settings->cpu_cgroup},
+        {WALL_NAMESPACES, namespaces},
+        {WALL_NO_CAPABILITIES, true},
+        {WALL_NOT_ROOT, settings->uid != 0},
+        /* The kernel exempts root. */
+        {WALL_TASK_RLIMIT, namespaces && settings->counts_tasks && settings->uid != 0 &&
+                               !settings->pids_cgroup && settings->limits.processes != UNLIMITED},
+        {WALL_LANDLOCK, !namespaces || settings->landlock},
+        {WALL_SECCOMP, true},
+        {WALL_BROKER, !namespaces || (walls_watch_memory(settings) && settings->can_broker)},
+    };
+    wall_set walls = 0;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        walls |= table[i].planned ? table[i].wall : 0;
+    return walls;
+}
