@@ -69,7 +69,9 @@ if(FUMEHOOD_STATIC AND NOT FUMEHOOD_SANITIZE AND NOT FUMEHOOD_FUZZ
   set(link_statically ${FUMEHOOD_LINKS_STATICALLY})
 endif()
 
+find_package(Threads REQUIRED)
 add_library(fumehood_dependencies INTERFACE)
+target_link_libraries(fumehood_dependencies INTERFACE Threads::Threads)
 if(link_statically)
   target_link_libraries(fumehood_dependencies INTERFACE ${static_libraries} m)
 else()

@@ -11,7 +11,8 @@ endmacro()
 file(GLOB native_sources CONFIGURE_DEPENDS src/guest/native/*.c)
 if(native_sources)
   # The same confinement code that a cold run uses; the linker takes what the module calls.
-  file(GLOB confinement_sources CONFIGURE_DEPENDS src/base/*.c src/sandbox/*.c)
+  file(GLOB confinement_sources CONFIGURE_DEPENDS src/base/*.c src/sandbox/*.c
+       src/sandbox/broker/*.c src/sandbox/limits/*.c)
   add_library(fumehood_confinement STATIC ${confinement_sources})
   add_dependencies(fumehood_confinement fumehood_filters)
 

@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/member.h"
-#include "engine/isolation.h"
+#include "explain/layers.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -102,7 +102,7 @@ char *advice_for(enum layer layer, const json_t *isolation, const struct policy 
                               "unset, or put them on a file system of bounded size");
         return enforced ? NULL : get_namespaces(policy);
     default:
-        return enforced ? NULL : mem_strdup(isolation_remedy(layer));
+        return enforced ? NULL : mem_strdup(layers_remedy(layer));
     }
 }
 

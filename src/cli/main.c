@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "engine/engine.h"
 #include "policy/spelling.h"
-#include "sandbox/cgroup_scope.h"
+#include "sandbox/limits/cgroup_scope.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* `fumehood mcp`: the protocol on standard input and output, one message a line. */
-#include "server/mcp.h"
+#include "mcp/mcp.h"
 
 #include "base/clock.h"
 #include "cli/jobcontrol.h"

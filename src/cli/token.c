@@ -1,6 +1,6 @@
 #include "cli/options.h"
 #include "cli/output.h"
-#include "server/config.h"
+#include "service/config.h"
 
 #include <sodium.h>
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "egress/egress.h"
-#include "engine/run.h"
+#include "run/run.h"
 #include "sandbox/keeper.h"
 
 #include <signal.h>

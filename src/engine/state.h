@@ -7,8 +7,8 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "engine/interpreter.h"
-#include "engine/places.h"
+#include "planner/interpreter.h"
+#include "planner/temp_dirs.h"
 #include "sandbox/host.h"
 
 #include <sys/queue.h>
@@ -25,7 +25,7 @@ struct engine {
     struct err namespaces; /* and this is why */
     pid_t early_keeper;    /* started while the first zone is still being planned */
     int early_keeper_fd;
-    place_set exposed; /* by any policy so far, so zones keep out of them */
+    temp_dir_set exposed; /* by any policy so far, so zones keep out of them */
     struct interpreters interpreters;
     TAILQ_HEAD(, ledger) ledgers;
     TAILQ_HEAD(, zone) zones;

@@ -1,4 +1,4 @@
-"""Has matplotlib list the fonts, for the engine to keep. See src/engine/fontcache.h."""
+"""Has matplotlib list the fonts, for the engine to keep. See src/run/font_cache.h."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The first process of a session. It outlives every interpreter, and runs none of their code.
 
 That is why the validator's verdict on a step is taken here. It also starts programs, reaps and
-signals, and keeps the copies of files that a rollback needs. src/engine/session_state.h is the
+signals, and keeps the copies of files that a rollback needs. src/session/supervisor.h is the
 other side.
 """
 

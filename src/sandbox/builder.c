@@ -1,7 +1,7 @@
 #include "sandbox/builder.h"
 
 #include "base/fd.h"
-#include "sandbox/box.h"
+#include "sandbox/build.h"
 #include "sandbox/process.h"
 #include "sandbox/root.h"
 #include "sandbox/rules.h"
@@ -105,10 +105,10 @@ static int start(struct builder *builder, struct order *order, struct err *err)
         return 0;
     }
     if (!is_box)
-        box_for_template(site, order);
+        build_for_template(site, order);
     if (builder->private_root)
-        box_in_namespaces(site, order);
-    box_under_landlock(site, order);
+        build_in_namespaces(site, order);
+    build_under_landlock(site, order);
 }
 
 static bool serve_order(struct builder *builder, int socket)

@@ -1,7 +1,7 @@
 /* What this host lets a sandbox be made of. */
 #pragma once
 
-#include "sandbox/cgroup.h"
+#include "sandbox/limits/cgroup.h"
 
 /* The account, and its folder, that `fumehood setup` makes. */
 #define HOST_ACCOUNT "fumehood"

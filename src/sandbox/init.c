@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/confine.h"
+#include "sandbox/limits/watchdog.h"
 #include "sandbox/process.h"
 #include "sandbox/syscalls.h"
-#include "sandbox/watchdog.h"
 
 #include <fcntl.h>
 #include <linux/sockios.h>

@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "sandbox/builder.h"
-#include "sandbox/cgroup_stock.h"
+#include "sandbox/limits/cgroup_stock.h"
 #include "sandbox/litter.h"
 #include "sandbox/mount.h"
 #include "sandbox/order.h"

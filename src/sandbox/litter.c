@@ -3,7 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "sandbox/cgroup.h"
+#include "sandbox/limits/cgroup.h"
 
 #include <fcntl.h>
 #include <signal.h>

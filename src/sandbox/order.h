@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/err.h"
-#include "sandbox/cgroup.h"
+#include "sandbox/limits/cgroup.h"
 #include "sandbox/plan.h"
 
 enum order_kind {
@@ -91,7 +91,7 @@ struct report {
     uint64_t cpu_us;
     uint64_t peak_bytes;
     struct timespec began;
-    char text[sizeof(struct err)];
+    char text[ERR_TEXT_SIZE];
 };
 
 int report_send(int socket, const struct report *report, const int *fds, size_t count);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/layer.h"
+#include "sandbox/level.h"
 
 #include <sys/types.h>
 #include <time.h>
@@ -74,6 +74,11 @@ struct plan {
 
 /* Visits each grant in order. */
 #define PLAN_EACH(plan, grant) for (size_t at_##grant = 0; plan_next(plan, &at_##grant, &(grant));)
+
+static inline const struct level_traits *plan_traits(const struct plan *plan)
+{
+    return level_traits(plan->settings.level);
+}
 
 struct plan plan_new(void);
 struct plan plan_copy(const struct plan *plan);

@@ -1,9 +1,9 @@
 #include "server/api.h"
 
 #include "base/text.h"
-#include "server/job.h"
 #include "server/replica.h"
 #include "server/routes.h"
+#include "service/jobs.h"
 
 #include <stdarg.h>
 #include <stdio.h>

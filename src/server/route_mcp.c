@@ -1,8 +1,8 @@
 /* MCP over HTTP: the protocol is mcp.h's; tenants, quotas and routing are ours. */
-#include "server/job.h"
-#include "server/mcp.h"
+#include "mcp/mcp.h"
 #include "server/replica.h"
 #include "server/routes.h"
+#include "service/jobs.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "base/text.h"
-#include "engine/session.h"
-#include "server/job.h"
-#include "server/policies.h"
 #include "server/routes.h"
+#include "service/jobs.h"
+#include "service/policies.h"
+#include "session/session.h"
 
 #include <sodium.h>
 #include <string.h>

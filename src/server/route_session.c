@@ -1,8 +1,8 @@
-#include "engine/session.h"
-#include "server/job.h"
-#include "server/policies.h"
 #include "server/replica.h"
 #include "server/routes.h"
+#include "service/jobs.h"
+#include "service/policies.h"
+#include "session/session.h"
 
 struct session *route_find_session(struct api_call *call)
 {

@@ -1,8 +1,8 @@
 /* The routes, and their handlers. assets/openapi.json describes them. */
 #pragma once
 
-#include "engine/session.h"
 #include "server/api.h"
+#include "session/session.h"
 
 /* Ends with a NULL path. */
 extern const struct route routes[];

@@ -1,11 +1,11 @@
 #include "server/server.h"
 
 #include "base/clock.h"
+#include "mcp/mcp.h"
 #include "server/api.h"
-#include "server/job.h"
-#include "server/mcp.h"
-#include "server/policies.h"
 #include "server/replica.h"
+#include "service/jobs.h"
+#include "service/policies.h"
 
 #include <signal.h>
 #include <unistd.h>

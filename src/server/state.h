@@ -1,9 +1,9 @@
 /* What the files of the server share. */
 #pragma once
 
-#include "server/listener.h"
+#include "http/listener.h"
 #include "server/server.h"
-#include "server/tenant.h"
+#include "service/tenants.h"
 
 #define SERVER_LISTENERS_MAX 8
 #define SERVER_EVENTS_MAX 4

@@ -1,6 +1,6 @@
 /* The input is a `failure` frame if it parses as one, and standard error and the code either way.
  */
-#include "engine/denials.h"
+#include "explain/denials.h"
 
 #include <string.h>
 

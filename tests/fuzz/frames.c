@@ -2,8 +2,8 @@
 #include "base/codec.h"
 #include "base/frame.h"
 #include "base/text.h"
-#include "engine/capture.h"
-#include "engine/preload.h"
+#include "io/capture.h"
+#include "pool/preload.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

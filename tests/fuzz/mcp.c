@@ -1,6 +1,6 @@
 /* Each line of the input is an MCP message; one that starts with "!" ends a run instead, with the
  * rest of the line as its output, and "?" hangs up. No session ever opens, and no code runs. */
-#include "server/mcp.h"
+#include "mcp/mcp.h"
 
 #include <string.h>
 

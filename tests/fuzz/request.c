@@ -1,6 +1,6 @@
 /* What a client sends: a head, a body in either framing, and the JSON in it for every route. */
+#include "http/parse.h"
 #include "server/body.h"
-#include "server/http_parse.h"
 
 #include <string.h>
 

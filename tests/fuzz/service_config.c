@@ -1,6 +1,6 @@
 /* The server's --config file, and its addresses. */
-#include "server/config.h"
-#include "server/listener.h"
+#include "http/listener.h"
+#include "service/config.h"
 
 #include <string.h>
 

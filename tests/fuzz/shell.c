@@ -1,4 +1,4 @@
-#include "engine/shell.h"
+#include "shell/validator.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

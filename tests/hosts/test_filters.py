@@ -232,7 +232,7 @@ def test_only_a_foreign_abi_kills(filters):
 
 
 def test_the_broker_has_a_handler_for_exactly_what_it_is_sent(filters, numbers):
-    source = compile_c('#include "sandbox/broker.c"\n', "-E", "-P")
+    source = compile_c('#include "sandbox/broker/broker.c"\n', "-E", "-P")
     table = source[source.index("handlers[] =") :].split("};")[0]
     handled = {int(number) for number in re.findall(r"^\s*\{\s*(\d+)\s*,", table, re.MULTILINE)}
     probes = [[value] * 6 for value in (-1, *constants(["O_TRUNC", "F_SETOWN"]))]

@@ -3,7 +3,7 @@
 #include "base/frame.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "engine/capture.h"
+#include "io/capture.h"
 
 #include <errno.h>
 #include <fcntl.h>

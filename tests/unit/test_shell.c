@@ -1,4 +1,4 @@
-#include "engine/shell.h"
+#include "shell/validator.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,8 +1,0 @@
-/* Commands that are plainly destructive, whatever the allowlist says. */
-#pragma once
-
-#include "engine/shell_grammar.h"
-
-bool shell_is_destructive(const struct shell_word *words, size_t count);
-/* Would writing to this path overwrite a disk or the like? */
-bool shell_is_raw_device(const char *path);

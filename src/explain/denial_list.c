@@ -1,0 +1,142 @@
+#include "explain/denial_list.h"
+
+#include "base/codec.h"
+#include "base/text.h"
+
+#include <string.h>
+
+enum { DENIALS_MAX = 16, TARGET_MAX = 300, COMMANDS_SHOWN_MAX = 200 };
+
+bool denials_is_loopback(const char *target)
+{
+    return text_starts(target, "127.") || text_starts(target, "localhost") ||
+           text_starts(target, "::1") || text_starts(target, "[::1]") ||
+           text_starts(target, "0.0.0.0");
+}
+
+static char *read_hint(const struct policy *policy, enum level level, const char *target)
+{
+    (void)policy, (void)level;
+    return mem_printf("%s is outside the files that this run may read, whether or not it exists; "
+                      "use a file in the working directory, or ask the operator to add it to "
+                      "filesystem.read",
+                      target);
+}
+
+static char *write_hint(const struct policy *policy, enum level level, const char *target)
+{
+    (void)policy, (void)level;
+    return mem_printf("%s is outside the places that this run may change; write in the working "
+                      "directory, or ask the operator to add it to filesystem.write",
+                      target);
+}
+
+static char *network_hint(const struct policy *policy, enum level level, const char *target)
+{
+    if (denials_is_loopback(target) && level == LEVEL_LANDLOCK)
+        return mem_printf("the network is off for %s too: on this host a run can't listen or "
+                          "connect on loopback; use pipes or socket.socketpair()",
+                          target);
+    if (denials_is_loopback(target))
+        return mem_printf("the host's network is out of reach, and %s is the run's own loopback; "
+                          "start the server in the same run",
+                          target);
+    if (target[0] == '/' || target[0] == '@')
+        return mem_printf("the socket %s is out of this run's reach; use pipes or "
+                          "socket.socketpair()",
+                          target);
+    if (policy->network.allow.count || policy->network.allow_package_index)
+        return mem_printf("direct network access to %s is refused; use HTTP or HTTPS through the "
+                          "proxy in $HTTPS_PROXY, to a host in network.allow",
+                          target);
+    return mem_printf("the network is off; ask the operator to allow %s (network.%s)", target,
+                      strcmp(target, DENIALS_PACKAGE_INDEX) ? "allow" : "allow_package_index");
+}
+
+static char *command_hint(const struct policy *policy, enum level level, const char *target)
+{
+    (void)level;
+    if (policy->any_command)
+        return mem_printf("%s can't be executed from a folder that the run may write; give it to "
+                          "its interpreter, or ask the operator to set filesystem.exec_workspace",
+                          target);
+    AUTO_FREE char *allowed = strlist_join(&policy->allowed_commands, ", ");
+    return mem_printf("the command %s is not allowed; use only [%.*s], or ask the operator to add "
+                      "it to allowed_commands",
+                      target, COMMANDS_SHOWN_MAX, allowed);
+}
+
+static char *syscall_hint(const struct policy *policy, enum level level, const char *target)
+{
+    (void)policy, (void)level;
+    if (!strcmp(target, "socket"))
+        return mem_strdup(
+            "the sandbox refuses this kind of socket; use a TCP or Unix stream socket");
+    if (!strcmp(target, "chmod"))
+        return mem_strdup("the sandbox refuses chmod with a setuid or setgid bit; leave it out");
+    return mem_printf("the sandbox refuses %s, as a run has no privileges and reaches only its own "
+                      "processes and files; do without it",
+                      target);
+}
+
+static const struct {
+    const char *kind;
+    char *(*hint)(const struct policy *policy, enum level level, const char *target);
+} kinds[] = {
+    {"read", read_hint},       {"write", write_hint},     {"network", network_hint},
+    {"command", command_hint}, {"syscall", syscall_hint},
+};
+
+static bool has_text(const json_t *denial, const char *key, const char *text)
+{
+    const char *value = json_string_value(json_object_get(denial, key));
+    return value && !strcmp(value, text);
+}
+
+bool denials_has(const json_t *denials, const char *kind, const char *target)
+{
+    for (size_t i = 0; i < json_array_size(denials); i++) {
+        const json_t *denial = json_array_get(denials, i);
+        if (has_text(denial, "kind", kind) && (!target || has_text(denial, "target", target)))
+            return true;
+    }
+    return false;
+}
+
+static void append(json_t *denials, const char *kind, const char *target, const char *hint)
+{
+    if (json_array_size(denials) < DENIALS_MAX && !denials_has(denials, kind, target))
+        json_array_append_new(denials, json_pack("{sssoso}", "kind", kind, "target",
+                                                 codec_json_string(target), "hint",
+                                                 codec_json_string(hint)));
+}
+
+static void show(struct buf *into, struct bytes target)
+{
+    if (target.len > TARGET_MAX)
+        target.len = TARGET_MAX - text_partial_tail(target.data, TARGET_MAX);
+    text_add_escaped(into, target.data, target.len);
+}
+
+void denials_add(const struct policy *policy, enum level level, const char *kind,
+                 struct bytes target, json_t *denials)
+{
+    AUTO_BUF shown = buf_with_max(4 * TARGET_MAX);
+    show(&shown, target);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (strcmp(kind, kinds[i].kind) != 0)
+            continue;
+        AUTO_FREE char *hint = kinds[i].hint(policy, level, buf_text(&shown));
+        append(denials, kind, buf_text(&shown), hint);
+    }
+}
+
+void denials_add_guarded(const char *path, json_t *denials)
+{
+    AUTO_BUF shown = buf_with_max(4 * TARGET_MAX);
+    show(&shown, bytes_of(path));
+    AUTO_FREE char *hint = mem_printf("%s is read-only because the host runs or trusts it; write "
+                                      "elsewhere in the working directory",
+                                      buf_text(&shown));
+    append(denials, "write", buf_text(&shown), hint);
+}

@@ -1,0 +1,83 @@
+/* HTTP connections on the event loop.
+ *
+ * The handler sees a request as soon as its head is in, so that it can refuse before any of the
+ * body is kept. No hook is ever called from within a function of this header. */
+#pragma once
+
+#include "http/parse.h"
+
+#include <event2/event.h>
+
+struct http;
+/* A connection. The handler may use it from the head of a request until it ends the reply, or until
+ * `closed` is called. */
+struct connection;
+
+struct http_limits {
+    uint64_t max_connections;
+    /* For a head, and for each 64 KiB of a body in either direction. May be UNLIMITED. */
+    uint64_t client_timeout_ms;
+    uint64_t idle_timeout_ms; /* between requests */
+};
+
+struct http_options {
+    const struct http_limits *limits; /* borrowed; it may change */
+    void (*request)(void *context, struct connection *connection, const struct http_head *head);
+    /* Told of each problem document that is sent. */
+    void (*refused)(void *context, int status);
+    void *context;
+};
+
+struct http_hooks {
+    void (*piece)(void *context, struct bytes data); /* of the request's body */
+    void (*end)(void *context);                      /* the body is complete */
+    void (*drained)(void *context);                  /* all that was sent has left */
+    /* The client hung up, or broke a limit, before the reply ended. */
+    void (*closed)(void *context);
+    void *context;
+};
+
+struct http_reply {
+    int status;
+    const char *type;    /* NULL with no body */
+    const char *headers; /* whole lines, or NULL */
+};
+
+#define HTTP_UNKNOWN_LENGTH UINT64_MAX
+#define HTTP_REPLY_MAX GIB
+
+struct http *http_new(struct event_base *events, const struct http_options *options);
+void http_free(struct http *http);
+/* Takes over a connected, non-blocking socket. */
+void http_adopt(struct http *http, int fd);
+/* From now on each reply closes its connection. */
+void http_stop_keep_alive(struct http *http);
+/* No more requests reach the handler; replies may still be sent. */
+void http_freeze(struct http *http);
+size_t http_count_connections(const struct http *http);
+/* Those with a request or a reply under way. */
+size_t http_count_busy(const struct http *http);
+
+/* While the end of this request's reply waits for a slow reader, its size is added to `*bytes`. */
+void http_charge_to(struct connection *connection, uint64_t *bytes);
+/* The handler either replies at once, or calls this. */
+void http_accept(struct connection *connection, const struct http_hooks *hooks);
+/* Stops or resumes `piece`, for a consumer that is behind. */
+void http_pause_body(struct connection *connection, bool paused);
+
+/* Each of these two is a whole reply. */
+void http_respond(struct connection *connection, const struct http_reply *reply, struct bytes body);
+void http_problem(struct connection *connection, int status, const char *headers,
+                  const char *detail);
+
+/* A reply in parts. While one of unknown length is open, a slow reader is not timed out: its source
+ * has a deadline of its own. */
+void http_begin(struct connection *connection, const struct http_reply *reply, uint64_t length);
+/* For a reply that another server has framed, head and all. The connection ends with it. */
+void http_begin_relay(struct connection *connection);
+void http_send(struct connection *connection, struct bytes data);
+/* Should the sender wait for `drained`? */
+bool http_is_behind(const struct connection *connection);
+void http_end(struct connection *connection);
+/* Ends the connection, so that the client sees that the reply is not whole. */
+void http_abort(struct connection *connection);

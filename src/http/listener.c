@@ -1,0 +1,224 @@
+#include "http/listener.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/text.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ACCEPTS_PER_TURN 16
+#define ACCEPT_RETRY_MS 100
+
+struct listener {
+    int fd;
+    union address address;
+    struct listener_options options;
+    struct http *http;
+    struct event *readable, *retry;
+    struct stat file; /* of a Unix socket */
+};
+
+static int parse_unix(const char *path, union address *address, struct err *err)
+{
+    size_t len = strlen(path), max = sizeof address->un.sun_path - 1;
+    if (!len || len > max)
+        return err_set(err, -EINVAL, "a socket's path must have 1 to %zu bytes, not %zu", max, len);
+    address->un.sun_family = AF_UNIX;
+    memcpy(address->un.sun_path, path, len + 1);
+    return 0;
+}
+
+static bool parse_host(char *host, union address *address)
+{
+    size_t len = strlen(host);
+    if (len > 2 && host[0] == '[' && host[len - 1] == ']') {
+        host[len - 1] = '\0';
+        host++;
+    }
+    const char *numeric = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
+    address->any.sa_family = strchr(numeric, ':') ? AF_INET6 : AF_INET;
+    if (address->any.sa_family == AF_INET6)
+        return inet_pton(AF_INET6, numeric, &address->in6.sin6_addr) == 1;
+    return inet_pton(AF_INET, numeric, &address->in.sin_addr) == 1;
+}
+
+int address_parse(const char *text, union address *address, struct err *err)
+{
+    memset(address, 0, sizeof *address);
+    if (text_starts(text, "unix:"))
+        return parse_unix(text + 5, address, err);
+    const char *colon = strrchr(text, ':');
+    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
+    unsigned long port = digits ? strtoul(colon + 1, NULL, 10) : 0;
+    if (!digits || colon[1 + digits] || port > UINT16_MAX)
+        return err_set(err, -EINVAL, "'%s' is neither unix:PATH nor HOST:PORT", text);
+    AUTO_FREE char *host = mem_copy(text, (size_t)(colon - text));
+    if (!parse_host(host, address))
+        return err_set(err, -EINVAL,
+                       "the host in '%s' must be localhost or a numeric address, such as "
+                       "0.0.0.0 or [::1]",
+                       text);
+    *address_port(address) = htons((uint16_t)port);
+    return 0;
+}
+
+socklen_t address_len(const union address *address)
+{
+    if (address->any.sa_family == AF_UNIX)
+        return sizeof address->un;
+    return address->any.sa_family == AF_INET ? sizeof address->in : sizeof address->in6;
+}
+
+in_port_t *address_port(union address *address)
+{
+    return address->any.sa_family == AF_INET ? &address->in.sin_port : &address->in6.sin6_port;
+}
+
+char *address_text(const union address *address)
+{
+    char host[INET6_ADDRSTRLEN];
+    if (address->any.sa_family == AF_UNIX)
+        return mem_printf("unix:%s", address->un.sun_path);
+    if (address->any.sa_family == AF_INET)
+        return mem_printf("%s:%u", inet_ntop(AF_INET, &address->in.sin_addr, host, sizeof host),
+                          ntohs(address->in.sin_port));
+    return mem_printf("[%s]:%u", inet_ntop(AF_INET6, &address->in6.sin6_addr, host, sizeof host),
+                      ntohs(address->in6.sin6_port));
+}
+
+static bool peer_is_owner(int fd, pid_t only_pid)
+{
+    struct ucred peer;
+    socklen_t len = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid() &&
+           (!only_pid || peer.pid == only_pid);
+}
+
+/* Out of descriptors, the socket stays readable: look away for a moment instead of spinning. */
+static void back_off(struct listener *listener)
+{
+    struct timeval interval = clock_interval(ACCEPT_RETRY_MS);
+    event_del(listener->readable);
+    evtimer_add(listener->retry, &interval);
+}
+
+static void on_retry(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    event_add(((struct listener *)context)->readable, NULL);
+}
+
+static void on_readable(int fd, short what, void *context)
+{
+    (void)what;
+    struct listener *listener = context;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        AUTO_FD client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (client < 0) {
+            if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
+                back_off(listener);
+            return;
+        }
+        if (!listener->options.owner_only || peer_is_owner(client, listener->options.only_pid))
+            http_adopt(listener->http, fd_take(&client));
+    }
+}
+
+static int remove_stale_socket(const union address *address, struct err *err)
+{
+    struct stat file;
+    if (lstat(address->un.sun_path, &file) < 0)
+        return 0;
+    if (!S_ISSOCK(file.st_mode))
+        return err_set(err, -EEXIST, "something that is not a socket is there");
+    AUTO_FD probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(probe, &address->any, address_len(address)) == 0 || errno == EAGAIN)
+        return err_set(err, -EADDRINUSE, "another server is listening there");
+    if (errno != ECONNREFUSED || unlink(address->un.sun_path) < 0)
+        return err_sys(err, "replacing the socket that is there");
+    return 0;
+}
+
+static int bind_unix(struct listener *listener, struct err *err)
+{
+    const union address *address = &listener->address;
+    int rc = remove_stale_socket(address, err);
+    if (rc < 0)
+        return rc;
+    /* The file is born with its mode: there is no moment at which others could connect. */
+    mode_t mask = umask(~listener->options.mode & 0777);
+    rc = bind(listener->fd, &address->any, address_len(address));
+    umask(mask);
+    if (rc < 0 || lstat(address->un.sun_path, &listener->file) < 0)
+        return err_sys(err, "bind");
+    return 0;
+}
+
+static int bind_tcp(struct listener *listener, struct err *err)
+{
+    const int on = 1;
+    socklen_t len = address_len(&listener->address);
+    setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    setsockopt(listener->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    /* Finds clients that vanished without hanging up. Connections inherit these options. */
+    setsockopt(listener->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    if (bind(listener->fd, &listener->address.any, len) < 0 ||
+        getsockname(listener->fd, &listener->address.any, &len) < 0)
+        return err_sys(err, "bind");
+    return 0;
+}
+
+static int start_listening(struct listener *listener, struct err *err)
+{
+    int family = listener->address.any.sa_family;
+    listener->fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener->fd < 0)
+        return err_sys(err, "socket");
+    int rc = family == AF_UNIX ? bind_unix(listener, err) : bind_tcp(listener, err);
+    if (rc == 0 && listen(listener->fd, SOMAXCONN) < 0)
+        return err_sys(err, "listen");
+    return rc;
+}
+
+int listener_open(struct event_base *events, const union address *address,
+                  const struct listener_options *options, struct http *http, struct listener **out,
+                  struct err *err)
+{
+    struct listener *listener = mem_alloc(sizeof *listener);
+    *listener = (struct listener){.address = *address, .options = *options, .http = http};
+    int rc = start_listening(listener, err);
+    if (rc < 0) {
+        AUTO_FREE char *text = address_text(address);
+        listener_close(listener);
+        return err_wrap(err, rc, "can't listen on %s", text);
+    }
+    listener->readable =
+        event_new(events, listener->fd, EV_READ | EV_PERSIST, on_readable, listener);
+    listener->retry = evtimer_new(events, on_retry, listener);
+    event_add(listener->readable, NULL);
+    *out = listener;
+    return 0;
+}
+
+void listener_close(struct listener *listener)
+{
+    struct stat now;
+    if (listener->file.st_ino && lstat(listener->address.un.sun_path, &now) == 0 &&
+        now.st_ino == listener->file.st_ino && now.st_dev == listener->file.st_dev)
+        unlink(listener->address.un.sun_path);
+    if (listener->readable) {
+        event_free(listener->readable);
+        event_free(listener->retry);
+    }
+    fd_close(&listener->fd);
+    free(listener);
+}
+
+const union address *listener_address(const struct listener *listener)
+{
+    return &listener->address;
+}

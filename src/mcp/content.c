@@ -1,0 +1,309 @@
+/* Results, worded for a model and cut to what it may be handed. */
+#include "mcp/call.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define IMAGE_MAX (4 * MIB)
+#define MARKER_ROOM 48
+/* Kept back for labels, and for the lines that a session adds. */
+#define LABELS_ROOM 384
+#define FILES_NAMED 20
+
+/* The kinds that models take. */
+static const struct {
+    const char *mime_type;
+    const char *magic;
+    size_t offset;
+} images[] = {
+    {"image/png", "\x89PNG\r\n"},
+    {"image/jpeg", "\xff\xd8\xff"},
+    {"image/gif", "GIF8"},
+    {"image/webp", "WEBPVP8", 8},
+};
+
+static struct bytes field_bytes(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_string(value)
+               ? (struct bytes){json_string_value(value), json_string_length(value)}
+               : bytes_of("");
+}
+
+static json_t *make_result(struct bytes text, json_t *structured, bool is_error)
+{
+    return json_pack("{s[{ss so}] so* sb}", "content", "type", "text", "text",
+                     codec_json_text(text), "structuredContent", structured, "isError", is_error);
+}
+
+json_t *mcp_content_failure(const char *text)
+{
+    return make_result(bytes_of(text), NULL, true);
+}
+
+json_t *mcp_content_text(const char *text, json_t *structured)
+{
+    return make_result(bytes_of(text), structured, false);
+}
+
+static void start_line(struct buf *text)
+{
+    if (text->len && text->data[text->len - 1] != '\n')
+        buf_add_text(text, "\n");
+}
+
+static void add_line(struct buf *text, struct bytes line)
+{
+    if (line.len)
+        start_line(text);
+    buf_add(text, line.data, line.len);
+}
+
+void mcp_content_add_note(json_t *result, const char *note)
+{
+    json_t *block = json_array_get(json_object_get(result, "content"), 0);
+    AUTO_BUF text = buf_with_max(GIB);
+    add_line(&text, field_bytes(block, "text"));
+    start_line(&text);
+    buf_printf(&text, "[%s]", note);
+    json_object_set_new(block, "text", codec_json_text(buf_bytes(&text)));
+}
+
+static void add_image(json_t *result, const char *mime_type, json_t *base64)
+{
+    json_array_append_new(
+        json_object_get(result, "content"),
+        json_pack("{ss ss so}", "type", "image", "mimeType", mime_type, "data", base64));
+}
+
+/* Keeps the head and the tail, in whole characters. Returns whether it cut. */
+static bool cut_field(json_t *object, const char *key, size_t max)
+{
+    struct bytes text = field_bytes(object, key);
+    if (text.len <= max)
+        return false;
+    size_t half = max > MARKER_ROOM ? (max - MARKER_ROOM) / 2 : 0;
+    size_t head = half - text_partial_tail(text.data, half), tail = text.len - half;
+    while (tail < text.len && ((unsigned char)text.data[tail] & 0xc0) == 0x80)
+        tail++;
+    AUTO_BUF kept = buf_with_max(max + MARKER_ROOM);
+    buf_add(&kept, text.data, head);
+    buf_printf(&kept, "\n[... %zu bytes truncated ...]\n", tail - head);
+    buf_add(&kept, text.data + tail, text.len - tail);
+    json_object_set_new(object, key, codec_json_text(buf_bytes(&kept)));
+    return true;
+}
+
+/* Keeps the first entries, as many as take up `max` bytes. Returns whether it cut. */
+static bool cut_list(json_t *object, const char *key, size_t max)
+{
+    json_t *whole = json_object_get(object, key), *kept = json_array(), *item;
+    AUTO_BUF text = buf_with_max(max);
+    for (size_t i = 0; (item = json_array_get(whole, i)) && codec_add_json(&text, item) == 0; i++)
+        json_array_append(kept, item);
+    json_object_set_new(object, key, kept);
+    return text.overflowed;
+}
+
+/* The code chose these bytes, and a client drops a whole reply for one bad image. */
+static bool is_image(const json_t *output)
+{
+    struct bytes data = field_bytes(output, "data");
+    AUTO_BUF decoded = buf_with_max(data.len);
+    for (size_t i = 0; i < COUNT_OF(images); i++)
+        if (bytes_equal(field_bytes(output, "mime_type"), images[i].mime_type))
+            return data.len && !memchr(data.data, '\n', data.len) &&
+                   !memchr(data.data, '\r', data.len) && codec_add_unbase64(&decoded, data) == 0;
+    return false;
+}
+
+/* `outputs` becomes the types of all, and one entry with the text of those that are plain text. */
+static json_t *gather_outputs(json_t *structured)
+{
+    json_t *kept = json_array(), *output;
+    AUTO_BUF shown = buf_with_max(GIB);
+    for (size_t i = 0; (output = json_array_get(json_object_get(structured, "outputs"), i)); i++) {
+        if (bytes_equal(field_bytes(output, "mime_type"), "text/plain")) {
+            add_line(&shown, field_bytes(output, "data"));
+            continue;
+        }
+        json_t *type = json_pack("{sO?}", "mime_type", json_object_get(output, "mime_type"));
+        cut_field(type, "mime_type", 2 * MARKER_ROOM);
+        json_array_append_new(kept, type);
+    }
+    if (shown.len)
+        json_array_append_new(kept, json_pack("{ss so}", "mime_type", "text/plain", "data",
+                                              codec_json_text(buf_bytes(&shown))));
+    json_object_set_new(structured, "outputs", kept);
+    return shown.len ? json_array_get(kept, json_array_size(kept) - 1) : NULL;
+}
+
+/* Short parts stay whole, and the long ones share what is left. */
+static bool cut_streams(json_t *structured, json_t *shown, size_t room)
+{
+    const struct {
+        json_t *object;
+        const char *key;
+    } parts[] = {{structured, "stdout"}, {structured, "stderr"}, {shown, "data"}};
+    size_t share = room / COUNT_OF(parts);
+    for (size_t round = 1; round < COUNT_OF(parts); round++) {
+        size_t left = room, long_parts = 0;
+        for (size_t i = 0; i < COUNT_OF(parts); i++) {
+            size_t len = field_bytes(parts[i].object, parts[i].key).len;
+            long_parts += len > share;
+            left -= len > share ? 0 : len;
+        }
+        share = long_parts ? left / long_parts : share;
+    }
+    bool cut = false;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        cut |= cut_field(parts[i].object, parts[i].key, share);
+    return cut;
+}
+
+/* A plain failure speaks for itself in its output; `message` is for what the sandbox did. */
+static void add_verdict(struct buf *notes, const json_t *result)
+{
+    struct bytes status = field_bytes(result, "status");
+    const json_t *exit_code = json_object_get(result, "exit_code");
+    const json_t *signal = json_object_get(result, "signal");
+    bool plain = bytes_equal(status, "ok") || bytes_equal(status, "error");
+    if (bytes_equal(status, "error"))
+        buf_printf(notes, "[%s %" JSON_INTEGER_FORMAT "]",
+                   json_is_integer(signal) ? "killed by signal" : "exit code",
+                   json_integer_value(json_is_integer(signal) ? signal : exit_code));
+    if (!plain || json_array_size(json_object_get(result, "denials")))
+        add_line(notes, field_bytes(result, "message"));
+    if (json_is_true(json_object_get(result, "rolled_back")))
+        add_line(notes, bytes_of("[the step was taken back]"));
+    if (json_is_true(json_object_get(result, "state_lost")))
+        add_line(notes, bytes_of("[the session's variables are lost]"));
+}
+
+static void add_file_names(struct buf *notes, const json_t *files)
+{
+    size_t count = json_array_size(files);
+    for (size_t i = 0; i < count && i < FILES_NAMED; i++) {
+        if (!i)
+            start_line(notes);
+        buf_printf(notes, "%s%s", i ? ", " : "[files written: ",
+                   field_bytes(json_array_get(files, i), "path").data);
+    }
+    if (count)
+        buf_add_text(notes, count > FILES_NAMED ? ", ...]" : "]");
+}
+
+json_t *mcp_content_run(const json_t *result, size_t max_bytes)
+{
+    json_t *structured = json_copy((json_t *)result), *shown = gather_outputs(structured), *output;
+    bool cut = cut_field(structured, "message", max_bytes / 8);
+    cut |= cut_list(structured, "violations", max_bytes / 16);
+    cut |= cut_list(structured, "files", max_bytes / 16);
+    cut |= cut_list(structured, "denials", max_bytes / 4);
+    json_object_del(structured, "session_id"); /* the handle stands for it */
+
+    AUTO_BUF notes = buf_with_max(max_bytes - LABELS_ROOM);
+    add_verdict(&notes, structured);
+    if (json_object_get(result, "session_id"))
+        add_file_names(&notes, json_object_get(structured, "files"));
+    if (cut_streams(structured, shown, notes.max - notes.len) || cut)
+        json_object_set_new(structured, "truncated", json_true());
+
+    AUTO_BUF text = buf_with_max(2 * max_bytes);
+    add_line(&text, field_bytes(structured, "stdout"));
+    add_line(&text, field_bytes(shown, "data"));
+    add_line(&text, bytes_of(field_bytes(structured, "stderr").len ? "[stderr]" : ""));
+    add_line(&text, field_bytes(structured, "stderr"));
+    add_line(&text, buf_bytes(&notes));
+    json_t *made = make_result(text.len ? buf_bytes(&text) : bytes_of("[nothing was printed]"),
+                               structured, !bytes_equal(field_bytes(result, "status"), "ok"));
+    for (size_t i = 0; (output = json_array_get(json_object_get(result, "outputs"), i)); i++)
+        if (is_image(output))
+            add_image(made, field_bytes(output, "mime_type").data,
+                      json_incref(json_object_get(output, "data")));
+    return made;
+}
+
+json_t *mcp_content_listing(const json_t *listing, size_t max_bytes)
+{
+    json_t *structured = json_copy((json_t *)listing), *file;
+    if (cut_list(structured, "files", max_bytes - LABELS_ROOM))
+        json_object_set_new(structured, "truncated", json_true());
+    AUTO_BUF text = buf_with_max(2 * max_bytes);
+    for (size_t i = 0; (file = json_array_get(json_object_get(structured, "files"), i)); i++) {
+        struct bytes type = field_bytes(file, "type");
+        buf_printf(&text, "%s (", field_bytes(file, "path").data);
+        if (bytes_equal(type, "file"))
+            buf_printf(&text, "%" JSON_INTEGER_FORMAT " bytes)\n",
+                       json_integer_value(json_object_get(file, "size")));
+        else
+            buf_printf(&text, "%s)\n", type.data);
+    }
+    if (json_is_true(json_object_get(structured, "truncated")))
+        buf_add_text(&text, "[there is more; list a folder further down]");
+    return mcp_content_text(text.len ? text.data : "[the folder is empty]", structured);
+}
+
+static int read_part(int fd, uint64_t offset, size_t len, struct buf *into)
+{
+    ssize_t got = pread(fd, buf_reserve(into, len), len, (off_t)offset);
+    buf_commit(into, got < 0 ? 0 : (size_t)got);
+    return got < 0 ? -errno : 0;
+}
+
+static const char *image_type(int fd)
+{
+    char head[16] = {0};
+    if (pread(fd, head, sizeof head, 0) != sizeof head)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(images); i++)
+        if (memcmp(head + images[i].offset, images[i].magic, strlen(images[i].magic)) == 0)
+            return images[i].mime_type;
+    return NULL;
+}
+
+/* Text if it is text; otherwise base64, of as much as then fits. `part` is cut to what is used. */
+static json_t *describe_part(struct buf *part, bool is_last, json_t *structured)
+{
+    size_t len = part->len - (is_last ? 0 : text_partial_tail(part->data, part->len));
+    bool is_text = text_is_utf8(part->data, len) && !memchr(part->data, '\0', len);
+    buf_truncate(part, is_text ? len : part->max / 4 * 3);
+    json_object_set_new(structured, "content",
+                        (is_text ? codec_json_text : codec_json_base64)(buf_bytes(part)));
+    json_object_set_new(structured, "base64", json_boolean(!is_text));
+    struct bytes content = field_bytes(structured, "content");
+    json_t *result =
+        make_result(content.len ? content : bytes_of("[no content]"), structured, false);
+    if (!is_text)
+        mcp_content_add_note(result, "the file is not text; this is its base64");
+    return result;
+}
+
+json_t *mcp_content_file(int fd, const char *path, uint64_t size, uint64_t offset, size_t max_bytes)
+{
+    const char *mime_type = offset || size > IMAGE_MAX ? NULL : image_type(fd);
+    AUTO_BUF part = buf_with_max(mime_type ? size : max_bytes - LABELS_ROOM);
+    uint64_t left = offset < size ? size - offset : 0;
+    int rc = read_part(fd, left ? offset : 0, left < part.max ? left : part.max, &part);
+    if (rc < 0)
+        return mcp_content_failure(strerror(-rc));
+    json_t *structured = json_pack("{ss sI}", "path", path, "size", (json_int_t)size);
+    if (mime_type) {
+        json_object_set_new(structured, "mime_type", json_string(mime_type));
+        json_t *result = mcp_content_text(path, structured);
+        add_image(result, mime_type, codec_json_base64(buf_bytes(&part)));
+        return result;
+    }
+    json_t *result = describe_part(&part, part.len == left, structured);
+    if (part.len < left) {
+        uint64_t next = offset + part.len;
+        AUTO_FREE char *note =
+            mem_printf("the file has %" PRIu64 " bytes; read on from offset %" PRIu64, size, next);
+        json_object_set_new(structured, "next_offset", json_integer((json_int_t)next));
+        mcp_content_add_note(result, note);
+    }
+    return result;
+}

@@ -1,0 +1,453 @@
+/* JSON-RPC, and the revisions of the protocol. */
+#include "mcp/call.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+#define META "io.modelcontextprotocol/"
+/* For each tenant, and in one batch. */
+#define CALLS_MAX 64
+/* A reload may change the policy that the tools' descriptions state. */
+#define LIST_TTL_MS 60000
+#define MIN_OUTPUT KIB
+
+enum {
+    PARSE_ERROR = -32700,
+    INVALID_REQUEST = -32600,
+    METHOD_NOT_FOUND = -32601,
+    INVALID_PARAMS = -32602,
+    HEADER_MISMATCH = -32020,
+    UNSUPPORTED_VERSION = -32022,
+};
+
+/* Newest first. The first is stateless; the others start with `initialize`. */
+static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
+                                       "2024-11-05"};
+
+static const char instructions[] =
+    "Runs code in a sandbox. Use run_code for any calculation or data work; its description has "
+    "the limits and the network policy, which can't be changed from here.";
+
+/* One JSON-RPC request or notification, borrowed from the message. */
+struct rpc {
+    struct mcp_exchange *exchange;
+    const struct mcp_message *source;
+    json_t *message;
+    json_t *id;
+    const char *method;
+    json_t *params;
+    json_t *meta;
+    bool stateless;
+};
+
+bool mcp_same_tenant(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
+/* NULL unless it is a string without a NUL, which would let two names pass for one. */
+static const char *text_of(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
+static bool same_text(const char *one, const char *other)
+{
+    return one && other && strcmp(one, other) == 0;
+}
+
+static int version_index(const char *version)
+{
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        if (same_text(version, versions[i]))
+            return (int)i;
+    return -1;
+}
+
+static json_t *version_list(void)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        json_array_append_new(list, json_string(versions[i]));
+    return list;
+}
+
+static json_t *server_info(void)
+{
+    return json_pack("{ss ss}", "name", "fumehood", "version", FUMEHOOD_VERSION);
+}
+
+static void add_result(struct mcp_exchange *exchange, json_t *id, bool stateless, json_t *result)
+{
+    if (stateless)
+        json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+                                                 META "serverInfo", server_info()));
+    json_array_append_new(exchange->replies,
+                          json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result));
+}
+
+/* Takes over `data`, which may be NULL. Returns false, so that it can end a check. */
+static bool refuse(const struct rpc *rpc, int http_status, int code, const char *text, json_t *data)
+{
+    if (!rpc->exchange->batch)
+        rpc->exchange->http_status = http_status;
+    json_array_append_new(rpc->exchange->replies,
+                          json_pack("{ss sO? s{si so so*}}", "jsonrpc", "2.0", "id", rpc->id,
+                                    "error", "code", code, "message", codec_json_string(text),
+                                    "data", data));
+    return false;
+}
+
+static void send_reply(const struct mcp_exchange *exchange)
+{
+    bool any = json_array_size(exchange->replies);
+    char session_id[CODEC_UUID_SIZE];
+    if (exchange->greeted)
+        codec_uuid(session_id);
+    struct mcp_reply reply = {
+        .http_status = any ? exchange->http_status : 202,
+        .body = exchange->batch && any ? exchange->replies : json_array_get(exchange->replies, 0),
+        .session_id = exchange->greeted ? session_id : NULL,
+    };
+    exchange->replier.send(exchange->replier.context, &reply);
+}
+
+/* Returns whether that was its end. */
+static bool exchange_release(struct mcp_exchange *exchange)
+{
+    if (--exchange->unfinished)
+        return false;
+    if (exchange->replier.send)
+        send_reply(exchange);
+    if (exchange->mcp->backend->release)
+        exchange->mcp->backend->release(exchange->caller);
+    policy_release(exchange->policy);
+    json_decref(exchange->replies);
+    free(exchange->tenant);
+    free(exchange->client);
+    free(exchange);
+    return true;
+}
+
+void mcp_call_reply(struct mcp_call *call, json_t *result)
+{
+    struct mcp_exchange *exchange = call->exchange;
+    TAILQ_REMOVE(&exchange->mcp->calls, call, link);
+    /* A cancelled request gets no reply, but a POST that is still open has to end somehow. */
+    if (call->cancelled && !exchange->over_http)
+        json_decref(result);
+    else
+        add_result(exchange, json_object_get(call->message, "id"), call->stateless, result);
+    json_decref(call->message);
+    strlist_free(&call->warnings);
+    free(call->agent_id);
+    free(call);
+    exchange_release(exchange);
+}
+
+static char *copy_name(const json_t *client_info)
+{
+    const char *name = text_of(json_object_get(client_info, "name"));
+    size_t len = name ? strnlen(name, ENGINE_AGENT_ID_MAX) : 0;
+    return len ? mem_copy(name, len - text_partial_tail(name, len)) : NULL;
+}
+
+static void on_initialize(const struct rpc *rpc)
+{
+    struct mcp_exchange *exchange = rpc->exchange;
+    int index = version_index(text_of(json_object_get(rpc->params, "protocolVersion")));
+    exchange->greeted = true;
+    if (!exchange->over_http) {
+        free(exchange->mcp->client_name);
+        exchange->mcp->client_name = copy_name(json_object_get(rpc->params, "clientInfo"));
+    }
+    add_result(exchange, rpc->id, false,
+               json_pack("{ss s{s{}} so ss}", "protocolVersion", versions[index > 0 ? index : 1],
+                         "capabilities", "tools", "serverInfo", server_info(), "instructions",
+                         instructions));
+}
+
+static void on_ping(const struct rpc *rpc)
+{
+    add_result(rpc->exchange, rpc->id, false, json_object());
+}
+
+/* What we list is the tenant's own, so no shared cache may keep it. */
+static void add_cacheable(const struct rpc *rpc, json_t *result)
+{
+    if (rpc->stateless)
+        json_object_update_new(result,
+                               json_pack("{si ss}", "ttlMs", LIST_TTL_MS, "cacheScope", "private"));
+    add_result(rpc->exchange, rpc->id, rpc->stateless, result);
+}
+
+static void on_discover(const struct rpc *rpc)
+{
+    add_cacheable(rpc, json_pack("{so s{s{}} ss}", "supportedVersions", version_list(),
+                                 "capabilities", "tools", "instructions", instructions));
+}
+
+static void on_list(const struct rpc *rpc)
+{
+    const struct mcp_exchange *exchange = rpc->exchange;
+    add_cacheable(rpc, json_pack("{so}", "tools",
+                                 mcp_schema_describe(exchange->mcp->tools, exchange->policy)));
+}
+
+static char *agent_of(const struct rpc *rpc)
+{
+    if (rpc->source->agent_id)
+        return mem_strdup(rpc->source->agent_id);
+    if (rpc->stateless)
+        return copy_name(json_object_get(rpc->meta, META "clientInfo"));
+    return rpc->exchange->over_http ? NULL : mem_strdup(rpc->exchange->mcp->client_name);
+}
+
+static size_t count_calls(const struct mcp *mcp, const char *tenant)
+{
+    size_t count = 0;
+    for (const struct mcp_call *call = TAILQ_FIRST(&mcp->calls); call;
+         call = TAILQ_NEXT(call, link))
+        count += mcp_same_tenant(call->exchange->tenant, tenant);
+    return count;
+}
+
+static void on_call(const struct rpc *rpc)
+{
+    struct mcp_exchange *exchange = rpc->exchange;
+    const struct mcp_tool *tool = mcp_tool_find(text_of(json_object_get(rpc->params, "name")));
+    json_t *arguments = json_object_get(rpc->params, "arguments");
+    if (!tool) {
+        refuse(rpc, 200, INVALID_PARAMS, "unknown tool; tools/list names the tools", NULL);
+    } else if (arguments && !json_is_object(arguments) && !json_is_null(arguments)) {
+        refuse(rpc, 200, INVALID_PARAMS, "`arguments` must be an object", NULL);
+    } else if (count_calls(exchange->mcp, exchange->tenant) >= CALLS_MAX) {
+        add_result(exchange, rpc->id, rpc->stateless,
+                   mcp_content_failure("too many calls are in flight; wait for one to end"));
+    } else {
+        struct mcp_call *call = mem_alloc(sizeof *call);
+        *call = (struct mcp_call){
+            .exchange = exchange,
+            .message = json_incref(rpc->message),
+            .arguments = arguments,
+            .agent_id = agent_of(rpc),
+            .stateless = rpc->stateless,
+            .tool = tool,
+        };
+        exchange->unfinished++;
+        TAILQ_INSERT_TAIL(&exchange->mcp->calls, call, link);
+        mcp_tool_start(call);
+    }
+}
+
+enum era { WITH_INITIALIZE = 1, STATELESS = 2 };
+
+static const struct {
+    const char *name;
+    unsigned eras;
+    void (*serve)(const struct rpc *rpc);
+} methods[] = {
+    {"initialize", WITH_INITIALIZE, on_initialize},
+    {"ping", WITH_INITIALIZE, on_ping},
+    {"server/discover", STATELESS, on_discover},
+    {"tools/list", WITH_INITIALIZE | STATELESS, on_list},
+    {"tools/call", WITH_INITIALIZE | STATELESS, on_call},
+};
+
+/* Newest first, so that a call that waits for a session is gone before the one that holds it. Any
+ * cancel may change the list. */
+static void cancel_where(struct mcp *mcp, bool (*chosen)(const struct mcp_call *, const void *),
+                         const void *context)
+{
+    for (struct mcp_call *call = TAILQ_LAST(&mcp->calls, mcp_calls); call;) {
+        if (call->cancelled || !chosen(call, context)) {
+            call = TAILQ_PREV(call, mcp_calls, link);
+            continue;
+        }
+        call->cancelled = true;
+        mcp_tool_cancel(call);
+        call = TAILQ_LAST(&mcp->calls, mcp_calls);
+    }
+}
+
+/* A request id means something only to the client that chose it. */
+static bool is_named_by(const struct mcp_call *call, const void *notification)
+{
+    const struct rpc *rpc = notification;
+    return same_text(call->exchange->client, rpc->exchange->client) &&
+           mcp_same_tenant(call->exchange->tenant, rpc->exchange->tenant) &&
+           json_equal(json_object_get(call->message, "id"),
+                      json_object_get(rpc->params, "requestId"));
+}
+
+static bool is_abandoned(const struct mcp_call *call, const void *unused)
+{
+    (void)unused;
+    return !call->exchange->replier.send;
+}
+
+static bool name_header_matches(const char *header, const char *name)
+{
+    static const char prefix[] = "=?base64?", suffix[] = "?=";
+    size_t wrapping = strlen(prefix) + strlen(suffix);
+    if (!header || strlen(header) < wrapping || !text_starts(header, prefix) ||
+        !text_ends(header, suffix))
+        return same_text(header, name);
+    AUTO_BUF plain = buf_with_max(strlen(header));
+    struct bytes encoded = {header + strlen(prefix), strlen(header) - wrapping};
+    return codec_add_unbase64(&plain, encoded) == 0 && bytes_equal(buf_bytes(&plain), name);
+}
+
+/* A gateway may have decided by the headers, so they must say what the body does. */
+static const char *header_mismatch(const struct rpc *rpc, const char *version)
+{
+    const struct mcp_headers *http = rpc->source->http;
+    const char *name = text_of(json_object_get(rpc->params, "name"));
+    if (!http)
+        return NULL;
+    if (rpc->stateless && !same_text(http->protocol_version, version))
+        return "the MCP-Protocol-Version header is missing, or differs from the body";
+    if ((rpc->stateless || http->method) && !same_text(http->method, rpc->method))
+        return "the Mcp-Method header is missing, or differs from the body";
+    if ((rpc->stateless || http->name) && name && same_text(rpc->method, "tools/call") &&
+        !name_header_matches(http->name, name))
+        return "the Mcp-Name header is missing, or differs from the body";
+    return NULL;
+}
+
+static bool check_revision(struct rpc *rpc)
+{
+    const char *header = rpc->source->http ? rpc->source->http->protocol_version : NULL;
+    json_t *stated = json_object_get(rpc->meta, META "protocolVersion");
+    bool greeting = same_text(rpc->method, "initialize");
+    rpc->stateless = !greeting && (stated || same_text(header, versions[0]) ||
+                                   same_text(rpc->method, "server/discover"));
+    const char *version = rpc->stateless ? text_of(stated) : greeting ? NULL : header;
+    if (rpc->stateless &&
+        (!version || !json_is_object(json_object_get(rpc->meta, META "clientCapabilities"))))
+        return refuse(rpc, 400, INVALID_PARAMS,
+                      "params._meta needs " META "protocolVersion and " META "clientCapabilities",
+                      NULL);
+    const char *mismatch = header_mismatch(rpc, version);
+    if (mismatch)
+        return refuse(rpc, 400, HEADER_MISMATCH, mismatch, NULL);
+    if (version && version_index(version) < 0)
+        return refuse(rpc, 400, UNSUPPORTED_VERSION, "unsupported protocol version",
+                      json_pack("{so so}", "supported", version_list(), "requested",
+                                codec_json_string(version)));
+    return true;
+}
+
+static void serve_request(struct rpc *rpc)
+{
+    if (!check_revision(rpc))
+        return;
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (same_text(rpc->method, methods[i].name) &&
+            methods[i].eras & (rpc->stateless ? STATELESS : WITH_INITIALIZE)) {
+            methods[i].serve(rpc);
+            return;
+        }
+    }
+    /* To a client of the earlier revisions, 404 would mean that its session is gone. */
+    refuse(rpc, rpc->stateless ? 404 : 200, METHOD_NOT_FOUND, "method not found", NULL);
+}
+
+static void serve(struct mcp_exchange *exchange, const struct mcp_message *source, json_t *message)
+{
+    json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
+    struct rpc rpc = {
+        .exchange = exchange,
+        .source = source,
+        .message = message,
+        .id = json_is_string(id) || json_is_integer(id) ? id : NULL,
+        .method = text_of(json_object_get(message, "method")),
+        .params = params,
+        .meta = json_object_get(params, "_meta"),
+    };
+    if (!rpc.method && (json_object_get(message, "result") || json_object_get(message, "error")))
+        return; /* a response, though we ask nothing; to answer it could start a loop */
+    if (!message)
+        refuse(&rpc, 400, PARSE_ERROR, "the message is not JSON, or is too large", NULL);
+    else if (!same_text(text_of(json_object_get(message, "jsonrpc")), "2.0") || !rpc.method ||
+             id != rpc.id || (params && !json_is_object(params) && !json_is_null(params)))
+        refuse(&rpc, 400, INVALID_REQUEST, "the message is not a JSON-RPC 2.0 request", NULL);
+    else if (rpc.id)
+        serve_request(&rpc);
+    else if (same_text(rpc.method, "notifications/cancelled"))
+        cancel_where(exchange->mcp, is_named_by, &rpc);
+}
+
+struct mcp_exchange *mcp_receive(struct mcp *mcp, const struct mcp_message *message,
+                                 struct mcp_replier replier)
+{
+    size_t count = json_array_size(message->body);
+    uint64_t max = message->max_output_bytes ? message->max_output_bytes : MCP_DEFAULT_MAX_OUTPUT;
+    struct mcp_exchange *exchange = mem_alloc(sizeof *exchange);
+    *exchange = (struct mcp_exchange){
+        .mcp = mcp,
+        .replier = replier,
+        .caller = message->caller,
+        .policy = policy_hold(message->policy),
+        .tenant = mem_strdup(message->tenant),
+        .client = mem_strdup(message->http ? message->http->session_id : ""),
+        .max_output_bytes = max < MIN_OUTPUT        ? MIN_OUTPUT
+                            : max < MCP_MESSAGE_MAX ? max
+                                                    : MCP_MESSAGE_MAX,
+        .over_http = message->http,
+        .batch = count && count <= CALLS_MAX, /* which 2025-03-26 allows */
+        .unfinished = 1,
+        .http_status = 200,
+        .replies = json_array(),
+    };
+    if (mcp->backend->hold)
+        mcp->backend->hold(exchange->caller);
+    if (!exchange->batch)
+        serve(exchange, message, message->body);
+    for (size_t i = 0; exchange->batch && i < count; i++)
+        serve(exchange, message, json_array_get(message->body, i));
+    return exchange_release(exchange) ? NULL : exchange;
+}
+
+void mcp_abandon(struct mcp_exchange *exchange)
+{
+    exchange->replier.send = NULL;
+    cancel_where(exchange->mcp, is_abandoned, NULL);
+}
+
+void mcp_abandon_all(struct mcp *mcp)
+{
+    for (struct mcp_call *call = TAILQ_FIRST(&mcp->calls); call; call = TAILQ_NEXT(call, link))
+        call->exchange->replier.send = NULL;
+    cancel_where(mcp, is_abandoned, NULL);
+}
+
+const char *mcp_session_named(const json_t *message)
+{
+    if (!same_text(text_of(json_object_get(message, "method")), "tools/call"))
+        return NULL;
+    const char *name =
+        mcp_argument(json_object_get(json_object_get(message, "params"), "arguments"), "session");
+    return same_text(name, MCP_NEW_SESSION) ? NULL : name;
+}
+
+struct mcp *mcp_new(const struct mcp_backend *backend)
+{
+    struct mcp *mcp = mem_alloc(sizeof *mcp);
+    mcp->backend = backend;
+    mcp->tools = mcp_schema_load();
+    TAILQ_INIT(&mcp->calls);
+    return mcp;
+}
+
+void mcp_free(struct mcp *mcp)
+{
+    if (!mcp)
+        return;
+    mcp_tool_forget_sessions(mcp);
+    json_decref(mcp->tools);
+    free(mcp->client_name);
+    free(mcp);
+}

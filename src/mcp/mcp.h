@@ -1,0 +1,84 @@
+/* The Model Context Protocol, apart from any transport: a message goes in, and a reply comes out.
+ * It serves the stateless revision and those that start with `initialize`, at the same time. */
+#pragma once
+
+#include "session/session.h"
+
+/* Room for the largest code or file, in JSON. */
+#define MCP_MESSAGE_MAX (32 * MIB)
+#define MCP_DEFAULT_MAX_OUTPUT (32 * KIB)
+
+struct mcp;
+struct mcp_exchange;
+
+/* If submit() returned 0, exactly one of these is called, even after cancel(), and never from
+ * within submit(). */
+struct mcp_run_hooks {
+    void (*done)(void *context, const struct outcome *outcome);
+    void (*failed)(void *context, int code, const char *text); /* it never ran */
+    void *context;
+};
+
+/* How runs and sessions are had. `caller` is the message's. Requests arrive with `policy`, `tenant`
+ * and `session` set, and are borrowed until a hook is called. */
+struct mcp_backend {
+    int (*submit)(void *caller, const struct request *request, const struct mcp_run_hooks *hooks,
+                  void **run, struct err *err);
+    void (*cancel)(void *run);
+    /* As session_open() and session_find(), within the caller's bounds. */
+    int (*open_session)(void *caller, const char *agent_id, struct session_reply reply,
+                        struct err *err);
+    struct session *(*find_session)(void *caller, const char *id);
+    /* Keep `caller` valid in between; an abandoned exchange takes a while to end. May be NULL. */
+    void (*hold)(void *caller);
+    void (*release)(void *caller);
+};
+
+/* The values of the request's headers; NULL where one is absent. */
+struct mcp_headers {
+    const char *protocol_version; /* MCP-Protocol-Version */
+    const char *method;           /* Mcp-Method */
+    const char *name;             /* Mcp-Name */
+    const char *session_id;       /* Mcp-Session-Id */
+};
+
+/* Borrowed for the call. */
+struct mcp_message {
+    json_t *body; /* any JSON value; NULL if it was not JSON */
+    void *caller;
+    struct policy *policy;
+    const char *tenant;             /* NULL for a local caller */
+    const char *agent_id;           /* NULL takes the name that the client gives itself */
+    const struct mcp_headers *http; /* NULL on standard input, which has one client */
+    uint64_t max_output_bytes;      /* of text for the model; 0 takes the default */
+};
+
+/* Borrowed for the call. */
+struct mcp_reply {
+    int http_status;
+    const json_t *body;     /* NULL: there is nothing to send */
+    const char *session_id; /* for the Mcp-Session-Id header, or NULL */
+};
+
+struct mcp_replier {
+    void (*send)(void *context, const struct mcp_reply *reply);
+    void *context;
+};
+
+/* One serves all tenants. `backend` is borrowed for as long as it lives. */
+struct mcp *mcp_new(const struct mcp_backend *backend);
+/* Comes after engine_free(), which ends whatever is still in flight. */
+void mcp_free(struct mcp *mcp);
+
+/* The replier is called once, unless the exchange is abandoned. If that has happened within this
+ * call, it returns NULL; otherwise the exchange, which is gone once the replier is called. */
+struct mcp_exchange *mcp_receive(struct mcp *mcp, const struct mcp_message *message,
+                                 struct mcp_replier replier);
+/* The client has hung up: cancels its runs. The replier is not called. */
+void mcp_abandon(struct mcp_exchange *exchange);
+/* Abandons every exchange. */
+void mcp_abandon_all(struct mcp *mcp);
+
+/* The session that a tool call names, borrowed from it; NULL for any other message, and for a
+ * batch. It begins as that session's id does, so it tells which replica the call is for. */
+const char *mcp_session_named(const json_t *message);

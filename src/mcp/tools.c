@@ -1,0 +1,413 @@
+/* The tools. A call that names a session waits its turn, since models make calls in parallel. */
+#include "mcp/call.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#include <string.h>
+
+/* A handle outlives resets, each of which puts a new session behind it. */
+struct mcp_session {
+    LIST_ENTRY(mcp_session) link;
+    char *tenant;
+    char *handle;
+    char *id;
+    char *undo_mark;
+    struct err why_no_undo;
+    struct mcp_call *holder;
+};
+
+struct mcp_tool {
+    const char *name;
+    void (*perform)(struct mcp_call *call, struct session *session);
+    int (*check)(const struct mcp_call *call, struct err *err);
+    bool undoable;
+    bool may_open;
+};
+
+static const char gone[] = "there is no such session: it was closed, or has expired. Pass session "
+                           "\"" MCP_NEW_SESSION "\" to start another";
+
+static void take_turn(struct mcp_call *call);
+
+static const struct mcp_backend *backend_of(const struct mcp_call *call)
+{
+    return call->exchange->mcp->backend;
+}
+
+static struct session *live_session(const struct mcp_call *call, const char *id)
+{
+    return id ? backend_of(call)->find_session(call->exchange->caller, id) : NULL;
+}
+
+static bool flag(const struct mcp_call *call, const char *name)
+{
+    return json_is_true(json_object_get(call->arguments, name));
+}
+
+static struct bytes data_argument(const struct mcp_call *call, const char *name)
+{
+    const json_t *value = json_object_get(call->arguments, name);
+    return (struct bytes){json_string_value(value), json_string_length(value)};
+}
+
+static void replace(char **text, const char *value)
+{
+    free(*text);
+    *text = mem_strdup(value);
+}
+
+static void forget(struct mcp_session *known)
+{
+    LIST_REMOVE(known, link);
+    free(known->tenant);
+    free(known->handle);
+    free(known->id);
+    free(known->undo_mark);
+    free(known);
+}
+
+void mcp_tool_forget_sessions(struct mcp *mcp)
+{
+    while (!LIST_EMPTY(&mcp->sessions))
+        forget(LIST_FIRST(&mcp->sessions));
+}
+
+static void pass_turn(struct mcp *mcp, struct mcp_session *known)
+{
+    struct mcp_call *next = TAILQ_FIRST(&mcp->calls);
+    while (next && next->session != known)
+        next = TAILQ_NEXT(next, link);
+    known->holder = NULL;
+    if (next)
+        take_turn(next);
+    else if (!known->id)
+        forget(known);
+}
+
+static void add_session(struct mcp_call *call, json_t *result)
+{
+    const char *handle = call->session->handle;
+    json_object_set_new(json_object_get(result, "structuredContent"), "session",
+                        codec_json_string(handle));
+    AUTO_FREE char *note = mem_printf("session: %s", handle);
+    if (call->opened_session)
+        mcp_content_add_note(result, note);
+}
+
+static void finish(struct mcp_call *call, json_t *result)
+{
+    struct mcp *mcp = call->exchange->mcp;
+    struct mcp_session *held =
+        call->session && call->session->holder == call ? call->session : NULL;
+    for (size_t i = 0; i < call->warnings.count; i++)
+        mcp_content_add_note(result, call->warnings.items[i]);
+    if (held && call->opened_session && call->cancelled) {
+        struct session *unheard_of = live_session(call, held->id);
+        if (unheard_of)
+            session_close(unheard_of);
+        replace(&held->id, NULL);
+    }
+    if (held && held->id)
+        add_session(call, result);
+    mcp_call_reply(call, result);
+    if (held)
+        pass_turn(mcp, held);
+}
+
+static void fail(struct mcp_call *call, const char *text)
+{
+    finish(call, mcp_content_failure(text));
+}
+
+static void on_run_done(void *context, const struct outcome *outcome)
+{
+    struct mcp_call *call = context;
+    finish(call, mcp_content_run(outcome->result, call->exchange->max_output_bytes));
+}
+
+static void on_run_failed(void *context, int code, const char *text)
+{
+    (void)code;
+    fail(context, text);
+}
+
+static double timeout_ms(const struct mcp_call *call)
+{
+    return json_number_value(json_object_get(call->arguments, "timeout")) * 1000;
+}
+
+static int check_run(const struct mcp_call *call, struct err *err)
+{
+    uint64_t most = call->exchange->policy->limits.timeout_ms;
+    char amount[TEXT_AMOUNT_SIZE];
+    if (json_is_number(json_object_get(call->arguments, "timeout")) &&
+        (timeout_ms(call) < 1 || timeout_ms(call) > INT32_MAX))
+        return err_set(err, -EINVAL, "`timeout` must be from 0.001 seconds to the time limit");
+    if (timeout_ms(call) > (double)most)
+        return err_set(err, -EPERM, "`timeout` can't be more than the operator's limit of %s",
+                       text_duration(amount, most));
+    if (flag(call, "atomic") && !mcp_argument(call->arguments, "session"))
+        return err_set(err, -EINVAL, "`atomic` needs a `session`");
+    return 0;
+}
+
+static void run_code(struct mcp_call *call, struct session *session)
+{
+    const struct mcp_exchange *exchange = call->exchange;
+    struct policy *policy = session ? session_policy(session) : exchange->policy;
+    uint64_t timeout = (uint64_t)timeout_ms(call);
+    call->request = (struct request){
+        .kind = REQUEST_RUN,
+        .policy = policy,
+        .tenant = exchange->tenant,
+        .agent_id = call->agent_id,
+        /* A session keeps the policy that it began with, which may be the tighter. */
+        .timeout_ms = timeout < policy->limits.timeout_ms ? timeout : 0,
+        .language = mcp_argument(call->arguments, "language"),
+        .code = data_argument(call, "code"),
+        .session = session,
+        .atomic = flag(call, "atomic"),
+    };
+    struct mcp_run_hooks hooks = {on_run_done, on_run_failed, call};
+    struct err err;
+    if (backend_of(call)->submit(exchange->caller, &call->request, &hooks, &call->run, &err) < 0)
+        fail(call, err.text);
+}
+
+static void write_file(struct mcp_call *call, struct session *session)
+{
+    const char *path = json_string_value(json_object_get(call->arguments, "path"));
+    struct bytes content = data_argument(call, "content");
+    AUTO_BUF decoded = buf_with_max(content.len);
+    struct err err;
+    if (flag(call, "base64") && codec_add_unbase64(&decoded, content) < 0) {
+        fail(call, "`content` is not base64");
+        return;
+    }
+    content = flag(call, "base64") ? buf_bytes(&decoded) : content;
+    if (session_write_file(session, path, content, &err) < 0) {
+        fail(call, err.text);
+        return;
+    }
+    AUTO_FREE char *text = mem_printf("wrote %zu bytes to %s", content.len, path);
+    finish(call, mcp_content_text(
+                     text, json_pack("{ss sI}", "path", path, "size", (json_int_t)content.len)));
+}
+
+static json_int_t offset_of(const struct mcp_call *call)
+{
+    return json_integer_value(json_object_get(call->arguments, "offset"));
+}
+
+static int check_read(const struct mcp_call *call, struct err *err)
+{
+    return offset_of(call) < 0 ? err_set(err, -EINVAL, "`offset` can't be negative") : 0;
+}
+
+static void read_file(struct mcp_call *call, struct session *session)
+{
+    const char *path = json_string_value(json_object_get(call->arguments, "path"));
+    size_t max = call->exchange->max_output_bytes;
+    uint64_t size;
+    struct err err, not_a_folder;
+    json_t *listing = NULL;
+    AUTO_FD fd = session_open_file(session, path, &size, &err);
+    if (fd >= 0)
+        finish(call, mcp_content_file(fd, path, size, (uint64_t)offset_of(call), max));
+    else if (fd == -EINVAL && session_list_files(session, strcmp(path, ".") == 0 ? NULL : path,
+                                                 &listing, &not_a_folder) == 0)
+        finish(call, mcp_content_listing(listing, max));
+    else
+        fail(call, err.text);
+    json_decref(listing);
+}
+
+static void on_undone(void *context, int code, json_t *answer, const struct err *err)
+{
+    struct mcp_call *call = context;
+    if (code < 0) {
+        fail(call, err->text);
+        return;
+    }
+    replace(&call->session->undo_mark, NULL);
+    err_set(&call->session->why_no_undo, 0, "the last call is undone already, and only one can be");
+    json_t *warnings = json_object_get(answer, "warnings"), *warning;
+    for (size_t i = 0; (warning = json_array_get(warnings, i)); i++)
+        strlist_add(&call->warnings, json_string_value(warning));
+    finish(call, mcp_content_text("undone", json_pack("{sO*}", "warnings", warnings)));
+}
+
+static void undo(struct mcp_call *call, struct session *session)
+{
+    const struct mcp_session *known = call->session;
+    struct err err = known->why_no_undo;
+    if (!known->undo_mark || session_rollback(session, known->undo_mark,
+                                              (struct session_reply){on_undone, call}, &err) < 0)
+        fail(call, err.text[0] ? err.text : "there is nothing to undo");
+}
+
+static void on_opened(void *context, int code, json_t *answer, const struct err *err)
+{
+    struct mcp_call *call = context;
+    struct mcp_session *known = call->session;
+    if (code < 0) {
+        fail(call, err->text);
+        return;
+    }
+    replace(&known->id, json_string_value(json_object_get(answer, "session_id")));
+    if (!call->opened_session) {
+        finish(call, mcp_content_text("the session is reset", json_object()));
+        return;
+    }
+    replace(&known->handle, known->id);
+    take_turn(call);
+}
+
+static void open_session(struct mcp_call *call)
+{
+    struct err err;
+    call->session->holder = call;
+    if (backend_of(call)->open_session(call->exchange->caller, call->agent_id,
+                                       (struct session_reply){on_opened, call}, &err) < 0)
+        fail(call, err.text);
+}
+
+static void reset(struct mcp_call *call, struct session *session)
+{
+    struct mcp_session *known = call->session;
+    session_close(session);
+    replace(&known->id, NULL);
+    replace(&known->undo_mark, NULL);
+    known->why_no_undo.text[0] = '\0';
+    if (flag(call, "close"))
+        finish(call, mcp_content_text("the session is closed", json_object()));
+    else
+        open_session(call);
+}
+
+static const struct mcp_tool tools[] = {
+    {"run_code", run_code, check_run, .undoable = true, .may_open = true},
+    {"write_file", write_file, .undoable = true, .may_open = true},
+    {"read_file", read_file, check_read, .may_open = true},
+    {"undo", undo},
+    {"reset", reset},
+};
+
+const struct mcp_tool *mcp_tool_find(const char *name)
+{
+    for (size_t i = 0; name && i < COUNT_OF(tools); i++)
+        if (strcmp(tools[i].name, name) == 0)
+            return &tools[i];
+    return NULL;
+}
+
+/* The session of a call whose turn it is, or NULL once that call has been failed. */
+static struct session *session_or_fail(struct mcp_call *call)
+{
+    struct session *session = live_session(call, call->session->id);
+    if (!session)
+        replace(&call->session->id, NULL);
+    if (session && !call->cancelled)
+        return session;
+    fail(call, session ? "cancelled" : gone);
+    return NULL;
+}
+
+/* A step goes ahead even where the limits leave no room for a way back. */
+static void on_marked(void *context, int code, json_t *answer, const struct err *err)
+{
+    struct mcp_call *call = context;
+    struct mcp_session *known = call->session;
+    replace(&known->undo_mark,
+            code < 0 ? NULL : json_string_value(json_object_get(answer, "mark")));
+    if (code < 0)
+        err_set(&known->why_no_undo, 0, "the last call can't be undone: %s", err->text);
+    struct session *session = session_or_fail(call);
+    if (session)
+        call->tool->perform(call, session);
+}
+
+static void take_turn(struct mcp_call *call)
+{
+    call->session->holder = call;
+    struct session *session = session_or_fail(call);
+    if (!session)
+        return;
+    if (!call->tool->undoable) {
+        call->tool->perform(call, session);
+        return;
+    }
+    struct err err;
+    session_drop_mark(session, call->session->undo_mark);
+    int rc = session_checkpoint(session, (struct session_reply){on_marked, call}, &err);
+    if (rc < 0)
+        on_marked(call, rc, NULL, &err);
+}
+
+/* Drops what we know of the tenant's expired sessions on the way. */
+static struct mcp_session *find_handle(const struct mcp_call *call, const char *handle)
+{
+    struct mcp_session *found = NULL;
+    for (struct mcp_session *known = LIST_FIRST(&call->exchange->mcp->sessions), *next; known;
+         known = next) {
+        next = LIST_NEXT(known, link);
+        if (!mcp_same_tenant(known->tenant, call->exchange->tenant))
+            continue;
+        if (!known->holder && !live_session(call, known->id))
+            forget(known);
+        else if (known->handle && strcmp(known->handle, handle) == 0)
+            found = known;
+    }
+    return found;
+}
+
+/* `id` is NULL for a session that is yet to be opened. */
+static struct mcp_session *add_handle(const struct mcp_call *call, const char *id)
+{
+    struct mcp_session *known = mem_alloc(sizeof *known);
+    known->tenant = mem_strdup(call->exchange->tenant);
+    known->handle = mem_strdup(id);
+    known->id = mem_strdup(id);
+    LIST_INSERT_HEAD(&call->exchange->mcp->sessions, known, link);
+    return known;
+}
+
+static void join_session(struct mcp_call *call, const char *handle)
+{
+    call->session = find_handle(call, handle);
+    call->opened_session = call->tool->may_open && strcmp(handle, MCP_NEW_SESSION) == 0;
+    /* The tenant may have opened it by the HTTP API. */
+    if (!call->session && (call->opened_session || live_session(call, handle)))
+        call->session = add_handle(call, call->opened_session ? NULL : handle);
+
+    if (!call->session)
+        fail(call, gone);
+    else if (call->opened_session)
+        open_session(call);
+    else if (!call->session->holder)
+        take_turn(call);
+}
+
+void mcp_tool_start(struct mcp_call *call)
+{
+    const struct mcp_tool *tool = call->tool;
+    const char *handle = mcp_argument(call->arguments, "session");
+    struct err err;
+    if (mcp_schema_check(call->exchange->mcp->tools, tool->name, call->arguments, &err) < 0 ||
+        (tool->check && tool->check(call, &err) < 0))
+        fail(call, err.text);
+    else if (handle || tool->perform != run_code)
+        join_session(call, handle ? handle : "");
+    else
+        run_code(call, NULL);
+}
+
+/* Other work on a session is brief, and looks at `cancelled` when it is done. */
+void mcp_tool_cancel(struct mcp_call *call)
+{
+    if (call->run)
+        backend_of(call)->cancel(call->run);
+    else if (call->session && call->session->holder != call)
+        fail(call, "cancelled");
+}

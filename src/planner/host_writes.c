@@ -1,0 +1,36 @@
+#include "planner/host_writes.h"
+
+#include "base/path.h"
+#include "planner/view.h"
+
+#include <string.h>
+
+static void add_real(struct strlist *changeable, const char *path)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (real && strcmp(real, "/") == 0)
+        view_expand_root(changeable);
+    else
+        strlist_add(changeable, real ? real : path);
+}
+
+void host_writes_gather(const struct policy *policy, struct strlist *changeable)
+{
+    for (size_t i = 0; i < policy->write.count; i++)
+        add_real(changeable, policy->write.items[i]);
+    for (size_t i = 0; i < policy->given_up.count; i++)
+        add_real(changeable, policy->given_up.items[i]);
+    if (policy->work_dir)
+        add_real(changeable, policy->work_dir);
+}
+
+bool host_writes_decides(const struct strlist *tops, const char *path)
+{
+    AUTO_STRLIST stops = {0};
+    if (tops->count)
+        view_trace(path, &stops);
+    for (size_t i = 0; i < stops.count; i++)
+        if (path_holder(tops, stops.items[i]))
+            return true;
+    return false;
+}

@@ -1,0 +1,260 @@
+#include "planner/interpreter.h"
+
+#include "base/asset.h"
+#include "base/fd.h"
+#include "base/frame.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "planner/cache.h"
+#include "planner/launcher.h"
+#include "sandbox/inquiry.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define ANSWER_MAX (4 * MIB)
+#define PROBE_TIMEOUT_MS 120000
+#define PROBE_ASSET "guest/probe.py"
+
+/* What pyenv's, asdf's and mise's shims choose an interpreter by. */
+static const char *const manager_variables[] = {"PYENV_", "ASDF_", "MISE_", "XDG_"};
+static const char *const manager_files[] = {".python-version", ".tool-versions", "mise.toml",
+                                            ".mise.toml"};
+
+void interpreter_release(struct interpreter *interpreter)
+{
+    if (!interpreter || --interpreter->references)
+        return;
+    buf_free(&interpreter->key);
+    buf_free(&interpreter->answer);
+    path_watch_free(&interpreter->stamp);
+    free(interpreter->launcher);
+    free(interpreter->executable);
+    free(interpreter->version);
+    free(interpreter->user_site);
+    strlist_free(&interpreter->prefixes);
+    strlist_free(&interpreter->sites);
+    strlist_free(&interpreter->paths);
+    strlist_free(&interpreter->libraries);
+    strlist_free(&interpreter->choosers);
+    free(interpreter);
+}
+
+void interpreters_forget(struct interpreters *known)
+{
+    for (size_t i = 0; i < INTERPRETERS_REMEMBERED; i++)
+        interpreter_release(mem_take(&known->items[i]));
+}
+
+static bool is_script(const char *path)
+{
+    char start[3];
+    return fd_read_text_at(AT_FDCWD, path, start, sizeof start) == 2 && strcmp(start, "#!") == 0;
+}
+
+static void add_file_text(struct buf *key, struct strlist *choosers, const char *folder,
+                          const char *name)
+{
+    char text[1024];
+    AUTO_FREE char *path = mem_printf("%s/%s", folder, name);
+    ssize_t len = fd_read_text_at(AT_FDCWD, path, text, sizeof text);
+    if (len <= 0)
+        return;
+    buf_printf(key, "%s:%s\n", path, text);
+    /* Anything but the names of installed versions. */
+    if ((size_t)len == sizeof text - 1 || strlen(text) != (size_t)len || strpbrk(text, "/:\\{"))
+        strlist_add(choosers, path);
+}
+
+/* Gives a shim what it needs to choose, and notes it all in the key. */
+static void add_manager_state(const char *launcher, struct strlist *env, struct buf *key,
+                              struct strlist *choosers)
+{
+    for (char **variable = environ; *variable; variable++)
+        for (size_t i = 0; i < COUNT_OF(manager_variables); i++)
+            if (text_starts(*variable, manager_variables[i]))
+                strlist_add(env, *variable);
+    AUTO_FREE char *shims = path_parent(launcher);
+    add_file_text(key, choosers, shims, "../version");
+    if (getenv("HOME"))
+        add_file_text(key, choosers, getenv("HOME"), ".tool-versions");
+    AUTO_FREE char *folder = getcwd(NULL, 0);
+    for (char *slash = folder; slash && (slash = strrchr(folder, '/')); *slash = '\0')
+        for (size_t i = 0; i < COUNT_OF(manager_files); i++)
+            add_file_text(key, choosers, folder, manager_files[i]);
+}
+
+static void describe_question(const char *launcher, const struct strlist *changeable,
+                              struct strlist *env, struct buf *key, struct strlist *choosers)
+{
+    /* Where its user site is. */
+    static const char *const passed[] = {"HOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE"};
+    strlist_add(env, "LANG=C.UTF-8");
+    for (size_t i = 0; i < COUNT_OF(passed); i++)
+        if (getenv(passed[i]))
+            strlist_set(env, passed[i], getenv(passed[i]));
+    if (is_script(launcher)) {
+        AUTO_FREE char *folders = launcher_search_path(changeable);
+        strlist_set(env, "PATH", folders);
+        add_manager_state(launcher, env, key, choosers);
+    }
+    char self[PATH_MAX] = "";
+    AUTO_FREE char *variables = strlist_join(env, "\n");
+    buf_printf(key, "%s\n%s\n%s", launcher, variables,
+               readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? self : "");
+}
+
+static int ask(const char *launcher, const struct strlist *env, struct buf *answer, struct err *err)
+{
+    AUTO_BUF sources = buf_with_max(ANSWER_MAX);
+    size_t mark = frame_begin(&sources, "sources");
+    for (const struct asset *asset = assets; asset->name; asset++) {
+        if (!text_starts(asset->name, "guest/") || !text_ends(asset->name, ".py") ||
+            strcmp(asset->name, PROBE_ASSET) == 0)
+            continue;
+        const char *file = path_name(asset->name);
+        AUTO_FREE char *module = mem_copy(file, strlen(file) - strlen(".py"));
+        frame_add(&sources, module, asset_find(asset->name));
+    }
+    frame_end(&sources, mark);
+    char *argv[] = {(char *)launcher, "-S", "-c", (char *)asset_find(PROBE_ASSET).data, NULL};
+    struct inquiry inquiry = {argv, env->items, buf_bytes(&sources), PROBE_TIMEOUT_MS};
+    return inquiry_run(&inquiry, answer, err);
+}
+
+static void read_field(struct interpreter *interpreter, struct bytes key, struct bytes value)
+{
+    const struct {
+        const char *key;
+        struct strlist *list;
+        char **text;
+    } paths[] = {
+        {"prefix", &interpreter->prefixes},
+        {"site", &interpreter->sites},
+        {"path", &interpreter->paths},
+        {"library", &interpreter->libraries},
+        {"executable", NULL, &interpreter->executable},
+        {"user_site", NULL, &interpreter->user_site},
+    };
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        if (!bytes_equal(key, paths[i].key) || !value.len || value.data[0] != '/')
+            continue;
+        AUTO_FREE char *text = mem_copy(value.data, value.len);
+        AUTO_FREE char *path = path_absolute(NULL, text);
+        if (paths[i].list)
+            strlist_add_unique(paths[i].list, path);
+        else if (!*paths[i].text)
+            *paths[i].text = mem_take(&path);
+    }
+}
+
+/* Returns the length of the `interpreter` frame, or 0. */
+static size_t read_answer(struct interpreter *interpreter, const char *launcher)
+{
+    struct frame frame;
+    ssize_t len = frame_parse(buf_bytes(&interpreter->answer), ANSWER_MAX, &frame);
+    if (len <= 0 || !bytes_equal(frame.type, "interpreter"))
+        return 0;
+    struct bytes rest = frame.pairs, key, value, version = frame_get(&frame, "version");
+    while (frame_next(&rest, &key, &value))
+        read_field(interpreter, key, value);
+    interpreter->bundle = frame_get(&frame, "bundle");
+    interpreter->can_be_template = bytes_equal(frame_get(&frame, "native"), "1");
+    const char *dot = version.len ? memrchr(version.data, '.', version.len) : NULL;
+    if (!dot || !interpreter->executable || !interpreter->prefixes.count ||
+        !interpreter->bundle.len)
+        return 0;
+    interpreter->launcher = mem_strdup(launcher);
+    interpreter->version = mem_copy(version.data, (size_t)(dot - version.data));
+
+    char *config = mem_printf("%s/pyvenv.cfg", interpreter->prefixes.items[0]);
+    interpreter->is_venv = access(config, F_OK) == 0;
+    struct path_watch *stamp = &interpreter->stamp;
+    strlist_push(&stamp->contents, config);
+    strlist_add(&stamp->contents, "/proc/self/exe");
+    strlist_add(&stamp->contents, launcher);
+    strlist_add(&stamp->contents, interpreter->executable);
+    /* Installing a project adds to `paths`. */
+    strlist_add_all(&stamp->contents, &interpreter->sites);
+    if (interpreter->user_site)
+        strlist_add(&stamp->contents, interpreter->user_site);
+    if (getenv("HOME") && !interpreter->is_venv)
+        strlist_push(&stamp->identities, mem_printf("%s/.local/lib/python%s/site-packages",
+                                                    getenv("HOME"), interpreter->version));
+    path_watch_take(stamp);
+    return (size_t)len;
+}
+
+static struct interpreter *interpreter_new(struct bytes key)
+{
+    struct interpreter *interpreter = mem_alloc(sizeof *interpreter);
+    *interpreter = (struct interpreter){1, buf_with_max(key.len), buf_with_max(ANSWER_MAX)};
+    buf_add(&interpreter->key, key.data, key.len);
+    return interpreter;
+}
+
+/* A cache entry is the probe's frame, and then the stamp of the files that it describes. */
+static struct interpreter *recall(const char *launcher, struct bytes key)
+{
+    struct interpreter *found = interpreter_new(key);
+    size_t len = cache_read("python", key, &found->answer) ? read_answer(found, launcher) : 0;
+    if (len && found->answer.len == len + sizeof found->stamp.value &&
+        memcmp(found->answer.data + len, &found->stamp.value, sizeof found->stamp.value) == 0)
+        return found;
+    interpreter_release(found);
+    return NULL;
+}
+
+static int probe(const char *launcher, const struct strlist *env, struct bytes key,
+                 struct interpreter **out, struct err *err)
+{
+    struct interpreter *found = interpreter_new(key);
+    int rc = ask(launcher, env, &found->answer, err);
+    size_t len = rc < 0 ? 0 : read_answer(found, launcher);
+    if (!len) {
+        interpreter_release(found);
+        if (rc == 0)
+            rc = err_refuse(err, ERR_INVALID, "it does not answer as Python does");
+        return err_wrap(err, rc, "can't use the interpreter %s", launcher);
+    }
+    AUTO_BUF entry = buf_with_max(len + sizeof found->stamp.value);
+    buf_add(&entry, found->answer.data, len);
+    buf_add(&entry, &found->stamp.value, sizeof found->stamp.value);
+    cache_write("python", key, buf_bytes(&entry));
+    *out = found;
+    return 0;
+}
+
+int interpreter_find(struct interpreters *known, const char *python,
+                     const struct strlist *changeable, struct interpreter **out, struct err *err)
+{
+    AUTO_FREE char *launcher = NULL;
+    int rc = launcher_locate(python, changeable, &launcher, err);
+    if (rc < 0)
+        return rc;
+    AUTO_STRLIST env = {0};
+    AUTO_BUF key = buf_with_max(MIB);
+    AUTO_STRLIST choosers = {0};
+    describe_question(launcher, changeable, &env, &key, &choosers);
+
+    struct interpreter *found = NULL;
+    for (size_t i = 0; !found && i < INTERPRETERS_REMEMBERED; i++)
+        if (known->items[i] && bytes_equal(buf_bytes(&known->items[i]->key), buf_text(&key)) &&
+            path_watch_holds(&known->items[i]->stamp))
+            found = known->items[i];
+    if (!found) {
+        rc = (found = recall(launcher, buf_bytes(&key)))
+                 ? 0
+                 : probe(launcher, &env, buf_bytes(&key), &found, err);
+        if (!found)
+            return rc;
+        strlist_add_all(&found->choosers, &choosers);
+        struct interpreter **slot = &known->items[known->next++ % INTERPRETERS_REMEMBERED];
+        interpreter_release(*slot);
+        *slot = found;
+    }
+    found->references++;
+    *out = found;
+    return 0;
+}

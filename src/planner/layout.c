@@ -1,0 +1,294 @@
+#include "planner/layout.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "egress/egress.h"
+#include "planner/guards.h"
+#include "planner/guest_files.h"
+#include "planner/languages.h"
+#include "sandbox/order.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The home of a run, when a granted path covers the usual one. */
+#define OTHER_HOME "/.fumehood/home"
+
+void layout_free(struct layout *layout)
+{
+    plan_free(&layout->view);
+    plan_free(&layout->box);
+    path_watch_free(&layout->view_watch);
+    path_watch_free(&layout->box_watch);
+    path_watch_free(&layout->guard_watch);
+    free(layout->work_dir);
+    free(layout->home);
+    free(layout->path);
+    free(layout->temp);
+    strlist_free(&layout->readable);
+    strlist_free(&layout->granted);
+    strlist_free(&layout->trusted);
+    strlist_free(&layout->writable);
+    strlist_free(&layout->guarded);
+    strlist_free(&layout->warnings);
+}
+
+static char *resolve_writable(struct draft *draft, const char *key, const char *path,
+                              struct err *err)
+{
+    AUTO_FREE char *real = view_follow(&draft->view, GRANT_DIR, path);
+    if (!real) {
+        err_refuse(err, ERR_INVALID, "%s: %s: %s", key, path, strerror(errno));
+        return NULL;
+    }
+    if (path_within(real, "/proc") || path_within(real, "/sys") ||
+        (path_within(real, "/dev") && !text_starts(real, "/dev/shm/"))) {
+        err_refuse(err, ERR_INVALID, "%s: %s: /proc, /sys and devices can't be granted", key, path);
+        return NULL;
+    }
+    strlist_add(&draft->layout->box_watch.identities, path);
+    return mem_take(&real);
+}
+
+static bool is_home_or_above(const char *path)
+{
+    AUTO_FREE char *home = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+    AUTO_FREE char *parent = path_parent(path);
+    return (home && path_within(home, path)) || path_within("/home", path) ||
+           strcmp(path, "/root") == 0 || strcmp(parent, "/home") == 0;
+}
+
+static int add_work_dir(struct draft *draft, struct strlist *paths, struct err *err)
+{
+    const char *given = draft->policy->work_dir;
+    char *real = draft->layout->work_dir = resolve_writable(draft, "work_dir", given, err);
+    struct stat info;
+    if (!real)
+        return -EINVAL;
+    if (stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
+        return err_refuse(err, ERR_INVALID, "work_dir: %s is not a folder", given);
+    if (is_home_or_above(real) && !strlist_has(paths, real))
+        return err_refuse(
+            err, ERR_INVALID,
+            "work_dir: %s is or holds a home folder, with its keys and start-up files; "
+            "choose a folder for the work, or name this one in filesystem.write too",
+            given);
+    strlist_add(paths, real);
+    return 0;
+}
+
+static int gather_writable(struct draft *draft, struct err *err)
+{
+    const struct policy *policy = draft->policy;
+    AUTO_STRLIST paths = {0};
+    for (size_t i = 0; i < policy->write.count; i++) {
+        char *real = resolve_writable(draft, "filesystem.write", policy->write.items[i], err);
+        if (!real)
+            return -EINVAL;
+        strlist_push(&paths, real);
+    }
+    int rc = policy->work_dir ? add_work_dir(draft, &paths, err) : 0;
+    if (strlist_has(&paths, "/"))
+        view_expand_root(&paths);
+    strlist_sort(&paths);
+    struct strlist *writable = &draft->layout->writable;
+    for (size_t i = 0; i < paths.count; i++)
+        if (strcmp(paths.items[i], "/") != 0 && !path_holder(writable, paths.items[i]))
+            strlist_add(writable, paths.items[i]);
+    if (rc == 0 && writable->count >= ORDER_TREES_MAX - 5)
+        return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
+                          ORDER_TREES_MAX - 6);
+    return rc;
+}
+
+static int choose_temp(struct draft *draft, struct err *err)
+{
+    const struct layout_order *order = draft->order;
+    struct layout *layout = draft->layout;
+    AUTO_STRLIST granted = {0};
+    strlist_add_all(&granted, &draft->view.granted);
+    strlist_add_all(&granted, order->changeable);
+    layout->exposed = temp_dirs_within(&granted);
+    if (order->level == LEVEL_NAMESPACES && (!layout->packages || layout->work_dir))
+        return 0;
+    temp_dir_set avoid = layout->exposed | order->exposed;
+    if ((layout->temp = temp_dirs_choose(avoid, &layout->temp_place)))
+        return 0;
+    return err_refuse(
+        err, avoid ? ERR_INVALID : ERR_INTERNAL,
+        "runs need private folders, and each of $TMPDIR, /tmp, /var/tmp and /dev/shm "
+        "is granted to runs or can't be written; set TMPDIR to a folder that no policy "
+        "grants");
+}
+
+/* Could the dedicated user do all that the policy grants? If not, names the path in the way. */
+static const char *obstacle_to_user(struct draft *draft, const struct plan_settings *settings)
+{
+    const struct strlist *writable = &draft->layout->writable;
+    bool mounts = settings->level == LEVEL_NAMESPACES;
+    for (size_t i = 0; i < writable->count; i++)
+        if (!mounts || !host_can_map_owner(writable->items[i], settings))
+            return writable->items[i];
+    for (size_t i = 0; i < draft->view.count; i++) {
+        struct view_entry *entry = &draft->view.entries[i];
+        struct stat info;
+        if (entry->kind != GRANT_READ && entry->kind != GRANT_DATA)
+            continue;
+        bool open = mounts ? stat(entry->path, &info) == 0 && (info.st_mode & S_IROTH)
+                           : host_is_public(entry->path);
+        if (entry->kind == GRANT_READ && open)
+            continue;
+        /* What the caller grants may hold files that only its owner can read. */
+        entry->kind = mounts && host_can_map_owner(entry->path, settings) ? GRANT_DATA : GRANT_READ;
+        if (entry->kind == GRANT_READ && !open)
+            return entry->path;
+    }
+    return !mounts && !host_is_public(draft->layout->temp) ? "the temporary folder" : NULL;
+}
+
+static int choose_user(struct draft *draft, struct plan_settings *settings, struct err *err)
+{
+    const struct host *host = draft->order->host;
+    const char *named = draft->policy->user;
+    struct account *account = &draft->layout->account;
+    if (named && !host_find_account(named, account))
+        return err_refuse(err, ERR_INVALID, "user: there is no account %s", named);
+    bool able = settings->level == LEVEL_NAMESPACES ? host->can_mount : host->can_switch_user;
+    if (named && account->uid != host->uid && !able)
+        return err_refuse(err, ERR_INVALID, "user: only root can run code as %s", named);
+
+    if (named ? account->uid != host->uid : able && host_dedicated_account(account)) {
+        settings->uid = account->uid;
+        settings->gid = account->gid;
+        const char *obstacle = obstacle_to_user(draft, settings);
+        if (obstacle && named)
+            return err_refuse(err, ERR_INVALID, "user: %s can't be given access to %s here", named,
+                              obstacle);
+        settings->switch_user = !obstacle;
+    }
+    if (!settings->switch_user) {
+        char number[16];
+        snprintf(number, sizeof number, "%u", host->uid);
+        host_find_account(number, account);
+        settings->uid = host->uid;
+        settings->gid = account->gid = host->gid;
+    }
+    return 0;
+}
+
+static char *search_path(const struct layout_order *order)
+{
+    AUTO_FREE char *python =
+        order->interpreter ? path_parent(order->interpreter->executable) : NULL;
+    AUTO_FREE char *program = order->program ? path_parent(order->program) : NULL;
+    return mem_printf("%s%s%s%s" SYSTEM_PATH, program ? program : "", program ? ":" : "",
+                      python ? python : "", python ? ":" : "");
+}
+
+static void fit_private_root(struct draft *draft)
+{
+    struct layout *layout = draft->layout;
+    bool covered = path_holder(&layout->writable, VIEW_HOME);
+    for (size_t i = 0; i < draft->view.count; i++) /* a granted folder, or a link */
+        covered |= path_within(VIEW_HOME, draft->view.entries[i].path);
+    layout->home = mem_strdup(covered ? OTHER_HOME : VIEW_HOME);
+    view_add_fittings(&draft->view, &layout->account, layout->home);
+    AUTO_STRLIST paths = {0};
+    strlist_add_all(&paths, &layout->writable);
+    if (layout->temp)
+        strlist_add(&paths, layout->temp);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
+        AUTO_FREE char *top = mem_copy(path, 1 + strcspn(path + 1, "/"));
+        view_add(&draft->view, GRANT_DIR, top, NULL);
+    }
+    view_settle(&draft->view);
+}
+
+static void write_view(struct draft *draft)
+{
+    struct layout *layout = draft->layout;
+    const struct interpreter *interpreter = draft->order->interpreter;
+    if (draft->order->level == LEVEL_NAMESPACES)
+        fit_private_root(draft);
+    else if (access("/dev/ptmx", F_OK) == 0)
+        view_add(&draft->view, GRANT_DEVICE, "/dev/ptmx", NULL);
+    for (size_t i = 0; i < draft->view.count; i++) {
+        const struct view_entry *entry = &draft->view.entries[i];
+        if (entry->kind == GRANT_LINK && draft->order->level == LEVEL_LANDLOCK)
+            continue;
+        plan_add_data(&layout->view, entry->kind, entry->path,
+                      bytes_of(entry->data ? entry->data : ""));
+        if (entry->kind != GRANT_DIR)
+            strlist_add(&layout->readable, entry->path);
+    }
+    guest_files_add(&layout->view, interpreter);
+    if (!draft->policy->any_command)
+        guest_files_add_allowlist(&layout->view, &draft->view, draft->policy, interpreter,
+                                  layout->path);
+
+    strlist_add_all(&layout->granted, &draft->view.granted);
+    strlist_add_all(&layout->trusted, &draft->view.trusted);
+    strlist_add_all(&layout->view_watch.identities, &draft->policy->read);
+    if (interpreter) {
+        strlist_add(&layout->view_watch.contents, interpreter->executable);
+        for (size_t i = 0; i < interpreter->sites.count; i++)
+            strlist_add(&layout->view_watch.contents, interpreter->sites.items[i]);
+        if (interpreter->user_site)
+            strlist_add(&layout->view_watch.contents, interpreter->user_site);
+    }
+}
+
+static void write_box(struct draft *draft)
+{
+    const struct layout_order *order = draft->order;
+    struct layout *layout = draft->layout;
+    struct plan_settings *settings = &layout->box.settings;
+    memcpy(settings, &layout->view.settings, sizeof *settings);
+    settings->limits = draft->policy->limits;
+    settings->umask = order->host->umask;
+    settings->proxy_port = layout->packages ? EGRESS_PORT : 0;
+    settings->exec_workspace = draft->policy->exec_workspace;
+    settings->persistent = order->persistent;
+    settings->memory_cgroup = order->host->cgroups.dirs[CGROUP_MEMORY][0];
+    settings->pids_cgroup = order->host->cgroups.dirs[CGROUP_PIDS][0];
+    settings->cpu_cgroup = order->host->cgroups.dirs[CGROUP_CPU][0];
+    for (size_t i = 0; i < layout->writable.count; i++)
+        plan_add(&layout->box, GRANT_WRITE, layout->writable.items[i]);
+}
+
+int layout_make(const struct layout_order *order, struct layout *layout, struct err *err)
+{
+    *layout = (struct layout){plan_new(), plan_new(), .path = search_path(order),
+                              .packages = egress_wanted(order->policy)};
+    struct draft draft = {order, order->policy, layout};
+    struct plan_settings *settings = &layout->view.settings;
+    settings->level = order->level;
+    settings->landlock = order->host->landlock_abi > 0;
+    settings->can_broker = order->host->can_broker;
+    settings->counts_tasks = order->host->counts_tasks;
+    settings->allowlist = !order->policy->any_command;
+
+    int rc = view_gather(&draft.view, order->policy, order->interpreter, err);
+    if (rc == 0 && (rc = guard_program(&draft, err)) == 0 && order->program)
+        view_add_program(&draft.view, order->program);
+    if (rc == 0)
+        rc = gather_writable(&draft, err);
+    if (rc == 0)
+        rc = guard_trusted(&draft, err);
+    if (rc == 0)
+        rc = choose_temp(&draft, err);
+    view_settle(&draft.view);
+    if (rc == 0)
+        rc = choose_user(&draft, settings, err);
+    if (rc == 0) {
+        write_view(&draft);
+        write_box(&draft);
+        path_watch_take(&layout->box_watch);
+        path_watch_take(&layout->guard_watch);
+    }
+    view_free(&draft.view);
+    return rc;
+}

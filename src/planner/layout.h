@@ -1,0 +1,45 @@
+/* A policy, resolved against this host: the plans of its sandboxes, and what they really hold. */
+#pragma once
+
+#include "planner/interpreter.h"
+#include "planner/temp_dirs.h"
+#include "policy/policy.h"
+#include "sandbox/host.h"
+
+struct layout_order {
+    const struct host *host;
+    enum level level;
+    const struct policy *policy;
+    const struct interpreter *interpreter; /* NULL where the host has no Python */
+    const char *program;                   /* another language's, outside the system; or NULL */
+    const struct strlist *trusted;         /* more that no run may write: the audit log */
+    const struct strlist *changeable;      /* from host_writes_gather() */
+    temp_dir_set exposed;                  /* by the grants of the engine's other policies */
+    bool persistent;
+};
+
+struct layout {
+    struct plan view; /* a zone's plan, but for its name and folders */
+    struct plan box;  /* a box's, likewise */
+    struct path_watch view_watch;
+    struct path_watch box_watch;
+    struct path_watch guard_watch; /* a guard lapses when the host replaces its file */
+    struct account account;
+    char *work_dir; /* without links; NULL if the workspace is the box's own */
+    char *home;     /* at the namespaces level */
+    char *path;     /* PATH, after our own folder */
+    bool packages;  /* the network is on, so pip has somewhere to install */
+    char *temp;     /* on the host, for its zone's folders; NULL if that needs none */
+    enum temp_dir temp_place;
+    temp_dir_set exposed; /* by its own grants */
+    struct strlist readable;
+    struct strlist granted;  /* as in its view, */
+    struct strlist trusted;  /* and likewise */
+    struct strlist writable; /* on the host */
+    struct strlist guarded;
+    struct strlist warnings;
+};
+
+/* On failure, too, `layout` is to be freed. */
+int layout_make(const struct layout_order *order, struct layout *layout, struct err *err);
+void layout_free(struct layout *layout);

@@ -1,0 +1,47 @@
+#include "planner/packages.h"
+
+#include "egress/index.h"
+
+#include <string.h>
+
+static void prepend(struct strlist *env, const char *name, const char *folder)
+{
+    const char *rest = strlist_get(env, name);
+    AUTO_FREE char *list = rest && *rest ? mem_printf("%s:%s", folder, rest) : mem_strdup(folder);
+    strlist_set(env, name, list);
+}
+
+static void set_default(struct strlist *env, const char *assignment)
+{
+    AUTO_FREE char *name = mem_copy(assignment, strcspn(assignment, "="));
+    if (!strlist_get(env, name))
+        strlist_put(env, assignment);
+}
+
+void packages_environment(const struct policy *policy, const struct packages_paths *paths,
+                          struct strlist *env)
+{
+    AUTO_FREE char *scripts = mem_printf("%s/bin", paths->dir);
+    prepend(env, "PATH", scripts);
+    prepend(env, "PYTHONPATH", paths->hook_dir);
+    strlist_set(env, "FUMEHOOD_PACKAGES", paths->dir);
+    strlist_set(env, "FUMEHOOD_PACKAGES_SITE", paths->site_dir);
+    strlist_set(env, "FUMEHOOD_PACKAGES_FOR", paths->prefix);
+    /* The cache would be in the home folder, which ends with the run and counts as limits.disk. */
+    set_default(env, "PIP_NO_CACHE_DIR=1");
+    set_default(env, "PIP_NO_INPUT=1");
+
+    AUTO_STRLIST settings = {0};
+    index_settings(policy, &settings);
+    for (size_t i = 0; i < settings.count; i++)
+        set_default(env, settings.items[i]);
+}
+
+void packages_readable(const struct policy *policy, struct strlist *paths)
+{
+    AUTO_STRLIST settings = {0};
+    index_settings(policy, &settings);
+    const char *cert = strlist_get(&settings, "PIP_CERT");
+    if (cert)
+        strlist_add_unique(paths, cert);
+}

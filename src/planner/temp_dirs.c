@@ -1,0 +1,53 @@
+#include "planner/temp_dirs.h"
+
+#include "planner/host_writes.h"
+#include "sandbox/host.h"
+
+#include <unistd.h>
+
+/* NULL if its variable is unset. */
+static const char *name_of(enum temp_dir place)
+{
+    static const struct {
+        const char *path, *variable;
+    } places[TEMP_DIR_COUNT] = {
+        [TEMP_DIR_TMPDIR] = {NULL, "TMPDIR"},
+        [TEMP_DIR_TMP] = {"/tmp"},
+        [TEMP_DIR_VAR_TMP] = {"/var/tmp"},
+        [TEMP_DIR_SHM] = {"/dev/shm"},
+        [TEMP_DIR_RUNTIME] = {NULL, "XDG_RUNTIME_DIR"},
+        [TEMP_DIR_ACCOUNT] = {HOST_ACCOUNT_DIR},
+    };
+    const char *name = places[place].path ? places[place].path : getenv(places[place].variable);
+    return name && *name ? name : NULL;
+}
+
+temp_dir_set temp_dir_bit(enum temp_dir place)
+{
+    return 1U << place;
+}
+
+char *temp_dir_resolve(enum temp_dir place)
+{
+    const char *name = name_of(place);
+    return name && access(name, W_OK | X_OK) == 0 ? realpath(name, NULL) : NULL;
+}
+
+temp_dir_set temp_dirs_within(const struct strlist *granted)
+{
+    temp_dir_set set = 0;
+    for (enum temp_dir place = 0; place < TEMP_DIR_COUNT; place++)
+        if (name_of(place) && host_writes_decides(granted, name_of(place)))
+            set |= temp_dir_bit(place);
+    return set;
+}
+
+char *temp_dirs_choose(temp_dir_set avoid, enum temp_dir *chosen)
+{
+    for (*chosen = 0; *chosen <= TEMP_DIR_SHM; ++*chosen) {
+        char *real = avoid & temp_dir_bit(*chosen) ? NULL : temp_dir_resolve(*chosen);
+        if (real)
+            return real;
+    }
+    return NULL;
+}

@@ -1,0 +1,139 @@
+#include "sandbox/broker/call.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+/* Newer than some distributions' headers, and the same on every architecture. */
+#ifndef SYS_fchmodat2
+#define SYS_fchmodat2 452
+#endif
+
+struct handler {
+    int number;
+    long (*answer)(struct call *call);
+    struct operands operands;
+    long (*change)(struct call *call, int file); /* called only for a file of the run's own */
+};
+
+/* One row for each call that filters/run.c sends here. */
+static const struct handler handlers[] = {
+    {SYS_memfd_create, broker_memfd_create},
+    {SYS_mmap, broker_mmap},
+
+    {SYS_fchmod, .change = broker_chmod, .operands = {.fd = 1}},
+    {SYS_fchmodat, .change = broker_chmod, .operands = {.fd = 1, .path = 2}},
+    {SYS_fchmodat2, .change = broker_chmod, .operands = {.fd = 1, .path = 2, .flags = 4}},
+    {SYS_fchown, .change = broker_chown, .operands = {.fd = 1}},
+    {SYS_fchownat, .change = broker_chown, .operands = {.fd = 1, .path = 2, .flags = 5}},
+    {SYS_utimensat, .change = broker_utimensat, .operands = {.fd = 1, .path = 2, .flags = 4}},
+    {SYS_setxattr, .change = broker_setxattr, .operands = {.path = 1}},
+    {SYS_lsetxattr, .change = broker_setxattr, .operands = {.path = 1, .no_follow = true}},
+    {SYS_fsetxattr, .change = broker_setxattr, .operands = {.fd = 1}},
+    {SYS_removexattr, .change = broker_removexattr, .operands = {.path = 1}},
+    {SYS_lremovexattr, .change = broker_removexattr, .operands = {.path = 1, .no_follow = true}},
+    {SYS_fremovexattr, .change = broker_removexattr, .operands = {.fd = 1}},
+    {SYS_truncate, .change = broker_truncate, .operands = {.path = 1}},
+    {SYS_getxattr, broker_getxattr, {.path = 1}},
+    {SYS_lgetxattr, broker_getxattr, {.path = 1, .no_follow = true}},
+    {SYS_openat, broker_open_truncating, {.fd = 1, .path = 2}},
+#ifdef __x86_64__
+    {SYS_chmod, .change = broker_chmod, .operands = {.path = 1}},
+    {SYS_chown, .change = broker_chown, .operands = {.path = 1}},
+    {SYS_lchown, .change = broker_chown, .operands = {.path = 1, .no_follow = true}},
+    {SYS_utime, .change = broker_utime, .operands = {.path = 1}},
+    {SYS_utimes, .change = broker_utimes, .operands = {.path = 1}},
+    {SYS_futimesat, .change = broker_utimes, .operands = {.fd = 1, .path = 2}},
+    {SYS_open, broker_open_truncating, {.path = 1}},
+    {SYS_inotify_init, broker_inotify_init},
+#endif
+    {SYS_inotify_init1, broker_inotify_init},
+    {SYS_inotify_add_watch, broker_inotify_add_watch},
+    {SYS_ioctl, broker_ioctl, {.fd = 1}},
+    {SYS_flock, broker_flock, {.fd = 1}},
+
+    {SYS_kill, broker_kill},
+    {SYS_tkill, broker_tkill},
+    {SYS_tgkill, broker_tgkill},
+    {SYS_rt_sigqueueinfo, broker_sigqueue},
+    {SYS_rt_tgsigqueueinfo, broker_sigqueue},
+    {SYS_pidfd_open, broker_pidfd_open},
+    {SYS_pidfd_send_signal, broker_pidfd_send_signal},
+    {SYS_fcntl, broker_set_owner},
+    {SYS_setpgid, broker_setpgid},
+    {SYS_setpriority, broker_set_priority},
+    {SYS_ioprio_set, broker_set_priority},
+    {SYS_sched_setaffinity, broker_set_schedule},
+    {SYS_sched_setattr, broker_set_schedule},
+    {SYS_sched_setparam, broker_set_schedule},
+    {SYS_sched_setscheduler, broker_set_schedule},
+    {SYS_prlimit64, broker_prlimit},
+
+    {SYS_connect, broker_connect},
+    {SYS_bind, broker_bind},
+    {SYS_listen, broker_listen},
+};
+
+struct broker *broker_new(int listener, const struct broker_config *config)
+{
+    struct broker *broker = mem_alloc(sizeof *broker);
+    broker->listener = listener;
+    broker->config = *config;
+    broker_init_sockets(&broker->sockets);
+    return broker;
+}
+
+static long change_own_file(struct call *call, const struct handler *handler)
+{
+    AUTO_FD file = call_open_operand(call);
+    int rc = call_may_change(call, file);
+    return rc < 0 ? rc : handler->change(call, file);
+}
+
+static long dispatch(struct call *call)
+{
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        const struct handler *handler = &handlers[i];
+        if (handler->number != call->number)
+            continue;
+        call->operands = handler->operands;
+        call->rest = call->args + (call->operands.path ? call->operands.path : call->operands.fd);
+        return handler->change ? change_own_file(call, handler) : handler->answer(call);
+    }
+    return -ENOSYS;
+}
+
+static bool receive(int listener, struct seccomp_notif *request)
+{
+    /* Receiving ignores O_NONBLOCK, and a listener whose last process is gone also ends a poll. */
+    struct pollfd waiting = {listener, POLLIN, 0};
+    return poll(&waiting, 1, 0) == 1 && (waiting.revents & POLLIN) &&
+           ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, request) == 0;
+}
+
+void broker_answer(struct broker *broker)
+{
+    struct seccomp_notif request = {0};
+    if (!receive(broker->listener, &request))
+        return;
+    struct call call = {
+        .broker = broker,
+        .id = request.id,
+        .number = request.data.nr,
+        .thread = (pid_t)request.pid,
+        .args = request.data.args,
+        .proc = -1,
+    };
+    long result = dispatch(&call);
+    fd_close(&call.proc);
+
+    struct seccomp_notif_resp response = {.id = request.id};
+    if (result == CALL_CONTINUE)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (result < 0)
+        response.error = (int)result;
+    else
+        response.val = result;
+    /* This fails only when the caller no longer waits. */
+    ioctl(broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}

@@ -1,0 +1,324 @@
+/* connect(), bind() and listen(), in the host's own network namespace.
+ *
+ * The filter leaves the run only stream sockets, and none of these calls ever continues. We can't
+ * take a socket from the run, so we make a new one, and put it in the old one's place. */
+#include "sandbox/broker/call.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "sandbox/landlock.h"
+#include "sandbox/process.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { NAMES_MAX = 4096, HANDSHAKE_MS = 20, STRANGERS_MAX = 8 };
+
+#define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+        char bytes[sizeof(struct sockaddr_storage) + 1]; /* so that a path always ends */
+    };
+    socklen_t len;
+};
+
+void broker_init_sockets(struct unix_sockets *sockets)
+{
+    for (size_t i = 0; i < UNLISTENED_MAX; i++)
+        sockets->unlistened[i] = -1;
+}
+
+static int identify(int fd, struct file_id *id)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return -errno;
+    *id = (struct file_id){info.st_dev, info.st_ino};
+    return 0;
+}
+
+static bool is_file(int fd, struct file_id id)
+{
+    struct file_id its = {0};
+    return identify(fd, &its) == 0 && its.device == id.device && its.inode == id.inode;
+}
+
+/* Returns 1 for a Unix socket, and 0 for another. */
+static int examine_socket(struct call *call, struct file_id *id)
+{
+    char protocol[32] = "";
+    AUTO_FD theirs = call_open_fd(call, (int)call->args[0]);
+    int rc = theirs < 0 ? theirs : identify(theirs, id);
+    if (rc < 0)
+        return rc;
+    if (getxattr(fd_path(theirs).text, "system.sockprotoname", protocol, sizeof protocol - 1) < 0)
+        return -ENOTSOCK;
+    return text_starts(protocol, "UNIX");
+}
+
+static int read_address(struct call *call, struct address *address)
+{
+    struct file_id id;
+    int is_unix = examine_socket(call, &id);
+    if (is_unix < 0)
+        return is_unix;
+    memset(address, 0, sizeof *address);
+    address->len = (socklen_t)call->args[2];
+    if (address->len < sizeof(sa_family_t) || address->len > sizeof(struct sockaddr_storage))
+        return -EINVAL;
+    int rc = call_read(call, call->args[1], address->bytes, address->len);
+    if (rc < 0)
+        return rc;
+    return is_unix == (address->any.sa_family == AF_UNIX) ? 0 : -EAFNOSUPPORT;
+}
+
+static const char *unix_path(const struct address *address)
+{
+    return address->bytes + offsetof(struct sockaddr_un, sun_path);
+}
+
+/* For addresses with no path. A report on a path would tell whether it exists. */
+static long refuse(struct call *call, const struct address *address)
+{
+    char host[INET6_ADDRSTRLEN], target[sizeof address->bytes + 8];
+    if (address->any.sa_family == AF_INET)
+        snprintf(target, sizeof target, "%s:%u",
+                 inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host),
+                 ntohs(address->v4.sin_port));
+    else if (address->any.sa_family == AF_INET6)
+        snprintf(target, sizeof target, "[%s]:%u",
+                 inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host),
+                 ntohs(address->v6.sin6_port));
+    else if (address->any.sa_family == AF_UNIX)
+        snprintf(target, sizeof target, "@%s", unix_path(address) + 1);
+    else
+        return -EAFNOSUPPORT;
+    /* urllib3 binds this as it is imported, to see whether there is IPv6. */
+    if (strcmp(target, "[::1]:0") != 0)
+        call_report(call, "network", target);
+    return -EACCES;
+}
+
+static long replace_socket(struct call *call, int ours)
+{
+    int their_fd = (int)call->args[0];
+    long flags = call_fd_info(call, their_fd, "flags", 8);
+    if (flags < 0)
+        return flags;
+    if (fcntl(ours, F_SETFL, flags & O_NONBLOCK) < 0)
+        return -errno;
+    int rc = call_replace_fd(call, ours, their_fd, flags & O_CLOEXEC);
+    return rc < 0 ? rc : 0;
+}
+
+static bool is_proxy(const struct call *call, const struct address *address)
+{
+    static const uint8_t mapped_loopback[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
+    uint16_t port = htons(call->broker->config.proxy_port);
+    if (address->any.sa_family == AF_INET6)
+        return port && address->v6.sin6_port == port &&
+               memcmp(&address->v6.sin6_addr, mapped_loopback, sizeof mapped_loopback) == 0;
+    return port && address->any.sa_family == AF_INET && address->v4.sin_port == port &&
+           address->v4.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
+}
+
+/* Any process on the host may connect while we listen, so we look at who did. */
+static int accept_from(int listener, int near)
+{
+    struct sockaddr_in expected = {0}, peer = {0};
+    socklen_t len = sizeof expected;
+    if (getsockname(near, &expected, &len) < 0)
+        return -errno;
+    struct pollfd waiting = {listener, POLLIN, 0};
+    for (int tries = 0; tries < STRANGERS_MAX && poll(&waiting, 1, HANDSHAKE_MS) == 1; tries++) {
+        AUTO_FD far = accept4(listener, &peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (far >= 0 && peer.sin_port == expected.sin_port &&
+            peer.sin_addr.s_addr == expected.sin_addr.s_addr)
+            return fd_take(&far);
+    }
+    return -ECONNREFUSED;
+}
+
+/* Connects `near` over loopback, and returns the other end. A real TCP socket, because clients set
+ * TCP options on theirs, and ask for its address. */
+static int make_tcp_pair(int near)
+{
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t len = sizeof address;
+    AUTO_FD listener = socket(AF_INET, STREAM, 0);
+    if (listener < 0 || bind(listener, &address, len) < 0 || listen(listener, STRANGERS_MAX) < 0 ||
+        getsockname(listener, &address, &len) < 0)
+        return -errno;
+    if (connect(near, &address, len) < 0 && errno != EINPROGRESS)
+        return -errno;
+    return accept_from(listener, near);
+}
+
+static long connect_proxy(struct call *call)
+{
+    AUTO_FD near = socket(AF_INET, STREAM, 0);
+    AUTO_FD far = near < 0 ? -errno : make_tcp_pair(near);
+    if (far < 0)
+        return far;
+    /* What the client set on its own socket is lost, and this is the option that matters. */
+    int on = 1;
+    setsockopt(near, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    long rc = replace_socket(call, near);
+    if (rc == 0)
+        call->broker->config.connected(call->broker->config.context, far);
+    return rc;
+}
+
+/* A work directory may also hold sockets of the host's, and of other runs. */
+static bool was_bound_here(const struct unix_sockets *sockets, int file)
+{
+    struct file_id id = {0};
+    if (identify(file, &id) < 0)
+        return false;
+    for (size_t i = 0; i < sockets->bound_count && i < NAMES_MAX; i++)
+        if (sockets->names[i].device == id.device && sockets->names[i].inode == id.inode)
+            return true;
+    return false;
+}
+
+static long connect_unix(struct call *call, const struct address *address)
+{
+    AUTO_FD file = call_resolve(call, AT_FDCWD, unix_path(address), true);
+    if (file < 0)
+        return file;
+    if (!call_owns(call, file) || !was_bound_here(&call->broker->sockets, file))
+        return -ENOENT;
+    struct sockaddr_un exact = {AF_UNIX};
+    snprintf(exact.sun_path, sizeof exact.sun_path, "%s", fd_path(file).text);
+    struct ucred peer;
+    socklen_t len = sizeof peer;
+    AUTO_FD ours = socket(AF_UNIX, STREAM, 0);
+    if (ours < 0 || connect(ours, &exact, sizeof exact) < 0 ||
+        getsockopt(ours, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
+        return -errno;
+    /* Inode numbers are used again, but only we call listen() for the run. */
+    return peer.pid == getpid() ? replace_socket(call, ours) : -ENOENT;
+}
+
+long broker_connect(struct call *call)
+{
+    struct address address;
+    int rc = read_address(call, &address);
+    if (rc < 0)
+        return rc;
+    if (is_proxy(call, &address))
+        return connect_proxy(call);
+    if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
+        return connect_unix(call, &address);
+    return refuse(call, &address);
+}
+
+static int bind_within(int folder, int ours, const struct address *address)
+{
+    CLEANUP(landlock_free) struct landlock rules = {.fd = -1};
+    int rc = landlock_new(&rules, 0, NULL);
+    if (rc == 0)
+        rc = landlock_allow_fd(&rules, folder, LANDLOCK_MAKE_SOCK, NULL);
+    if (rc == 0)
+        rc = landlock_enter(rules.fd, NULL);
+    return rc < 0 ? rc : (int)call_result(bind(ours, &address->any, address->len));
+}
+
+/* The socket must bear the very name that the caller gave, since programs ask for it and pass it
+ * on. So the kernel walks the path a second time, when a link in it may have been swapped. A child
+ * does that, which Landlock lets make a socket nowhere but in the folder that we checked. */
+static int bind_as_caller(struct call *call, int folder, int ours, const struct address *address)
+{
+    long mask = call_status(call, "Umask", 8);
+    AUTO_FD their_cwd = mask < 0 ? (int)mask : call_open(call, "cwd", O_PATH);
+    if (their_cwd < 0)
+        return their_cwd;
+    pid_t child = process_clone(0);
+    if (child == 0) {
+        umask((mode_t)mask);
+        bool lost = unix_path(address)[0] != '/' && fchdir(their_cwd) < 0;
+        _exit(lost ? errno : -bind_within(folder, ours, address));
+    }
+    int status;
+    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return -errno;
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EIO;
+}
+
+static void remember_bound(struct unix_sockets *sockets, int ours, struct file_id name)
+{
+    size_t count = sockets->bound_count++;
+    if (count < NAMES_MAX)
+        sockets->names = mem_resize(sockets->names, count + 1, sizeof name);
+    sockets->names[count % NAMES_MAX] = name;
+    fd_close(&sockets->unlistened[count % UNLISTENED_MAX]);
+    sockets->unlistened[count % UNLISTENED_MAX] = ours;
+}
+
+static long bind_unix(struct call *call, const struct address *address)
+{
+    AUTO_FREE char *parent = path_parent(unix_path(address));
+    AUTO_FD folder = call_resolve(call, AT_FDCWD, parent, true);
+    if (folder < 0)
+        return folder;
+    if (!call_owns(call, folder))
+        return -EACCES;
+    AUTO_FD ours = socket(AF_UNIX, STREAM, 0);
+    int rc = ours < 0 ? -errno : bind_as_caller(call, folder, ours, address);
+    AUTO_FD file = rc < 0 ? rc : call_resolve(call, AT_FDCWD, unix_path(address), false);
+    struct file_id name = {0};
+    rc = file < 0 ? file : identify(file, &name);
+    if (rc == 0)
+        rc = (int)replace_socket(call, ours);
+    if (rc == 0)
+        remember_bound(&call->broker->sockets, fd_take(&ours), name);
+    return rc;
+}
+
+long broker_bind(struct call *call)
+{
+    struct address address;
+    int rc = read_address(call, &address);
+    if (rc < 0)
+        return rc;
+    if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
+        return bind_unix(call, &address);
+    return refuse(call, &address);
+}
+
+long broker_listen(struct call *call)
+{
+    struct file_id id = {0};
+    int is_unix = examine_socket(call, &id);
+    if (is_unix < 0)
+        return is_unix;
+    /* It would bind itself to every address. */
+    if (!is_unix)
+        return refuse(call, &(struct address){.v4.sin_family = AF_INET});
+    for (size_t i = 0; i < UNLISTENED_MAX; i++) {
+        int *held = &call->broker->sockets.unlistened[i];
+        if (*held < 0 || !is_file(*held, id))
+            continue;
+        /* We can't wait in connect() for room in the queue, so it is as long as can be. */
+        long rc = call_result(listen(*held, SOMAXCONN));
+        fd_close(held);
+        return rc;
+    }
+    /* It listens already; or it has no name, and accept() will say so. */
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Holds a run to the limits that no cgroup holds, by looking at it every few milliseconds. It lives
+ * in the run's init, which the run can't signal. */
+#pragma once
+
+#include "sandbox/broker/broker.h"
+#include "sandbox/limits/disk_meter.h"
+
+/* The shortest time between two looks. */
+#define WATCHDOG_SOON_MS 2
+
+struct watchdog {
+    const struct plan *box;
+    const struct tree *tree;
+    struct broker *broker; /* may be NULL */
+    const int *counters;
+    int scratch_fd;
+
+    struct disk_meter *disk;
+    struct tree_list members;
+    uint64_t last_us;
+    uint64_t cpu_seen_us;
+    uint64_t cpu_us;
+    int64_t cpu_debt_us;
+    unsigned strikes;
+    bool paused;
+    bool warned;
+
+    /* What the last look found. */
+    uint64_t peak_bytes;
+    pid_t largest;
+    bool crowded;
+    int wait_ms; /* until the next one */
+};
+
+void watchdog_start(struct watchdog *dog, struct timespec began);
+/* Pauses a run that is over its share of CPU, and sends SIGXCPU to one that is out of CPU time.
+ * Returns what the run must be killed for. */
+enum overrun watchdog_look(struct watchdog *dog);

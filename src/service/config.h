@@ -1,0 +1,65 @@
+/* What `fumehood serve --config` reads: the server's own keys, policy defaults, and tenants. */
+#pragma once
+
+#include "http/connection.h"
+#include "policy/policy.h"
+
+#define CONFIG_TENANT_NAME_MAX 64
+#define CONFIG_KEY_SIZE 32
+
+struct quota {
+    uint64_t max_concurrent;
+    uint64_t max_queued;
+    uint64_t runs_per_minute;
+    uint64_t max_sessions;
+    uint64_t max_buffered_bytes; /* of open requests' bodies, and of replies not yet read */
+};
+
+struct tenant_config {
+    char *name; /* NULL for the owner of a server that has no tenants */
+    struct strlist token_hashes;
+    struct quota quota;
+    struct policy *policy; /* NULL on a private server, where each request states its own */
+};
+
+struct config {
+    struct http_limits http;
+    uint64_t max_body_bytes;
+    uint64_t max_concurrent;
+    uint64_t max_spares;    /* 0: the engine's default */
+    uint64_t spare_idle_ms; /* likewise */
+    uint64_t socket_mode;
+    struct strlist allowed_origins;
+    struct strlist metrics_token_hashes;
+    struct {
+        uint64_t after_ms;
+        uint64_t runs;
+    } rotate;
+    struct {
+        uint64_t delay_ms;
+        uint64_t timeout_ms;
+    } drain;
+    struct {
+        uint64_t max;
+        uint64_t idle_ms;
+        uint64_t age_ms;
+    } sessions;
+    struct {
+        char *key_file;
+        unsigned char key[CONFIG_KEY_SIZE];
+    } replicas;
+    bool has_tokens; /* otherwise there is one tenant, the owner */
+    struct tenant_config *tenants;
+    size_t tenant_count;
+};
+
+/* `path` may be NULL. `flags` is what the command line says about policies. */
+int config_load(const char *path, const struct policy_sources *flags, struct config *out,
+                struct err *err);
+int config_from_document(struct document *document, const struct policy_sources *flags,
+                         struct config *out, struct err *err);
+/* For a client's own engine, which queues rather than refuses, and waits as long as it takes. */
+void config_private(struct config *out);
+void config_free(struct config *config);
+
+bool config_is_tenant_name(const char *name);

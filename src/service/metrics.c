@@ -1,0 +1,236 @@
+#include "service/metrics.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "server/state.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As `fumehood audit alerts` has them by default. */
+#define LARGE_OUTPUT_BYTES 102400
+#define LOOP_RUNS 5
+#define LOOP_WINDOW_MS 600000
+
+static const uint64_t bounds_us[METRICS_BUCKETS] = {
+    250,    500,    1000,    2500,    5000,    10000,    25000,    50000,    100000,
+    250000, 500000, 1000000, 2500000, 5000000, 10000000, 30000000, 60000000, 300000000,
+};
+
+static const char *const statuses[METRICS_VALUES] = {
+    "ok", "error", "rejected", "timeout", "limit", "cancelled", "internal_error"};
+static const char *const limits[METRICS_VALUES] = {"memory",        "cpu_time",  "processes",
+                                                   "open_files",    "file_size", "disk",
+                                                   "address_space", "packages"};
+static const char *const kinds[METRICS_VALUES] = {"read", "write", "network", "command", "syscall"};
+static const char *const codes[METRICS_VALUES] = {"400", "401", "403", "404", "405", "408", "409",
+                                                  "413", "429", "431", "502", "503", "505"};
+
+static void count_value(uint64_t *counts, const char *const *values, const char *value)
+{
+    for (size_t i = 0; value && values[i]; i++)
+        counts[i] += strcmp(values[i], value) == 0;
+}
+
+void metrics_observe(struct histogram *histogram, uint64_t us)
+{
+    size_t bucket = 0;
+    while (bucket < METRICS_BUCKETS && us > bounds_us[bucket])
+        bucket++;
+    histogram->counts[bucket]++;
+    histogram->sum_us += us;
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    for (; text && *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}
+
+/* A collision costs only an undercount, so each hash has one place. */
+static void count_repeat(struct tenant_metrics *metrics, const json_t *record)
+{
+    uint64_t hash =
+        hash_text(hash_text(1, text_at(record, "code_hash")), text_at(record, "agent_id"));
+    struct repeat *repeat = &metrics->repeats[(hash >> 32) % METRICS_REPEATS];
+    uint64_t now = clock_ms();
+    if (repeat->hash != hash || now - repeat->since_ms > LOOP_WINDOW_MS)
+        *repeat = (struct repeat){hash, now, 0};
+    metrics->loops += ++repeat->count == LOOP_RUNS;
+}
+
+static void count_record(struct tenant_metrics *metrics, const json_t *record)
+{
+    json_int_t output = json_integer_value(json_object_get(record, "stdout_bytes")) +
+                        json_integer_value(json_object_get(record, "stderr_bytes"));
+    metrics->with_large_output += output > LARGE_OUTPUT_BYTES;
+    count_repeat(metrics, record);
+}
+
+void metrics_count_outcome(struct tenant_metrics *metrics, const struct outcome *outcome)
+{
+    const json_t *result = outcome->result;
+    const json_t *denials = json_object_get(result, "denials");
+    count_value(metrics->runs, statuses, text_at(result, "status"));
+    count_value(metrics->limits, limits, text_at(result, "limit"));
+    for (size_t i = 0; i < json_array_size(denials); i++)
+        count_value(metrics->denials, kinds, text_at(json_array_get(denials, i), "kind"));
+    metrics->warm += json_is_true(json_object_get(json_object_get(result, "isolation"), "warm"));
+    metrics->with_violations += json_array_size(json_object_get(result, "violations")) > 0;
+    metrics->nonzero_exits += json_integer_value(json_object_get(result, "exit_code")) != 0;
+    if (outcome->record)
+        count_record(metrics, outcome->record);
+}
+
+void metrics_count_problem(struct server_metrics *metrics, int status)
+{
+    char code[16];
+    snprintf(code, sizeof code, "%d", status);
+    count_value(metrics->problems, codes, code);
+}
+
+/* A metric that each tenant has. */
+struct family {
+    const char *name;
+    const char *type;
+    size_t offset;
+    const char *help;
+    const char *label; /* a second one, with a count for each of `values` */
+    const char *const *values;
+};
+
+#define AT(field) offsetof(struct tenant, field)
+static const struct family families[] = {
+    {"fumehood_runs_total", "counter", AT(metrics.runs), "Runs that ended.", "status", statuses},
+    {"fumehood_warm_runs_total", "counter", AT(metrics.warm), "Runs that found a warm spare."},
+    {"fumehood_limits_total", "counter", AT(metrics.limits), "Runs that a limit ended.", "limit",
+     limits},
+    {"fumehood_denials_total", "counter", AT(metrics.denials), "What the sandbox refused.", "kind",
+     kinds},
+    {"fumehood_violating_runs_total", "counter", AT(metrics.with_violations),
+     "Runs in which the validator found something."},
+    {"fumehood_nonzero_exits_total", "counter", AT(metrics.nonzero_exits),
+     "Runs whose exit code was not 0."},
+    {"fumehood_large_output_runs_total", "counter", AT(metrics.with_large_output),
+     "Runs that printed more than 100 KiB."},
+    {"fumehood_loops_total", "counter", AT(metrics.loops),
+     "Times that an agent ran the same code 5 times within 10 minutes."},
+    {"fumehood_audit_failures_total", "counter", AT(metrics.audit_failures),
+     "Requests whose audit record could not be written."},
+    {"fumehood_start_failures_total", "counter", AT(metrics.start_failures),
+     "Requests that did not run because a layer or the audit sink failed."},
+    {"fumehood_throttled_total", "counter", AT(metrics.throttled), "Requests refused by a quota."},
+    {"fumehood_running", "gauge", AT(running), "Runs under way."},
+    {"fumehood_queued", "gauge", AT(queued), "Runs that wait for their turn."},
+    {"fumehood_run_duration_seconds", "histogram", AT(metrics.duration),
+     "From leaving the queue to the result."},
+    {"fumehood_queue_duration_seconds", "histogram", AT(metrics.queue), "Time in the queue."},
+};
+#undef AT
+
+static void write_heading(struct buf *text, const char *name, const char *type, const char *help)
+{
+    buf_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+static void write_histogram(struct buf *text, const char *name, const char *tenant,
+                            const struct histogram *histogram)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i <= METRICS_BUCKETS; i++) {
+        char bound[32] = "+Inf";
+        if (i < METRICS_BUCKETS)
+            snprintf(bound, sizeof bound, "%g", (double)bounds_us[i] / 1e6);
+        total += histogram->counts[i];
+        buf_printf(text, "%s_bucket{tenant=\"%s\",le=\"%s\"} %" PRIu64 "\n", name, tenant, bound,
+                   total);
+    }
+    buf_printf(text, "%s_sum{tenant=\"%s\"} %.6f\n", name, tenant, (double)histogram->sum_us / 1e6);
+    buf_printf(text, "%s_count{tenant=\"%s\"} %" PRIu64 "\n", name, tenant, total);
+}
+
+/* Every series is there from the start, at zero, so that its first event shows as an increase. */
+static void write_series(struct buf *text, const struct family *family, const struct tenant *tenant)
+{
+    const void *field = (const char *)tenant + family->offset;
+    const uint64_t *counts = field;
+    const char *name = tenant->name ? tenant->name : "local";
+    if (strcmp(family->type, "histogram") == 0)
+        write_histogram(text, family->name, name, field);
+    else if (!family->label)
+        buf_printf(text, "%s{tenant=\"%s\"} %" PRIu64 "\n", family->name, name, *counts);
+    for (size_t i = 0; family->label && family->values[i]; i++)
+        buf_printf(text, "%s{tenant=\"%s\",%s=\"%s\"} %" PRIu64 "\n", family->name, name,
+                   family->label, family->values[i], counts[i]);
+}
+
+static uint64_t resident_bytes(void)
+{
+    char text[256];
+    if (fd_read_text_at(AT_FDCWD, "/proc/self/statm", text, sizeof text) < 0)
+        return 0;
+    return strtoull(text + strcspn(text, " "), NULL, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+static uint64_t open_descriptors(void)
+{
+    AUTO_DIR folder = fd_open_dir(AT_FDCWD, "/proc/self/fd");
+    uint64_t count = 0;
+    while (folder && fd_next_entry(folder))
+        count++;
+    return count;
+}
+
+static void write_server(const struct server *server, struct buf *text)
+{
+    struct engine_stats engine = engine_stats(server->engine);
+    const struct {
+        const char *name, *type;
+        uint64_t value;
+        const char *help;
+    } rows[] = {
+        {"fumehood_ready", "gauge", server->phase == SERVER_SERVING, "1 until the server drains."},
+        {"fumehood_spares", "gauge", engine.spares, "Sandboxes that wait for a run."},
+        {"fumehood_templates", "gauge", engine.templates, "Interpreters kept warm."},
+        {"fumehood_sessions", "gauge", engine.sessions, "Open sessions."},
+        {"fumehood_connections", "gauge", http_count_connections(server->http),
+         "Open client connections."},
+        {"fumehood_rotations_total", "counter", server->metrics.rotations,
+         "Times that templates and pools were replaced."},
+        {"fumehood_forwarded_total", "counter", server->metrics.forwarded,
+         "Session requests passed to another replica."},
+        {"fumehood_config_reload_failed", "gauge", server->metrics.reload_failed,
+         "1 if the last reload failed, so that an older configuration is in force."},
+        {"process_resident_memory_bytes", "gauge", resident_bytes(),
+         "Resident memory of the server, without its sandboxes."},
+        {"process_open_fds", "gauge", open_descriptors(), "Open file descriptors."},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        write_heading(text, rows[i].name, rows[i].type, rows[i].help);
+        buf_printf(text, "%s %" PRIu64 "\n", rows[i].name, rows[i].value);
+    }
+    write_heading(text, "fumehood_http_problems_total", "counter", "Requests that were refused.");
+    for (size_t i = 0; codes[i]; i++)
+        buf_printf(text, "fumehood_http_problems_total{code=\"%s\"} %" PRIu64 "\n", codes[i],
+                   server->metrics.problems[i]);
+}
+
+void metrics_write(const struct server *server, struct buf *text)
+{
+    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+        write_heading(text, family->name, family->type, family->help);
+        for (const struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
+            if (tenant->config)
+                write_series(text, family, tenant);
+    }
+    write_server(server, text);
+}
