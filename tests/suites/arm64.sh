@@ -40,4 +40,4 @@ cmake --build "$build" --target fumehood -- --quiet
 aarch64-linux-gnu-readelf --file-header "$build/fumehood" | grep 'Machine: *AArch64'
 
 FUMEHOOD_FILTER_BUILD=$build FUMEHOOD_FILTER_CC=aarch64-linux-gnu-gcc \
-    "$venv/bin/pytest" -q tests/hosts/test_filters.py
+    "$venv/bin/pytest" -q tests/filters/test_filters.py

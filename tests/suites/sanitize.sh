@@ -11,7 +11,7 @@ trap 'rm -rf "$reports"' EXIT
 export ASAN_OPTIONS=log_path=$reports/asan UBSAN_OPTIONS=log_path=$reports/ubsan:print_stacktrace=1
 
 (($#)) || set -- tests/{audit,cli,engine,mcp_server,network,policy,service,sessions} \
-    tests/hosts/test_{broker_files,broker_processes,broker_sockets,metering}.py \
+    tests/broker/test_broker_{files,processes,sockets}.py tests/limits/test_metering.py \
     -k 'not (landlock and (sessions or audit or service or mcp_server))'
 status=0
 env -u FUMEHOOD_BINARY BUILD="$BUILD-sanitize" \

@@ -8,10 +8,10 @@ need_apt systemd dbus-user-session
 venv=$(need_test_venv)
 # The guest is slow, so of the other tests it gets the few that turn on the kernel's version.
 (($#)) || set -- tests/slow/vm \
-    'tests/hosts/test_broker_files.py::test_no_change_works_on_a_file_that_it_can_read[this-kernel]' \
-    'tests/hosts/test_broker_files.py::test_a_pty_works_but_the_users_terminals_are_closed[this-kernel]' \
-    'tests/hosts/test_broker_sockets.py::test_its_own_unix_sockets_work[this-kernel]' \
-    'tests/hosts/test_metering.py::test_a_memfd_that_was_released_can_never_be_filled_again[landlock]'
+    'tests/broker/test_broker_files.py::test_no_change_works_on_a_file_that_it_can_read[this-kernel]' \
+    'tests/broker/test_broker_files.py::test_a_pty_works_but_the_users_terminals_are_closed[this-kernel]' \
+    'tests/broker/test_broker_sockets.py::test_its_own_unix_sockets_work[this-kernel]' \
+    'tests/limits/test_metering.py::test_a_memfd_that_was_released_can_never_be_filled_again[landlock]'
 tests/vm/run --steady-clock --timeout 1100 \
     env FUMEHOOD_BINARY="$FUMEHOOD_BINARY" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
     "$venv/bin/pytest" -v --tb=short -p timeout -p no:cacheprovider --durations 5 "$@"
