@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from binascii import b2a_base64
+from collections.abc import Iterable
 from html import escape
-
-from ._result import Output, Result
+from typing import Protocol
 
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"})
 # The frame's empty `sandbox` stops scripts and forms. This stops it from fetching anything, which
@@ -18,14 +18,22 @@ _FRAME_HEAD = (
 )
 
 
-def render(result: Result) -> str:
-    heading = f"{result.status}: {result.message}" if result.message else result.status
+class Output(Protocol):
+    @property
+    def mime_type(self) -> str: ...
+    @property
+    def data(self) -> str: ...
+    @property
+    def is_text(self) -> bool: ...
+
+
+def render(heading: str, stdout: str, stderr: str, outputs: Iterable[Output]) -> str:
     parts = [f"<div><b>{escape(heading)}</b></div>"]
-    if result.stdout:
-        parts.append(_text(result.stdout))
-    if result.stderr:
-        parts.append(f'<pre style="background:#f002">{escape(result.stderr)}</pre>')
-    parts += map(_output, result.outputs)
+    if stdout:
+        parts.append(_text(stdout))
+    if stderr:
+        parts.append(f'<pre style="background:#f002">{escape(stderr)}</pre>')
+    parts += map(_output, outputs)
     return f"<div>{''.join(parts)}</div>"
 
 

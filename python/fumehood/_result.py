@@ -217,7 +217,8 @@ class Result(Record):
     def _repr_html_(self) -> str:
         from ._notebook import render
 
-        return render(self)
+        heading = f"{self.status}: {self.message}" if self.message else self.status
+        return render(heading, self.stdout, self.stderr, self.outputs)
 
 
 class Mark(str):
