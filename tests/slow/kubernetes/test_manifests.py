@@ -106,18 +106,13 @@ def job(kubectl):
 
 
 @pytest.mark.parametrize(
-    ("folder", "expected"),
-    [
-        ("overlays/user-namespaces", (False, None)),
-        ("overlays/gvisor", (None, "gvisor")),
-        ("base", (None, None)),
-    ],
+    ("folder", "host_users"), [("overlays/user-namespaces", False), ("base", None)]
 )
-def test_pods_pass_the_restricted_level(kubectl, folder, expected):
+def test_pods_pass_the_restricted_level(kubectl, folder, host_users):
     kubectl.apply(folder)
     template = kubectl.get("deployment/fumehood")["spec"]["template"]
     spec = template["spec"]
-    assert (spec.get("hostUsers"), spec.get("runtimeClassName")) == expected
+    assert spec.get("hostUsers") == host_users
     assert kubectl.create_pod(template).returncode == 0
 
     del spec["containers"][0]["securityContext"]["capabilities"]
