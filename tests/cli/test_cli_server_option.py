@@ -23,7 +23,11 @@ def answered(cli):
 
     def serve(listener, answers, heads):
         for answer in answers:
-            with listener.accept()[0] as connection, connection.makefile("rb") as request:
+            try:
+                connection, _ = listener.accept()
+            except OSError:  # the command has ended, with answers to spare
+                return
+            with connection, connection.makefile("rb") as request:
                 heads.append(b"".join(iter(request.readline, b"\r\n")).decode())
                 request.read(int(heads[-1].split("Content-Length: ")[1].split()[0]))
                 connection.sendall(answer)
@@ -31,9 +35,13 @@ def answered(cli):
     def run(*answers, address="127.0.0.1:{}", env=None):
         heads = []
         with socket.create_server(("127.0.0.1", 0)) as listener:
-            threading.Thread(target=serve, args=(listener, answers, heads), daemon=True).start()
+            thread = threading.Thread(target=serve, args=(listener, answers, heads), daemon=True)
+            thread.start()
             address = address.format(listener.getsockname()[1])
-            return cli("run", "--server", address, "-c", "1", env=env), heads
+            done = cli("run", "--server", address, "-c", "1", env=env)
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
+            return done, heads
 
     return run
 
