@@ -80,7 +80,7 @@ complete -c fumehood -n "__fumehood_in 'audit alerts '" -l window -x -d 'p99_lat
 complete -c fumehood -n "__fumehood_in 'audit alerts '" -l baseline -x -d 'and compare it with this much time before it (default 24h)'
 complete -c fumehood -n "__fumehood_in 'audit alerts '" -l factor -x -d 'they fire at over X times the baseline (default 2)'
 complete -c fumehood -n "__fumehood_in 'audit alerts '" -l min-runs -x -d 'if both periods have this many runs (default 20)'
-complete -c fumehood -n "__fumehood_in 'audit alerts '" -l skip -x -d 'turn a rule off: one of those above, rejected or nonzero_exit; may repeat'
+complete -c fumehood -n "__fumehood_in 'audit alerts '" -l skip -x -d 'turn a rule off: one of those above, rejected, nonzero_exit or failed_action; may repeat'
 complete -c fumehood -n "__fumehood_in 'audit alerts '" -l json -d 'report in JSON'
 complete -c fumehood -n "__fumehood_in 'audit report '" -l help -s h -d 'show this text'
 complete -c fumehood -n "__fumehood_in 'audit report '" -l output -s o -rF -d 'write the page here, not to standard output'

@@ -69,7 +69,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--baseline[and compare it with this much time before it (default 24h)]:TIME: '
         '*--factor[they fire at over X times the baseline (default 2)]:X: '
         '*--min-runs[if both periods have this many runs (default 20)]:N: '
-        '*--skip[turn a rule off\: one of those above, rejected or nonzero_exit; may repeat]:RULE: '
+        '*--skip[turn a rule off\: one of those above, rejected, nonzero_exit or failed_action; may repeat]:RULE: '
         '*--json[report in JSON]'
         $policy
     ) depth=2 ;;

@@ -13,8 +13,8 @@
 #define REPEAT_ROWS 32768
 
 const char *const rule_names[RULE_COUNT] = {
-    "rejected",      "nonzero_exit", "slow",       "large_output",
-    "repeated_code", "p99_latency",  "error_rate", "rejection_rate",
+    "rejected",    "nonzero_exit", "slow",           "large_output",  "repeated_code",
+    "p99_latency", "error_rate",   "rejection_rate", "failed_action",
 };
 
 struct repeat {
@@ -186,8 +186,12 @@ static void count_in_slice(struct alerts *alerts, const struct entry *entry)
 
 void alerts_feed(struct alerts *alerts, const struct entry *entry)
 {
-    if (!entry_is_run(entry))
+    if (!entry_is_run(entry)) {
+        if (entry_failed(entry))
+            raise_alert(alerts, RULE_FAILED_ACTION, entry, "status %s",
+                        status_names[entry->status]);
         return;
+    }
     count_in_slice(alerts, entry);
     check_record(alerts, entry);
     check_repeats(alerts, entry);

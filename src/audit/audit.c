@@ -12,6 +12,7 @@
 
 struct audit_ticket {
     struct record_start start;
+    json_t *touched;
     int slot;
     unsigned journal_serial;
     json_t *record;            /* once the sink has refused it */
@@ -137,6 +138,7 @@ int audit_begin(struct audit *audit, const struct audit_request *request,
     AUTO_FREE struct audit_ticket *made = mem_alloc(sizeof *made);
     record_begin(&made->start, request);
     int rc = audit->off ? 0 : enter(audit, made, request->code, err);
+    made->touched = rc < 0 ? NULL : record_touched(request);
     *ticket = rc < 0 ? NULL : mem_take(&made);
     return rc;
 }
@@ -144,7 +146,8 @@ int audit_begin(struct audit *audit, const struct audit_request *request,
 int audit_finish(struct audit *audit, struct audit_ticket *ticket,
                  const struct audit_outcome *outcome, json_t **record, struct err *err)
 {
-    json_t *made = record_new(&ticket->start, outcome);
+    json_t *made = record_new(&ticket->start, ticket->touched, outcome);
+    json_decref(mem_take(&ticket->touched));
     ticket->record = json_incref(made);
     struct audit_ticket **last = &audit->backlog;
     while (*last)
@@ -167,6 +170,7 @@ void audit_note(struct audit *audit, const struct audit_request *request,
 {
     struct audit_ticket *ticket = mem_alloc(sizeof *ticket);
     record_begin(&ticket->start, request);
+    ticket->touched = record_touched(request);
     if (!audit->off && enter(audit, ticket, request->code, NULL) < 0) {
         /* With a slot, it leaves an `interrupted` record even if the engine ends first. */
         int slot = journal_enter(&audit->sink.journal, &ticket->start);

@@ -1,7 +1,7 @@
 /* The audit log, as the engine writes it. */
 #pragma once
 
-#include "base/codec.h"
+#include "audit/facts.h"
 #include "base/err.h"
 #include "base/strlist.h"
 #include "policy/policy.h"
@@ -16,36 +16,15 @@ void audit_close(struct audit *audit);
 /* Adds the paths of the log and of all that belongs to it, which no run may write. */
 void audit_paths(const struct audit *audit, struct strlist *paths);
 
-/* What is known of a request before it runs. */
-struct audit_request {
-    const char *request_id;
-    const char *agent_id;   /* may be NULL */
-    const char *tenant;     /* may be NULL */
-    const char *session_id; /* may be NULL */
-    const char *language;   /* "exec" for a program and its arguments */
-    const char *policy_hash;
-    struct bytes code;
-};
-
 /* Notes that a request is in flight. If this fails, the request must not run. */
 int audit_begin(struct audit *audit, const struct audit_request *request,
                 struct audit_ticket **ticket, struct err *err);
-
-struct audit_outcome {
-    const json_t *result;  /* as the caller gets it */
-    uint64_t stdout_bytes; /* before truncation */
-    uint64_t stderr_bytes;
-    const json_t *network; /* the destinations allowed and refused, or NULL */
-};
 
 /* Writes the record, and frees the ticket whatever happens. After a failure, audit_begin() fails
  * until the sink takes records again. If `record` is not NULL it gets the record, without the
  * chain's link where the sink is "off". */
 int audit_finish(struct audit *audit, struct audit_ticket *ticket,
                  const struct audit_outcome *outcome, json_t **record, struct err *err);
-
-/* The language of a session's closing record, which is not that of a run. */
-#define AUDIT_SESSION_END "session"
 
 /* Records what has already happened, and so can't be refused. If the sink does not take the record
  * now, it waits, as after a failure of audit_finish(). */

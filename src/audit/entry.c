@@ -1,6 +1,6 @@
 #include "audit/entry.h"
 
-#include "audit/audit.h"
+#include "audit/facts.h"
 #include "audit/stamp.h"
 
 #include <endian.h>
@@ -41,6 +41,8 @@ static const struct {
     FIELD("error", error),
     FIELD("validator_violations", violations),
     FIELD("denials", denials),
+    FIELD("touched", touched),
+    FIELD("reason", reason),
 };
 
 /* After a failure, `at == end` tells that the text was only cut short. */
@@ -260,7 +262,8 @@ enum entry_kind entry_scan(struct bytes line, struct entry *entry)
 
 bool entry_is_run(const struct entry *entry)
 {
-    return !bytes_equal(unquoted(entry->language), AUDIT_SESSION_END);
+    /* The first release had one action, and no `touched`. */
+    return !entry->touched.len && !bytes_equal(unquoted(entry->language), AUDIT_SESSION_END);
 }
 
 bool entry_failed(const struct entry *entry)

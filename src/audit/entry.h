@@ -27,7 +27,7 @@ struct entry {
     enum status status;
     struct bytes request_id, timestamp, tenant, agent_id, session_id, language, code_hash,
         code_sha256, status_name, exit_code, duration_ms, stdout_bytes, stderr_bytes, error,
-        violations, denials;
+        violations, denials, touched, reason;
 };
 
 enum entry_kind {
@@ -37,7 +37,7 @@ enum entry_kind {
 };
 
 enum entry_kind entry_scan(struct bytes line, struct entry *entry);
-/* False for a session's closing record. */
+/* False for an action, such as an upload or a session's end. */
 bool entry_is_run(const struct entry *entry);
 /* Did it run, or try to, and end badly? */
 bool entry_failed(const struct entry *entry);

@@ -176,8 +176,11 @@ static void set_slot_use(struct journal *journal, int slot, unsigned char use)
 /* 1 if the slot is filled, 0 if it is empty, -ENOENT past the last. */
 static int read_slot(const struct journal *journal, int slot, struct record_start *start)
 {
+    /* The first release wrote no paths, so its last slot is shorter. */
+    const ssize_t least = offsetof(struct record_start, touched_count);
+    memset(start, 0, sizeof *start);
     ssize_t len = pread(journal->fd, start, sizeof *start, slot_offset(slot));
-    return len < 0 ? -errno : len != sizeof *start ? -ENOENT : start->request_id[0] != '\0';
+    return len < 0 ? -errno : len < least ? -ENOENT : start->request_id[0] != '\0';
 }
 
 /* A slot stays ours until we close, so that a busy engine takes no lock for a request. */

@@ -8,6 +8,7 @@
 /* Code decides how many findings and denials there are, and how long. With these bounds, even text
  * that is all escapes keeps a record under RECORD_MAX. */
 #define MESSAGE_MAX (2 * KIB)
+#define REASON_MAX 512
 #define LIST_MAX (16 * KIB)
 /* More than the proxy lets a run reach, so that no flood of destinations can hide one. */
 #define NETWORK_MAX (65 * KIB)
@@ -18,6 +19,19 @@ static void copy_text(char *out, size_t size, const char *text)
     size_t len = text ? strnlen(text, size - 1) : 0;
     if (len)
         memcpy(out, text, len);
+}
+
+static void note_touched(struct record_start *start, const struct strlist *paths)
+{
+    start->touched_count = (uint32_t)paths->count;
+    size_t used = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        size_t size = strlen(paths->items[i]) + 1;
+        if (size > sizeof start->touched - used)
+            return;
+        memcpy(start->touched + used, paths->items[i], size);
+        used += size;
+    }
 }
 
 void record_begin(struct record_start *start, const struct audit_request *request)
@@ -32,6 +46,20 @@ void record_begin(struct record_start *start, const struct audit_request *reques
     clock_stamp(start->timestamp);
     codec_sha256(start->code_sha256, request->code);
     start->code_length = text_count_chars(request->code.data, request->code.len);
+    if (request->touched)
+        note_touched(start, request->touched);
+}
+
+json_t *record_touched(const struct audit_request *request)
+{
+    if (!request->touched)
+        return NULL;
+    json_t *paths = json_array();
+    for (size_t i = 0, used = 0; i < request->touched->count && used < LIST_MAX; i++) {
+        used += strlen(request->touched->items[i]) + sizeof "\"\"";
+        json_array_append_new(paths, codec_json_string(request->touched->items[i]));
+    }
+    return paths;
 }
 
 /* Bounded by `size`, since a journal may be damaged. */
@@ -46,13 +74,13 @@ static json_t *field_or_null(const json_t *object, const char *key)
     return value ? json_incref(value) : json_null();
 }
 
-static json_t *short_message(const json_t *result)
+static json_t *shortened(json_t *value, size_t max)
 {
-    json_t *message = json_object_get(result, "message");
-    if (json_string_length(message) <= MESSAGE_MAX)
-        return field_or_null(result, "message");
-    const char *text = json_string_value(message);
-    return json_sprintf("%.*s...", (int)(MESSAGE_MAX - text_partial_tail(text, MESSAGE_MAX)), text);
+    if (json_string_length(value) <= max)
+        return value;
+    json_auto_t *whole = value;
+    const char *text = json_string_value(whole);
+    return json_sprintf("%.*s...", (int)(max - text_partial_tail(text, max)), text);
 }
 
 /* Jansson leaves DEL as it is. It can only be within a string. */
@@ -110,10 +138,29 @@ static json_t *count_or_null(const struct audit_outcome *outcome, uint64_t count
     return outcome->result ? json_integer((json_int_t)count) : json_null();
 }
 
-json_t *record_new(const struct record_start *start, const struct audit_outcome *outcome)
+static bool is_action(const struct record_start *start)
 {
-    static const struct audit_outcome unknown;
-    outcome = outcome ? outcome : &unknown;
+    static const char *const actions[] = {AUDIT_SESSION_END, AUDIT_UPLOAD, AUDIT_ROLLBACK};
+    for (size_t i = 0; i < COUNT_OF(actions); i++)
+        if (strncmp(start->language, actions[i], sizeof start->language) == 0)
+            return true;
+    return false;
+}
+
+/* No action is validated, so its paths have the room of a run's violations. */
+static void add_action(json_t *record, const struct record_start *start, const json_t *touched,
+                       const char *reason, size_t *omitted)
+{
+    size_t unused = 0;
+    json_t *paths = fitted_or(touched, json_array, LIST_MAX, &unused);
+    *omitted += start->touched_count - json_array_size(paths);
+    json_object_set_new_nocheck(record, "touched", paths);
+    json_object_set_new_nocheck(record, "reason", shortened(codec_json_string(reason), REASON_MAX));
+}
+
+json_t *record_new(const struct record_start *start, const json_t *touched,
+                   const struct audit_outcome *outcome)
+{
     const json_t *result = outcome->result;
     json_t *status = result ? field_or_null(result, "status") : json_string("interrupted");
     bool rejected = json_is_string(status) && strcmp(json_string_value(status), "rejected") == 0;
@@ -140,7 +187,7 @@ json_t *record_new(const struct record_start *start, const struct audit_outcome 
         {"duration_ms", field_or_null(json_object_get(result, "usage"), "wall_ms")},
         {"stdout_bytes", count_or_null(outcome, outcome->stdout_bytes)},
         {"stderr_bytes", count_or_null(outcome, outcome->stderr_bytes)},
-        {"error", result ? short_message(result)
+        {"error", result ? shortened(field_or_null(result, "message"), MESSAGE_MAX)
                          : json_string("interrupted: the engine stopped before it could record "
                                        "how this run ended")},
         {"validator_violations",
@@ -153,9 +200,23 @@ json_t *record_new(const struct record_start *start, const struct audit_outcome 
     json_t *record = json_object();
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new_nocheck(record, fields[i].key, fields[i].value);
+    if (is_action(start))
+        add_action(record, start, touched, outcome->reason, &omitted);
     if (omitted)
         json_object_set_new_nocheck(record, "omitted", json_integer((json_int_t)omitted));
     return record;
+}
+
+json_t *record_new_interrupted(const struct record_start *start)
+{
+    json_auto_t *touched = json_array();
+    const char *path = start->touched, *end = path + sizeof start->touched;
+    for (size_t len; path < end && *path && json_array_size(touched) < start->touched_count;
+         path += len + 1) {
+        len = strnlen(path, (size_t)(end - path));
+        json_array_append_new(touched, codec_json_text((struct bytes){path, len}));
+    }
+    return record_new(start, touched, &(struct audit_outcome){0});
 }
 
 void record_add_json(struct buf *line, const json_t *value)

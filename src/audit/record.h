@@ -1,7 +1,7 @@
 /* What a record says. docs/audit.md specifies it. */
 #pragma once
 
-#include "audit/audit.h"
+#include "audit/facts.h"
 #include "base/clock.h"
 
 #define RECORD_VERSION 1
@@ -9,7 +9,7 @@
 #define RECORD_MAX (128 * KIB)
 
 /* What is known before the code runs. It lies in the journal as it is, so it has no pointers, and
- * a change to it needs a new JOURNAL_MAGIC. Text that is absent is empty. */
+ * it can only grow at its end. Text that is absent is empty. */
 struct record_start {
     char request_id[64];
     char timestamp[CLOCK_STAMP_SIZE];
@@ -20,11 +20,18 @@ struct record_start {
     char session_id[256];
     char tenant[260];
     char agent_id[1026]; /* 256 characters of any width */
+    uint32_t touched_count;
+    char touched[224]; /* the first paths, each followed by a NUL */
 };
 
 void record_begin(struct record_start *start, const struct audit_request *request);
-/* A record without its link. A NULL outcome makes it `interrupted`. */
-json_t *record_new(const struct record_start *start, const struct audit_outcome *outcome);
+/* As many of a request's paths as a record can name; NULL if it has none. */
+json_t *record_touched(const struct audit_request *request);
+/* A record without its link. */
+json_t *record_new(const struct record_start *start, const json_t *touched,
+                   const struct audit_outcome *outcome);
+/* The record of a request that was found in a dead process's journal. */
+json_t *record_new_interrupted(const struct record_start *start);
 /* Adds any value as compact JSON in printable ASCII. */
 void record_add_json(struct buf *line, const json_t *value);
 /* Adds a record so, without the closing brace, for chain_extend() to finish. */

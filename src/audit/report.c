@@ -167,6 +167,15 @@ static void add_agent(struct buf *page, const struct summary_row *row, uint64_t 
                chart_time(longest, row->timed ? row->longest_ms : -1));
 }
 
+static void add_action(struct buf *page, const struct summary_row *row, uint64_t most)
+{
+    add_label_cell(page, &row->group);
+    add_label_cell(page, &row->name);
+    add_count_cell(page, row->row.weight);
+    add_bar_cell(page, "median", row->row.weight, most);
+    add_count_cell(page, row->failed);
+}
+
 struct table {
     const char *id;
     const char *title;
@@ -187,6 +196,10 @@ static const struct table agents = {
     "<th class='number'>Rejected<th class='number'>With denials<th class='number'>Mean"
     "<th class='number'>Longest",
     AGENT_ROWS, add_agent};
+static const struct table actions = {
+    "actions", "Actions <small>not counted as runs</small>",
+    "<th>Kind<th>Reason or path<th class='number'>Count<th><th class='number'>Failed", TOP_ROWS,
+    add_action};
 
 static void add_table(struct buf *page, const struct table *table, const struct tally *tally)
 {
@@ -229,6 +242,8 @@ void report_render(struct buf *page, const struct summary *summary, const struct
     } else {
         buf_add_text(page, "<section><p class='note'>No records match.</p></section>\n");
     }
+    if (summary->records > summary->total.runs)
+        add_table(page, &actions, &summary->actions);
     char skipped[CHART_NUMBER_SIZE];
     buf_add_text(page, "<footer class='note'>");
     if (skipped_lines)

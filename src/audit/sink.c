@@ -211,7 +211,7 @@ int sink_recover(struct sink *sink, struct err *err)
         return fail(sink, rc, err);
     for (int slot = 0; rc == 0 && journal_adopt(&sink->journal, &slot, &start); slot++) {
         AUTO_BUF line = buf_with_max(RECORD_MAX);
-        json_t *record = record_new(&start, NULL);
+        json_t *record = record_new_interrupted(&start);
         record_add_open(&line, record);
         rc = append_locked(sink, &state, record, &line, slot);
         json_decref(record);

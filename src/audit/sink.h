@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/logfile.h"
+#include "policy/policy.h"
 
 enum sink_kind { SINK_FILE, SINK_STDOUT, SINK_SYSLOG };
 

@@ -13,6 +13,7 @@ struct summary *summary_new(void)
     tally_init(&summary->violations, ROWS, sizeof(struct summary_row));
     tally_init(&summary->denials, ROWS, sizeof(struct summary_row));
     tally_init(&summary->agents, ROWS, sizeof(struct summary_row));
+    tally_init(&summary->actions, ROWS, sizeof(struct summary_row));
     return summary;
 }
 
@@ -21,6 +22,7 @@ void summary_free(struct summary *summary)
     tally_free(&summary->violations);
     tally_free(&summary->denials);
     tally_free(&summary->agents);
+    tally_free(&summary->actions);
     free(summary);
 }
 
@@ -101,14 +103,25 @@ static struct summary_row *count_row(struct tally *tally, struct bytes group, st
     return row;
 }
 
+/* By its reason, or else by its first path. */
+static void count_action(struct summary *summary, const struct entry *entry)
+{
+    struct bytes paths = entry->touched, subject = entry->reason;
+    if (!subject.len || subject.data[0] != '"')
+        entry_next_item(&paths, &subject);
+    count_row(&summary->actions, entry->language, subject)->failed += entry_failed(entry);
+}
+
 void summary_feed(struct summary *summary, const struct entry *entry)
 {
     bool denied = false;
     for (struct bytes list = entry->denials, item; entry_next_item(&list, &item); denied = true)
         count_row(&summary->denials, entry_member(item, "kind"), entry_member(item, "target"));
     summary->records++;
-    if (!entry_is_run(entry))
+    if (!entry_is_run(entry)) {
+        count_action(summary, entry);
         return;
+    }
 
     make_room(summary, entry->time_ms);
     stats_count(&summary->total, entry);

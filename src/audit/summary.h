@@ -13,23 +13,23 @@ struct label {
     bool is_cut;
 };
 
-/* A violation, a denial or an agent. Its weight is its count. */
+/* A violation, a denial, an agent or a sort of action. Its weight is its count. */
 struct summary_row {
     struct tally_row row;
-    struct label group; /* a denial's kind, or an agent's tenant */
+    struct label group; /* a denial's or an action's kind, or an agent's tenant */
     struct label name;
     uint64_t failed, rejected, denied, timed;
     double total_ms, longest_ms;
 };
 
 struct summary {
-    uint64_t records; /* those of runs, and sessions' closing ones */
+    uint64_t records; /* those of runs and of actions */
     struct stats total;
     uint64_t with_denials;
     int64_t first_ms, last_ms;
     int64_t period_ms; /* grows, so that the periods always span all the records */
     struct stats periods[SUMMARY_PERIODS];
-    struct tally violations, denials, agents;
+    struct tally violations, denials, agents, actions;
 };
 
 struct summary *summary_new(void);

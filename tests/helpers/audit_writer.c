@@ -1,8 +1,8 @@
 /* audit_writer [KEY=VALUE...]: writes an audit log, as the engine would, under those policy keys.
  *
  * Each line of standard input is a JSON command, answered on standard error with "ok" or why not:
- *   {"begin": ID, "code", "agent_id", "tenant", "session_id", "language"}
- *   {"finish": ID, "result", "stdout_bytes", "network"}
+ *   {"begin": ID, "code", "agent_id", "tenant", "session_id", "language", "touched"}
+ *   {"finish": ID, "result", "stdout_bytes", "network", "reason"}
  *   {"repeat": N, "result"}    N whole requests
  *   {"die_at": N}              be killed in the Nth change to a file from now on */
 #include "audit/audit.h"
@@ -60,6 +60,10 @@ static const char *text(const json_t *command, const char *key)
 
 static int begin(struct writer *writer, const char *id, const json_t *command, struct err *err)
 {
+    AUTO_STRLIST touched = {0};
+    const json_t *paths = json_object_get(command, "touched");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        strlist_add(&touched, json_string_value(json_array_get(paths, i)));
     struct audit_request request = {
         .request_id = id,
         .agent_id = text(command, "agent_id"),
@@ -68,6 +72,7 @@ static int begin(struct writer *writer, const char *id, const json_t *command, s
         .language = text(command, "language") ? text(command, "language") : "python",
         .policy_hash = writer->policy->hash,
         .code = bytes_of(text(command, "code") ? text(command, "code") : id),
+        .touched = paths ? &touched : NULL,
     };
     struct audit_ticket *ticket;
     int rc = audit_begin(writer->audit, &request, &ticket, err);
@@ -83,6 +88,7 @@ static int finish(struct writer *writer, const char *id, const json_t *command, 
         .result = json_object_get(command, "result"),
         .stdout_bytes = (uint64_t)json_integer_value(json_object_get(command, "stdout_bytes")),
         .network = json_object_get(command, "network"),
+        .reason = text(command, "reason"),
     };
     json_object_del(writer->tickets, id);
     return audit_finish(writer->audit, (struct audit_ticket *)ticket, &outcome, NULL, err);

@@ -38,7 +38,7 @@ static const struct flag flags[] = {
     {"min-runs", 0, FLAG_COUNT, LIMIT(min_runs), "N",
      "if both periods have this many runs (default 20)"},
     {"skip", 0, FLAG_LIST, offsetof(struct settings, skipped), "RULE",
-     "turn a rule off: one of those above, rejected or nonzero_exit; may repeat"},
+     "turn a rule off: one of those above, rejected, nonzero_exit or failed_action; may repeat"},
     {0},
 };
 
@@ -63,6 +63,26 @@ struct watch {
     bool fired;
 };
 
+static void add_ending(struct printer *printer, const struct entry *entry, bool json)
+{
+    if (!json) {
+        buf_add_text(&printer->text, "\t");
+        audit_print_remark(printer, entry);
+        return;
+    }
+    buf_add_text(&printer->text, ",\"error\":");
+    audit_print_json(printer, entry->error);
+    if (!entry_is_run(entry)) {
+        buf_add_text(&printer->text, ",\"language\":");
+        audit_print_json(printer, entry->language);
+        buf_add_text(&printer->text, ",\"touched\":");
+        audit_print_json(printer, entry->touched);
+        buf_add_text(&printer->text, ",\"reason\":");
+        audit_print_json(printer, entry->reason);
+    }
+    buf_add_text(&printer->text, "}");
+}
+
 static void print_alert(void *context, const struct alert *alert)
 {
     static const struct entry none;
@@ -73,9 +93,10 @@ static void print_alert(void *context, const struct alert *alert)
         const char *lead;
         struct bytes value;
     } columns[] = {
-        {",\"request_id\":", entry->request_id}, {",\"code_hash\":", entry->code_hash},
-        {",\"tenant\":", entry->tenant},         {",\"agent_id\":", entry->agent_id},
-        {",\"error\":", entry->error},
+        {",\"request_id\":", entry->request_id},
+        {",\"code_hash\":", entry->code_hash},
+        {",\"tenant\":", entry->tenant},
+        {",\"agent_id\":", entry->agent_id},
     };
     char stamp[STAMP_SIZE];
     buf_printf(&printer->text,
@@ -87,7 +108,7 @@ static void print_alert(void *context, const struct alert *alert)
         buf_add_text(&printer->text, watch->json ? columns[i].lead : "\t");
         (watch->json ? audit_print_json : audit_print_value)(printer, columns[i].value);
     }
-    buf_add(&printer->text, "}", watch->json);
+    add_ending(printer, entry, watch->json);
     audit_end_line(printer);
     if (watch->live)
         audit_flush(printer);

@@ -169,6 +169,28 @@ void audit_print_value(struct printer *printer, struct bytes value)
         text_add_escaped(&printer->text, text.data, text.len);
 }
 
+static void add_part(struct printer *printer, const char *lead, struct bytes value)
+{
+    if (!entry_text(value, &printer->scratch).len)
+        return;
+    buf_add_text(&printer->text, lead);
+    audit_print_value(printer, value);
+}
+
+void audit_print_remark(struct printer *printer, const struct entry *entry)
+{
+    if (entry_is_run(entry)) {
+        audit_print_value(printer, entry->error);
+        return;
+    }
+    add_part(printer, "", entry->language);
+    const char *lead = " ";
+    for (struct bytes list = entry->touched, path; entry_next_item(&list, &path); lead = ", ")
+        add_part(printer, lead, path);
+    add_part(printer, ": ", entry->reason);
+    add_part(printer, ": ", entry->error);
+}
+
 /* We write nothing else, but a log may have been through other tools. */
 void audit_print_json(struct printer *printer, struct bytes json)
 {

@@ -56,6 +56,8 @@ struct printer {
 struct printer audit_printer(void);
 /* Adds a record's value, or "-" if it has none, so that it can't break a line or a column. */
 void audit_print_value(struct printer *printer, struct bytes value);
+/* Adds a run's error; for an action, its kind, paths, reason and error. */
+void audit_print_remark(struct printer *printer, const struct entry *entry);
 /* Adds JSON from a record, as printable ASCII. */
 void audit_print_json(struct printer *printer, struct bytes json);
 void audit_end_line(struct printer *printer);

@@ -34,14 +34,14 @@ struct query {
 static void print_columns(struct printer *printer, const struct entry *entry)
 {
     const struct bytes columns[] = {
-        entry->timestamp, entry->request_id,  entry->status_name,
-        entry->exit_code, entry->duration_ms, entry->code_hash,
-        entry->tenant,    entry->agent_id,    entry->error,
+        entry->timestamp,   entry->request_id, entry->status_name, entry->exit_code,
+        entry->duration_ms, entry->code_hash,  entry->tenant,      entry->agent_id,
     };
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        buf_add(&printer->text, "\t", i > 0);
         audit_print_value(printer, columns[i]);
+        buf_add_text(&printer->text, "\t");
     }
+    audit_print_remark(printer, entry);
 }
 
 static void print_record(void *context, const struct entry *entry)

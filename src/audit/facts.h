@@ -1,0 +1,31 @@
+/* What the engine tells the audit log of a run, or of an action: anything else that changes files
+ * or ends a session. */
+#pragma once
+
+#include "base/codec.h"
+#include "base/strlist.h"
+
+/* The `language` of each action. */
+#define AUDIT_SESSION_END "session"
+#define AUDIT_UPLOAD "upload"
+#define AUDIT_ROLLBACK "rollback"
+
+/* What is known of a request before it runs. */
+struct audit_request {
+    const char *request_id;
+    const char *agent_id;   /* may be NULL */
+    const char *tenant;     /* may be NULL */
+    const char *session_id; /* may be NULL */
+    const char *language;   /* "exec" for a program and its arguments */
+    const char *policy_hash;
+    struct bytes code;             /* may be empty for an action */
+    const struct strlist *touched; /* an action's paths; may be NULL */
+};
+
+struct audit_outcome {
+    const json_t *result;  /* as the caller gets it; for an action, {"status": ...} is enough */
+    uint64_t stdout_bytes; /* before truncation */
+    uint64_t stderr_bytes;
+    const json_t *network; /* the destinations allowed and refused, or NULL */
+    const char *reason;    /* why an action was taken; may be NULL */
+};
