@@ -4,7 +4,8 @@
  * body is kept. No hook is ever called from within a function of this header. */
 #pragma once
 
-#include "http/parse.h"
+#include "http/head.h"
+#include "http/write.h"
 
 #include <event2/event.h>
 
@@ -50,6 +51,10 @@ struct http *http_new(struct event_base *events, const struct http_options *opti
 void http_free(struct http *http);
 /* Takes over a connected, non-blocking socket. */
 void http_adopt(struct http *http, int fd);
+/* For a listener that is out of descriptors: closes an idle connection, or else one of a reserve.
+ * False if there is neither. While the reserve is not whole, a new connection gets 503, unless it
+ * brings a GET or HEAD that the handler answers at once, as it does a probe of health. */
+bool http_free_descriptor(struct http *http);
 /* From now on each reply closes its connection. */
 void http_stop_keep_alive(struct http *http);
 /* No more requests reach the handler; replies may still be sent. */
@@ -65,8 +70,11 @@ void http_accept(struct connection *connection, const struct http_hooks *hooks);
 /* Stops or resumes `piece`, for a consumer that is behind. */
 void http_pause_body(struct connection *connection, bool paused);
 
-/* Each of these two is a whole reply. */
+/* Each of these three is a whole reply. The first copies its body, so it is for small ones. The
+ * second takes the buffer's data, and leaves it empty. */
 void http_respond(struct connection *connection, const struct http_reply *reply, struct bytes body);
+void http_respond_taking(struct connection *connection, const struct http_reply *reply,
+                         struct buf *body);
 void http_problem(struct connection *connection, int status, const char *headers,
                   const char *detail);
 
@@ -76,6 +84,8 @@ void http_begin(struct connection *connection, const struct http_reply *reply, u
 /* For a reply that another server has framed, head and all. The connection ends with it. */
 void http_begin_relay(struct connection *connection);
 void http_send(struct connection *connection, struct bytes data);
+/* The same with no copy, for a large part. It leaves the buffer empty. */
+void http_send_taking(struct connection *connection, struct buf *data);
 /* Should the sender wait for `drained`? */
 bool http_is_behind(const struct connection *connection);
 void http_end(struct connection *connection);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "io/loop.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -11,7 +12,8 @@
 #include <unistd.h>
 
 #define ACCEPTS_PER_TURN 16
-#define ACCEPT_RETRY_MS 100
+#define ACCEPT_RETRY_MS 10
+#define COMPLAIN_EVERY_MS 10000
 
 struct listener {
     int fd;
@@ -19,6 +21,7 @@ struct listener {
     struct listener_options options;
     struct http *http;
     struct event *readable, *retry;
+    uint64_t quiet_until_ms;
     struct stat file; /* of a Unix socket */
 };
 
@@ -98,12 +101,35 @@ static bool peer_is_owner(int fd, pid_t only_pid)
            (!only_pid || peer.pid == only_pid);
 }
 
-/* Out of descriptors, the socket stays readable: look away for a moment instead of spinning. */
-static void back_off(struct listener *listener)
+static bool accept_one(struct listener *listener)
 {
-    struct timeval interval = clock_interval(ACCEPT_RETRY_MS);
+    AUTO_FD client = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (client < 0)
+        return false;
+    if (!listener->options.owner_only || peer_is_owner(client, listener->options.only_pid))
+        http_adopt(listener->http, fd_take(&client));
+    return true;
+}
+
+static void complain(struct listener *listener, int code)
+{
+    if (clock_ms() < listener->quiet_until_ms)
+        return;
+    listener->quiet_until_ms = clock_ms() + COMPLAIN_EVERY_MS;
+    AUTO_FREE char *text = address_text(&listener->address);
+    err_log("can't accept connections on %s: %s%s", text, strerror(code),
+            code == EMFILE ? "; raise the limit on open files, or lower max_connections" : "");
+}
+
+static void recover(struct listener *listener, int code)
+{
+    complain(listener, code);
+    if ((code == EMFILE || code == ENFILE) && http_free_descriptor(listener->http) &&
+        accept_one(listener))
+        return;
+    /* The socket stays readable: look away for a moment instead of spinning. */
     event_del(listener->readable);
-    evtimer_add(listener->retry, &interval);
+    loop_set_timer(listener->retry, ACCEPT_RETRY_MS);
 }
 
 static void on_retry(int fd, short what, void *context)
@@ -114,18 +140,13 @@ static void on_retry(int fd, short what, void *context)
 
 static void on_readable(int fd, short what, void *context)
 {
-    (void)what;
-    struct listener *listener = context;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        AUTO_FD client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (client < 0) {
-            if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
-                back_off(listener);
-            return;
-        }
-        if (!listener->options.owner_only || peer_is_owner(client, listener->options.only_pid))
-            http_adopt(listener->http, fd_take(&client));
-    }
+    (void)fd, (void)what;
+    int accepted = 0;
+    while (accepted < ACCEPTS_PER_TURN && accept_one(context))
+        accepted++;
+    /* accept() fails for want of a descriptor even if nobody waits, so only the first try tells. */
+    if (!accepted && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
+        recover(context, errno);
 }
 
 static int remove_stale_socket(const union address *address, struct err *err)
@@ -197,8 +218,8 @@ int listener_open(struct event_base *events, const union address *address,
         return err_wrap(err, rc, "can't listen on %s", text);
     }
     listener->readable =
-        event_new(events, listener->fd, EV_READ | EV_PERSIST, on_readable, listener);
-    listener->retry = evtimer_new(events, on_retry, listener);
+        loop_event(events, listener->fd, EV_READ | EV_PERSIST, on_readable, listener);
+    listener->retry = loop_timer(events, on_retry, listener);
     event_add(listener->readable, NULL);
     *out = listener;
     return 0;
@@ -210,10 +231,8 @@ void listener_close(struct listener *listener)
     if (listener->file.st_ino && lstat(listener->address.un.sun_path, &now) == 0 &&
         now.st_ino == listener->file.st_ino && now.st_dev == listener->file.st_dev)
         unlink(listener->address.un.sun_path);
-    if (listener->readable) {
-        event_free(listener->readable);
-        event_free(listener->retry);
-    }
+    loop_drop(&listener->readable);
+    loop_drop(&listener->retry);
     fd_close(&listener->fd);
     free(listener);
 }

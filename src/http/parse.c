@@ -1,293 +1,237 @@
 #include "http/parse.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
-#define CHUNK_LINE_MAX 1024
+enum { NUMBER_DIGITS_MAX = 18, STATUS_DIGITS = 3 };
 
-static bool is_control(unsigned char c)
+bool http_is_word(struct bytes text, const char *word)
 {
-    return (c < ' ' && c != '\t') || c == 0x7f;
+    return text.len == strlen(word) && strncasecmp(text.data, word, text.len) == 0;
 }
 
-static bool is_token(const char *text)
+bool http_is_token_char(char c)
 {
-    if (!*text)
-        return false;
-    for (; *text; text++)
-        if (!isalnum((unsigned char)*text) && !strchr("!#$%&'*+-.^_`|~", *text))
-            return false;
-    return true;
+    return isalnum((unsigned char)c) || (c && strchr("!#$%&'*+-.^_`|~", c));
 }
 
-static int hex_value(char c)
+bool http_is_control(char c)
+{
+    return iscntrl((unsigned char)c) && c != '\t';
+}
+
+int http_hex_value(char c)
 {
     if (!isxdigit((unsigned char)c))
         return -1;
     return c <= '9' ? c - '0' : tolower(c) - 'a' + 10;
 }
 
-/* The length of the first line with its CRLF, 0 if it is not whole, or -1 if it is malformed. */
-static ssize_t line_length(struct bytes input)
+bool http_parse_number(struct bytes digits, uint64_t *out)
 {
-    size_t at = 0;
-    while (at < input.len && !is_control((unsigned char)input.data[at]))
-        at++;
-    if (at == input.len || (input.data[at] == '\r' && at + 1 == input.len))
-        return 0;
-    return input.data[at] == '\r' && input.data[at + 1] == '\n' ? (ssize_t)at + 2 : -1;
+    *out = 0;
+    for (size_t i = 0; i < digits.len; i++) {
+        if (i == NUMBER_DIGITS_MAX || !isdigit((unsigned char)digits.data[i]))
+            return false;
+        *out = 10 * *out + (uint64_t)(digits.data[i] - '0');
+    }
+    return digits.len > 0;
 }
 
-ssize_t http_head_length(struct bytes input, struct err *err)
+static bool is_token(struct bytes word)
 {
-    size_t end = input.len < HTTP_HEAD_MAX ? input.len : HTTP_HEAD_MAX;
-    for (size_t at = 0;;) {
-        ssize_t len = line_length((struct bytes){input.data + at, end - at});
-        if (len < 0)
+    for (size_t i = 0; i < word.len; i++)
+        if (!http_is_token_char(word.data[i]))
+            return false;
+    return word.len > 0;
+}
+
+static bool starts_with(struct bytes text, const char *prefix)
+{
+    return text.len >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+/* Moves what stands before the first `mark` to `before`, and drops the mark. */
+static bool split(struct bytes *text, char mark, struct bytes *before)
+{
+    const char *at = text->len ? memchr(text->data, mark, text->len) : NULL;
+    if (!at)
+        return false;
+    *before = (struct bytes){text->data, (size_t)(at - text->data)};
+    *text = (struct bytes){at + 1, text->len - before->len - 1};
+    return true;
+}
+
+static struct bytes trimmed(struct bytes text)
+{
+    while (text.len && isblank((unsigned char)text.data[0]))
+        text = (struct bytes){text.data + 1, text.len - 1};
+    while (text.len && isblank((unsigned char)text.data[text.len - 1]))
+        text.len--;
+    return text;
+}
+
+bool http_next_line(struct bytes *text, struct bytes *line)
+{
+    if (!split(text, '\n', line))
+        return false;
+    if (line->len && line->data[line->len - 1] == '\r')
+        line->len--;
+    return true;
+}
+
+bool http_split_field(struct bytes line, struct http_field *out)
+{
+    if (!split(&line, ':', &out->name) || !is_token(out->name))
+        return false;
+    out->value = trimmed(line);
+    return true;
+}
+
+struct bytes http_find_field(const struct http_lines *lines, const char *name)
+{
+    struct bytes found = {0};
+    struct http_field field;
+    for (struct bytes rest = lines->fields, line; http_next_line(&rest, &line);)
+        if (http_split_field(line, &field) && http_is_word(field.name, name))
+            found = field.value;
+    return found;
+}
+
+/* Judges each byte as it comes, so that another protocol is refused without waiting for more. */
+static bool fits_in_head(struct bytes input, size_t at, const struct http_rules *rules)
+{
+    char c = input.data[at];
+    if (at > 0 && input.data[at - 1] == '\r')
+        return c == '\n';
+    return c == '\n' ? rules->bare_lf : c == '\r' || !http_is_control(c);
+}
+
+static ssize_t split_head(struct bytes input, const struct http_rules *rules,
+                          struct http_lines *out, struct err *err)
+{
+    size_t end = input.len < rules->head_max ? input.len : rules->head_max;
+    for (size_t at = 0, start = 0; at < end; at++) {
+        if (!fits_in_head(input, at, rules))
             return err_set(err, -400,
                            "this is not plain HTTP/1.1: a line has a control character, "
                            "or does not end with CRLF");
-        if (len == 0 && end == HTTP_HEAD_MAX)
-            return err_set(err, -431, "the request line and headers are larger than 16KiB");
-        if (len == 0)
-            return 0;
-        /* One empty line may come first (RFC 9112, 2.2). */
-        if (len == 2 && at > 0)
-            return (ssize_t)at + 2;
-        at += (size_t)len;
+        if (input.data[at] != '\n')
+            continue;
+        if (start > 0 && (at == start || input.data[start] == '\r')) {
+            out->fields = (struct bytes){input.data, start};
+            http_next_line(&out->fields, &out->first);
+            return (ssize_t)at + 1;
+        }
+        start = at + 1;
     }
+    if (end < rules->head_max)
+        return 0;
+    char size[TEXT_AMOUNT_SIZE];
+    return err_set(err, -431, "the request line and headers are larger than %s",
+                   text_size(size, rules->head_max));
 }
 
-static char *cut_line(char **text)
-{
-    char *line = *text;
-    char *end = strchrnul(line, '\r');
-    *text = *end ? end + 2 : end;
-    *end = '\0';
-    return line;
-}
+/* The fields that say whom a message is for and where it ends. */
+struct key_fields {
+    struct bytes host, length, coding;
+};
 
-static int parse_target(char *target, struct http_head *head, struct err *err)
+static int find_key_fields(struct bytes fields, struct key_fields *out, struct err *err)
 {
-    for (const char *c = target; *c; c++)
-        if (*c == '\t' || (unsigned char)*c > 0x7e)
-            return err_set(err, -400, "the request's path must be percent-encoded");
-    char *query = strchr(target, '?');
-    if (query)
-        *query++ = '\0';
-    head->query = query ? query : "";
-    head->path = target;
-    if (strncasecmp(target, "http://", 7) == 0)
-        head->path = strchr(target + 7, '/');
-    if (!head->path || head->path[0] != '/')
-        return err_set(err, -400, "the request's path must start with /");
+    *out = (struct key_fields){0};
+    for (struct bytes line; http_next_line(&fields, &line);) {
+        struct http_field field;
+        if (!http_split_field(line, &field))
+            return err_set(err, -400, "a header must be NAME: VALUE, on one line");
+        struct bytes *slot = http_is_word(field.name, "Host")                ? &out->host
+                             : http_is_word(field.name, "Content-Length")    ? &out->length
+                             : http_is_word(field.name, "Transfer-Encoding") ? &out->coding
+                                                                             : NULL;
+        if (slot && slot->data)
+            return err_set(err, -400, "the header %.*s is given twice", (int)field.name.len,
+                           field.name.data);
+        if (slot)
+            *slot = field.value;
+    }
     return 0;
 }
 
-static int parse_request_line(char *line, struct http_head *head, struct err *err)
+static int parse_framing(const struct key_fields *key, bool http_1_0, struct http_framing *out,
+                         struct err *err)
 {
-    head->method = strsep(&line, " ");
-    char *target = strsep(&line, " ");
-    if (!line || !is_token(head->method) || strncmp(line, "HTTP/", 5) != 0)
-        return err_set(err, -400, "the request line must be METHOD PATH HTTP/1.1");
-    head->http_1_0 = strcmp(line, "HTTP/1.0") == 0;
-    if (!head->http_1_0 && strcmp(line, "HTTP/1.1") != 0)
-        return err_set(err, -505, "only HTTP/1.1 and HTTP/1.0 are served");
-    return parse_target(target, head, err);
-}
-
-/* Two of any of these could mean one thing to a proxy and another to us. */
-static bool must_be_single(const char *name)
-{
-    static const char *const names[] = {
-        "Content-Length", "Transfer-Encoding", "Host", "Authorization", "Origin", "Content-Type"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcasecmp(name, names[i]) == 0)
-            return true;
-    return false;
-}
-
-static int parse_header(char *line, struct http_head *head, struct err *err)
-{
-    const char *name = strsep(&line, ":");
-    if (!line || !is_token(name))
-        return err_set(err, -400, "a header must be NAME: VALUE, on one line");
-    if (head->header_count == HTTP_HEADERS_MAX)
-        return err_set(err, -431, "a request may have %d headers", HTTP_HEADERS_MAX);
-    if (must_be_single(name) && http_header(head, name))
-        return err_set(err, -400, "the header %s is given twice", name);
-
-    line += strspn(line, " \t");
-    size_t len = strlen(line);
-    while (len && (line[len - 1] == ' ' || line[len - 1] == '\t'))
-        line[--len] = '\0';
-    head->headers[head->header_count++] = (struct http_header){name, line};
-    return 0;
-}
-
-static int parse_framing(struct http_head *head, struct err *err)
-{
-    const char *length = http_header(head, "Content-Length");
-    const char *coding = http_header(head, "Transfer-Encoding");
-    if (coding && (length || head->http_1_0))
+    /* To a server of HTTP/1.0, the chunks would be the next request. */
+    if (key->coding.data && (key->length.data || http_1_0))
         return err_set(err, -400, "Transfer-Encoding can't go with Content-Length or HTTP/1.0");
-    if (coding && strcasecmp(coding, "chunked") != 0)
+    if (key->coding.data && !http_is_word(key->coding, "chunked"))
         return err_set(err, -400, "the only Transfer-Encoding served is chunked");
-    head->chunked = coding != NULL;
-    if (!length)
-        return 0;
-    size_t digits = strspn(length, "0123456789");
-    if (!digits || digits > 18 || length[digits])
+    *out = (struct http_framing){key->coding.data ? HTTP_CHUNKED : HTTP_SIZED};
+    if (key->length.data && !http_parse_number(key->length, &out->length))
         return err_set(err, -400, "Content-Length must be a number of at most 18 digits");
-    head->length = strtoull(length, NULL, 10);
     return 0;
 }
 
-static bool header_mentions(const struct http_head *head, const char *name, const char *word)
+static int parse_request_line(struct http_request *request, struct err *err)
 {
-    const char *value = http_header(head, name);
-    return value && strcasestr(value, word);
+    struct bytes version = request->lines.first;
+    if (!split(&version, ' ', &request->method) || !is_token(request->method) ||
+        !split(&version, ' ', &request->target) || !starts_with(version, "HTTP/"))
+        return err_set(err, -400, "the request line must be METHOD PATH HTTP/1.1");
+    request->http_1_0 = bytes_equal(version, "HTTP/1.0");
+    if (!request->http_1_0 && !bytes_equal(version, "HTTP/1.1"))
+        return err_set(err, -505, "only HTTP/1.1 and HTTP/1.0 are served");
+    if (!request->target.len)
+        return err_set(err, -400, "the request's path must start with /");
+    if (bytes_contain(request->target, "\t"))
+        return err_set(err, -400, "the request's path must be percent-encoded");
+    return 0;
 }
 
-int http_parse_head(char *text, struct http_head *head, struct err *err)
+ssize_t http_parse_request(struct bytes input, const struct http_rules *rules,
+                           struct http_request *out, struct err *err)
 {
-    *head = (struct http_head){0};
-    if (*text == '\r')
-        cut_line(&text);
-    int rc = parse_request_line(cut_line(&text), head, err);
-    for (char *line; rc == 0 && *(line = cut_line(&text));)
-        rc = parse_header(line, head, err);
-    if (rc < 0)
-        return rc;
-    if (!head->http_1_0 && !http_header(head, "Host"))
-        return err_set(err, -400, "the Host header is missing");
-    head->keep_alive = !head->http_1_0 && !header_mentions(head, "Connection", "close");
-    head->expects_continue = !head->http_1_0 && header_mentions(head, "Expect", "100-continue");
-    return parse_framing(head, err);
+    *out = (struct http_request){0};
+    ssize_t len = split_head(input, rules, &out->lines, err);
+    if (len <= 0)
+        return len;
+    struct key_fields key = {0};
+    int rc = parse_request_line(out, err);
+    if (rc == 0)
+        rc = find_key_fields(out->lines.fields, &key, err);
+    if (rc == 0)
+        rc = parse_framing(&key, out->http_1_0, &out->framing, err);
+    out->host = key.host;
+    return rc < 0 ? rc : len;
 }
 
-const char *http_header(const struct http_head *head, const char *name)
+ssize_t http_parse_response(struct bytes input, struct http_response *out)
 {
-    for (size_t i = 0; i < head->header_count; i++)
-        if (strcasecmp(head->headers[i].name, name) == 0)
-            return head->headers[i].value;
-    return NULL;
-}
-
-struct http_body http_body_of(const struct http_head *head)
-{
-    if (head->chunked)
-        return (struct http_body){.state = BODY_CHUNK_SIZE};
-    return (struct http_body){.state = head->length ? BODY_PLAIN : BODY_DONE, .left = head->length};
-}
-
-static bool read_chunk_size(struct http_body *body, struct bytes line)
-{
-    size_t at = 0;
-    for (; at < line.len && at < 15 && hex_value(line.data[at]) >= 0; at++)
-        body->left = 16 * body->left + (uint64_t)hex_value(line.data[at]);
-    body->state = body->left ? BODY_CHUNK : BODY_TRAILER;
-    return at > 0 && (at == line.len || line.data[at] == ';');
-}
-
-static bool read_framing_line(struct http_body *body, struct bytes line)
-{
-    if (body->state == BODY_CHUNK_SIZE)
-        return read_chunk_size(body, line);
-    if (body->state == BODY_CHUNK_END) {
-        body->state = BODY_CHUNK_SIZE;
-        return line.len == 0;
-    }
-    if (line.len == 0)
-        body->state = BODY_DONE;
-    body->trailer_len += line.len;
-    return body->trailer_len <= HTTP_HEAD_MAX;
-}
-
-ssize_t http_body_next(struct http_body *body, struct bytes input, struct bytes *piece,
-                       struct err *err)
-{
-    *piece = (struct bytes){input.data, 0};
-    if (body->state == BODY_DONE)
-        return 0;
-    if (body->state == BODY_PLAIN || body->state == BODY_CHUNK) {
-        piece->len = input.len < body->left ? input.len : body->left;
-        body->left -= piece->len;
-        if (!body->left)
-            body->state = body->state == BODY_PLAIN ? BODY_DONE : BODY_CHUNK_END;
-        return (ssize_t)piece->len;
-    }
-    if (input.len > CHUNK_LINE_MAX)
-        input.len = CHUNK_LINE_MAX;
-    ssize_t len = line_length(input);
-    if (len == 0 && input.len < CHUNK_LINE_MAX)
-        return 0;
-    if (len <= 0 || !read_framing_line(body, (struct bytes){input.data, (size_t)len - 2}))
-        return err_set(err, -400, "the chunked body is malformed");
+    static const struct http_rules rules = {.head_max = HTTP_LONGEST_HEAD, .bare_lf = true};
+    *out = (struct http_response){0};
+    ssize_t len = split_head(input, &rules, &out->lines, NULL);
+    if (len <= 0)
+        return len;
+    struct bytes line = out->lines.first;
+    const size_t start = strlen("HTTP/1.1 ");
+    uint64_t status;
+    if (line.len < start + STATUS_DIGITS || !starts_with(line, "HTTP/1.") ||
+        !http_parse_number((struct bytes){line.data + start, STATUS_DIGITS}, &status))
+        return -502;
+    out->status = (int)status;
     return len;
 }
 
-char *http_unescape(struct bytes text, bool plus_is_space)
+int http_response_framing(const struct http_response *response, struct http_framing *out)
 {
-    AUTO_FREE char *plain = mem_alloc(text.len + 1);
-    for (size_t at = 0, len = 0; at < text.len; at++) {
-        char c = text.data[at];
-        if (c == '%') {
-            int high = at + 2 < text.len ? hex_value(text.data[at + 1]) : -1;
-            int low = high >= 0 ? hex_value(text.data[at + 2]) : -1;
-            if (low < 0)
-                return NULL;
-            c = (char)(16 * high + low);
-            at += 2;
-        } else if (c == '+' && plus_is_space) {
-            c = ' ';
-        }
-        if (!c)
-            return NULL;
-        plain[len++] = c;
-    }
-    return mem_take(&plain);
-}
-
-struct bytes http_query_value(const char *query, const char *name)
-{
-    size_t name_len = strlen(name);
-    while (*query) {
-        size_t len = strcspn(query, "&");
-        if (len > name_len && query[name_len] == '=' && memcmp(query, name, name_len) == 0)
-            return (struct bytes){query + name_len + 1, len - name_len - 1};
-        query += len + (query[len] == '&');
-    }
-    return (struct bytes){0};
-}
-
-const char *http_reason(int status)
-{
-    static const struct {
-        int status;
-        const char *text;
-    } reasons[] = {
-        {200, "OK"},
-        {201, "Created"},
-        {202, "Accepted"},
-        {204, "No Content"},
-        {400, "Bad Request"},
-        {401, "Unauthorized"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {408, "Request Timeout"},
-        {409, "Conflict"},
-        {413, "Content Too Large"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-        {502, "Bad Gateway"},
-        {503, "Service Unavailable"},
-        {505, "HTTP Version Not Supported"},
-    };
-    for (size_t i = 0; i < COUNT_OF(reasons); i++)
-        if (reasons[i].status == status)
-            return reasons[i].text;
-    return "Error";
+    struct key_fields key;
+    if (find_key_fields(response->lines.fields, &key, NULL) < 0 ||
+        parse_framing(&key, false, out, NULL) < 0)
+        return -502;
+    if (response->status == 204 || response->status == 304)
+        *out = (struct http_framing){HTTP_SIZED};
+    else if (!key.coding.data && !key.length.data)
+        out->kind = HTTP_UNTIL_CLOSE;
+    return 0;
 }

@@ -1,5 +1,6 @@
-/* The syntax of HTTP/1.1 requests (RFC 9112), strictly: whatever two parsers could read differently
- * is refused. These functions do no I/O. Their errors are negative HTTP statuses. */
+/* The heads of HTTP/1 messages (RFC 9112), for the server, the proxy and the command line. Whatever
+ * two parsers could read differently is refused. No I/O; results borrow from the input, and errors
+ * are negative HTTP statuses. */
 #pragma once
 
 #include "base/buf.h"
@@ -7,49 +8,63 @@
 
 #include <sys/types.h>
 
-#define HTTP_HEAD_MAX (16 * KIB)
-#define HTTP_HEADERS_MAX 64
+/* The most that any caller takes for a head. */
+#define HTTP_LONGEST_HEAD (64 * KIB)
 
-struct http_header {
-    const char *name;
-    const char *value;
+struct http_rules {
+    size_t head_max;
+    bool bare_lf; /* may end a line; only for who writes the lines afresh, or passes none on */
 };
 
-struct http_head {
-    const char *method;
-    const char *path;  /* still percent-encoded */
-    const char *query; /* "" if there is none */
-    struct http_header headers[HTTP_HEADERS_MAX];
-    size_t header_count;
-    uint64_t length; /* of the body, unless it is chunked */
-    bool chunked;
+struct http_lines {
+    struct bytes first;  /* without its line end */
+    struct bytes fields; /* the lines that follow, up to the empty one */
+};
+
+struct http_field {
+    struct bytes name, value;
+};
+
+/* Where a body ends. */
+struct http_framing {
+    enum { HTTP_SIZED, HTTP_CHUNKED, HTTP_UNTIL_CLOSE } kind;
+    uint64_t length; /* if it is sized */
+};
+
+struct http_request {
+    struct http_lines lines;
+    struct bytes method, target;
+    struct bytes host; /* NULL data if there is no Host field */
+    struct http_framing framing;
     bool http_1_0;
-    bool keep_alive;
-    bool expects_continue;
 };
 
-/* The length of the head at the start of `input`, or 0 if it is not whole yet. */
-ssize_t http_head_length(struct bytes input, struct err *err);
-/* `text` is a copy of that head, followed by a NUL. It is cut up, and `head` borrows from it. */
-int http_parse_head(char *text, struct http_head *head, struct err *err);
-/* NULL if there is none. */
-const char *http_header(const struct http_head *head, const char *name);
-
-/* Where we are in a body. */
-struct http_body {
-    enum { BODY_DONE, BODY_PLAIN, BODY_CHUNK_SIZE, BODY_CHUNK, BODY_CHUNK_END, BODY_TRAILER } state;
-    uint64_t left;
-    size_t trailer_len;
+struct http_response {
+    struct http_lines lines;
+    int status;
 };
 
-struct http_body http_body_of(const struct http_head *head);
-/* Takes one step through `input`, and returns the bytes used: 0 if it needs more. `piece` gets the
- * content among them, which may be empty. */
-ssize_t http_body_next(struct http_body *body, struct bytes input, struct bytes *piece,
-                       struct err *err);
+/* Each returns the head's length, 0 if it is not whole yet, or an error. */
+ssize_t http_parse_request(struct bytes input, const struct http_rules *rules,
+                           struct http_request *out, struct err *err);
+/* Its fields are not judged, so that a proxy can pass on whatever an old server writes. */
+ssize_t http_parse_response(struct bytes input, struct http_response *out);
+/* Of a final response to any request but HEAD and CONNECT. */
+int http_response_framing(const struct http_response *response, struct http_framing *out);
 
-/* Undoes percent-encoding. NULL for a bad escape or a NUL; otherwise the caller frees it. */
-char *http_unescape(struct bytes text, bool plus_is_space);
-/* The still encoded value of `name` in a query; its data is NULL if there is none. */
-struct bytes http_query_value(const char *query, const char *name);
-const char *http_reason(int status);
+/* Moves the first whole line of `text` to `line`, without its end. */
+bool http_next_line(struct bytes *text, struct bytes *line);
+/* False unless the line is NAME: VALUE. */
+bool http_split_field(struct bytes line, struct http_field *out);
+/* The value of the last field of that name. Its data is NULL if there is none. */
+struct bytes http_find_field(const struct http_lines *lines, const char *name);
+
+/* In any letter case. */
+bool http_is_word(struct bytes text, const char *word);
+bool http_is_token_char(char c);
+/* What no line may hold. */
+bool http_is_control(char c);
+/* -1 unless it is a hexadecimal digit. */
+int http_hex_value(char c);
+/* Of 1 to 18 decimal digits. */
+bool http_parse_number(struct bytes digits, uint64_t *out);

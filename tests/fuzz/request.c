@@ -1,5 +1,6 @@
 /* What a client sends: a head, a body in either framing, and the JSON in it for every route. */
-#include "http/parse.h"
+#include "http/body.h"
+#include "http/head.h"
 #include "server/body.h"
 
 #include <string.h>
@@ -16,9 +17,9 @@ static void require(bool holds)
 static ssize_t read_body(const struct http_head *head, struct bytes input, size_t step,
                          struct buf *content)
 {
-    struct http_body body = http_body_of(head);
+    struct http_body body = http_body_of(http_head_framing(head));
     size_t used = 0, arrived = 0;
-    while (body.state != BODY_DONE) {
+    while (!http_body_is_done(&body)) {
         struct bytes piece;
         ssize_t len =
             http_body_next(&body, (struct bytes){input.data + used, arrived - used}, &piece, NULL);
@@ -67,14 +68,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes input = {(const char *)data, size};
     read_fields(input);
-    ssize_t len = http_head_length(input, NULL);
+    CLEANUP(http_head_free) struct http_head head = {0};
+    ssize_t len = http_head_read(input, &head, NULL);
     if (len <= 0)
         return 0;
-    require(http_head_length((struct bytes){input.data, (size_t)len - 1}, NULL) == 0);
-    AUTO_FREE char *text = mem_copy(data, (size_t)len);
-    struct http_head head;
-    if (http_parse_head(text, &head, NULL) < 0)
-        return 0;
+    CLEANUP(http_head_free) struct http_head partial = {0};
+    require(http_head_read((struct bytes){input.data, (size_t)len - 1}, &partial, NULL) == 0);
     check_head(&head);
 
     /* How the bytes are divided on the way must not change what they mean. */
