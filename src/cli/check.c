@@ -1,6 +1,7 @@
 #include "base/member.h"
 #include "base/text.h"
 #include "cli/backend.h"
+#include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/source.h"
 

@@ -2,12 +2,7 @@
  */
 #pragma once
 
-enum {
-    EXIT_TIMEOUT = 124,
-    EXIT_OURS = 125, /* our own failure, or a wrong call */
-    EXIT_REJECTED = 126,
-    EXIT_NOT_FOUND = 127,
-};
+#include "cli/exit_status.h"
 
 int command_run(int argc, char **argv);
 int command_exec(int argc, char **argv);

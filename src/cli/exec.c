@@ -1,3 +1,4 @@
+#include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/perform.h"
 

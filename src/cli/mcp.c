@@ -2,6 +2,7 @@
 #include "mcp/mcp.h"
 
 #include "base/clock.h"
+#include "cli/commands.h"
 #include "cli/jobcontrol.h"
 #include "cli/options.h"
 #include "cli/output.h"

@@ -1,9 +1,9 @@
 #include "cli/options.h"
 
 #include "base/text.h"
-#include "cli/flags.h"
 #include "policy/spelling.h"
 
+#include <getopt.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -48,7 +48,7 @@ static const struct flag json_flags[] = {
     {0},
 };
 
-const struct flag_group flag_groups[] = {
+static const struct flag_group flag_groups[] = {
     {OPTIONS_JSON, json_flags},
     {OPTIONS_AGENT_ID, agent_flags},
     {OPTIONS_SERVER, server_flags},
@@ -128,100 +128,120 @@ static int store(const struct flag *flag, void *field, const char *value, struct
     }
 }
 
-struct parser {
-    const struct usage *usage;
-    struct options *options;
-    void *own;
-    char **next;
-    char **end;
+#define FLAGS_MAX 64
+/* getopt_long() names a long option by this plus its index, and an operand by 1. */
+#define FIRST_LONG 256
+#define OPERAND 1
+
+/* A subcommand's flags, as getopt_long() takes them. */
+struct table {
+    size_t count;
+    const struct flag *flags[FLAGS_MAX];
+    void *fields[FLAGS_MAX];
+    struct option longs[FLAGS_MAX + 1];
+    char letters[sizeof "-:" + 3 * (size_t)FLAGS_MAX];
 };
 
-struct search {
-    char letter;
-    struct spelling name;
-};
-
-static const struct flag *search_table(const struct flag *flag, struct search *search)
+/* A switch is given an optional value, so that `-fx` is refused and not read as `-f -x`. */
+static void add_flags(struct table *table, const struct flag *flag, void *base)
 {
     for (; flag && flag->name; flag++) {
-        if (search->letter ? flag->letter == search->letter
-                           : strcmp(flag->name, search->name.typed) == 0)
-            return flag;
-        spelling_offer(&search->name, flag->name);
+        size_t i = table->count++, len = strlen(table->letters);
+        if (i == FLAGS_MAX)
+            abort(); /* the table is wrong */
+        bool is_switch = flag->type == FLAG_SWITCH;
+        table->flags[i] = flag;
+        table->fields[i] = (char *)base + flag->offset;
+        table->longs[i] =
+            (struct option){flag->name, is_switch ? optional_argument : required_argument,
+                            .val = FIRST_LONG + (int)i};
+        if (flag->letter)
+            snprintf(table->letters + len, sizeof table->letters - len, "%c%s", flag->letter,
+                     is_switch ? "::" : ":");
     }
-    return NULL;
 }
 
-static const struct flag *find_flag(const struct parser *parser, struct search *search,
-                                    void **field)
+/* The flag that getopt_long() found, or -1. It takes abbreviations, and we don't: each new flag
+ * would break someone's script. */
+static int index_of(const struct table *table, int found, const char *typed)
 {
-    char *base = parser->own;
-    const struct flag *flag = search_table(parser->usage->flags, search);
-    for (const struct flag_group *shared = flag_groups; !flag && shared->flags; shared++) {
-        base = (char *)parser->options;
-        if (parser->usage->groups & shared->group)
-            flag = search_table(shared->flags, search);
-    }
-    *field = flag ? base + flag->offset : NULL;
-    return flag;
+    for (int i = 0; i < (int)table->count; i++)
+        if (found == table->flags[i]->letter ||
+            (found == FIRST_LONG + i && strcmp(typed + 2, table->flags[i]->name) == 0))
+            return i;
+    return -1;
 }
 
-/* Takes --name, --name=value, --name value, -x, -xvalue or -x value. */
-static int take_option(struct parser *parser, const char *word, struct err *err)
+static int refuse_unknown(const struct table *table, const char *word, const char *typed,
+                          struct err *err)
 {
     bool is_long = word[1] == '-';
-    size_t len = is_long ? strcspn(word, "=") : 2;
-    const char *value = word[len] ? word + len + is_long : NULL;
-    AUTO_FREE char *typed = mem_copy(word, len);
-    struct search search = {.letter = is_long ? '\0' : word[1], .name.typed = word + 1};
-    if (is_long)
-        search.name.typed = typed + 2;
-
-    void *field;
-    const struct flag *flag = find_flag(parser, &search, &field);
-    if (!flag && strlen(word) > 2 && spelling_is_close(&search.name))
+    struct spelling spelling = {.typed = is_long ? typed + 2 : word + 1};
+    for (size_t i = 0; i < table->count; i++)
+        spelling_offer(&spelling, table->flags[i]->name);
+    if (strlen(word) > 2 && spelling_is_close(&spelling))
         return err_set(err, -EINVAL, "unknown option %s; did you mean --%s?",
-                       is_long ? typed : word, search.name.nearest);
-    if (!flag)
-        return err_set(err, -EINVAL, "unknown option %s", typed);
-    if (flag->type == FLAG_SWITCH && value)
-        return err_set(err, -EINVAL, "%s takes no value", typed);
-    if (flag->type != FLAG_SWITCH && !value && parser->next == parser->end)
-        return err_set(err, -EINVAL, "%s needs a value: %s", typed, flag->value);
-    if (!value)
-        value = flag->type == FLAG_SWITCH ? "true" : *parser->next++;
+                       is_long ? typed : word, spelling.nearest);
+    return err_set(err, -EINVAL, "unknown option %s", typed);
+}
 
-    if (field == &parser->options->settings)
-        add_setting(field, flag->name, value);
-    else if (store(flag, field, value, err) < 0)
+/* `found` is what getopt_long() made of `word`. */
+static int take_option(const struct table *table, int found, const char *word,
+                       struct options *options, struct err *err)
+{
+    AUTO_FREE char *typed = mem_copy(word, word[1] == '-' ? strcspn(word, "=") : 2);
+    int i = index_of(table, found == ':' ? optopt : found, typed);
+    if (i < 0)
+        return refuse_unknown(table, word, typed, err);
+    const struct flag *flag = table->flags[i];
+    if (found == ':')
+        return err_set(err, -EINVAL, "%s needs a value: %s", typed, flag->value);
+    if (flag->type == FLAG_SWITCH && optarg)
+        return err_set(err, -EINVAL, "%s takes no value", typed);
+    const char *value = optarg ? optarg : "true";
+    if (table->fields[i] == &options->settings)
+        add_setting(&options->settings, flag->name, value);
+    else if (store(flag, table->fields[i], value, err) < 0)
         return err_wrap(err, -EINVAL, "%s", typed);
     return 0;
+}
+
+/* Leaves optind at the first word that can't be an option. */
+static int take_options(const struct usage *usage, const struct table *table, int argc, char **argv,
+                        struct options *options)
+{
+    struct err err;
+    optind = 0;
+    for (int at = 1, found;
+         (found = getopt_long(argc, argv, table->letters, table->longs, NULL)) >= 0; at = optind) {
+        if (strcmp(argv[at], "--help") == 0 || strcmp(argv[at], "-h") == 0) {
+            usage_print(usage, flag_groups);
+            return 0;
+        }
+        if (found == OPERAND)
+            strlist_add(&options->operands, argv[at]);
+        else if (take_option(table, found, argv[at], options, &err) < 0)
+            return options_refuse(usage, "%s", err.text);
+        if (found == OPERAND && usage->operand_ends_options)
+            break;
+    }
+    return OPTIONS_PARSED;
 }
 
 int options_parse(const struct usage *usage, int argc, char **argv, struct options *options,
                   void *own)
 {
-    struct parser parser = {usage, options, own, argv + 1, argv + argc};
-    struct err err;
-    while (parser.next < parser.end) {
-        const char *word = *parser.next++;
-        if (strcmp(word, "--") == 0)
-            break;
-        if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-            options_print_help(usage);
-            return 0;
-        }
-        if (word[0] != '-' || !word[1]) {
-            strlist_add(&options->operands, word);
-            if (usage->operand_ends_options)
-                break;
-        } else if (take_option(&parser, word, &err) < 0) {
-            return options_refuse(usage, "%s", err.text);
-        }
-    }
+    struct table table = {.letters = "-:"};
+    add_flags(&table, usage->flags, own);
+    for (const struct flag_group *shared = flag_groups; shared->flags; shared++)
+        if (usage->groups & shared->group)
+            add_flags(&table, shared->flags, options);
+    int status = take_options(usage, &table, argc, argv, options);
+    if (status != OPTIONS_PARSED)
+        return status;
     options->before_dashes = options->operands.count;
-    while (parser.next < parser.end)
-        strlist_add(&options->operands, *parser.next++);
+    for (int i = optind; i < argc; i++)
+        strlist_add(&options->operands, argv[i]);
     if (!usage->operands && options->operands.count)
         return options_refuse(usage, "unexpected argument '%s'", options->operands.items[0]);
     return OPTIONS_PARSED;

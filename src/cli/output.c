@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
 #include "base/fd.h"
-#include "cli/commands.h"
+#include "cli/exit_status.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
 #include "base/member.h"
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
 

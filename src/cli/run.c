@@ -1,4 +1,5 @@
 #include "base/path.h"
+#include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/perform.h"
 #include "cli/source.h"

@@ -1,5 +1,6 @@
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/jobcontrol.h"
 #include "cli/options.h"
 #include "cli/output.h"

@@ -1,5 +1,4 @@
-/* Sizes, times and counts, as people write them. */
-#include "policy/keys.h"
+#include "policy/amounts.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -103,7 +102,7 @@ int policy_parse_count(const char *text, uint64_t *count, struct err *err)
     return parse(&counts, text, count, err);
 }
 
-int amount_parse_cpus(const char *text, uint64_t *millicpus, struct err *err)
+int policy_parse_cpus(const char *text, uint64_t *millicpus, struct err *err)
 {
     if (parse(&cpus, text, millicpus, err) < 0)
         return -EINVAL;

@@ -1,6 +1,6 @@
-/* The spelling of network entries. Matching a destination against them is the proxy's job. */
+#include "policy/hosts.h"
+
 #include "base/text.h"
-#include "policy/keys.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -1,5 +1,7 @@
 #include "policy/keys.h"
 
+#include "policy/hosts.h"
+
 #include <stddef.h>
 
 #define AT(field) offsetof(struct policy, field)
@@ -110,46 +112,3 @@ _Static_assert(COUNT_OF(policy_keys) <= 64, "a set of keys is one word");
 _Static_assert(sizeof(enum level) == sizeof(unsigned) &&
                    sizeof(enum validator_mode) == sizeof(unsigned),
                "a choice is stored as an unsigned");
-
-static json_t *describe_type(const struct key *key)
-{
-    static const char *const names[] = {
-        [KEY_SIZE] = "size",   [KEY_DURATION] = "time",        [KEY_COUNT] = "count",
-        [KEY_CPUS] = "number", [KEY_SWITCH] = "true or false", [KEY_TEXT] = "text",
-        [KEY_LIST] = "list",   [KEY_LAYERS] = "list",          [KEY_MAP] = "map",
-    };
-    if (key->word)
-        return json_sprintf("list or %s", key->word);
-    if (key->type == KEY_CHOICE)
-        return json_sprintf("%s, %s or %s", key->choices[0], key->choices[1], key->choices[2]);
-    return json_string(names[key->type]);
-}
-
-static const char *describe_order(const struct key *key)
-{
-    static const char *const names[] = {
-        [ORDER_OWNER] = "no",
-        [ORDER_LOWER] = "lower",
-        [ORDER_HIGHER] = "stricter",
-        [ORDER_FEWER] = "fewer",
-        [ORDER_MORE] = "more",
-        [ORDER_EMPTY] = "empty",
-        [ORDER_HOSTS] = "narrower",
-        [ORDER_COMMANDS] = "fewer",
-        [ORDER_PRELOAD] = "fewer",
-        [ORDER_LEVEL] = "namespaces, for auto",
-        [ORDER_PROFILE] = "the tighter of each",
-    };
-    return key->type == KEY_SWITCH && key->order == ORDER_LOWER ? "false" : names[key->order];
-}
-
-json_t *policy_describe_keys(void)
-{
-    json_t *list = json_array();
-    for (const struct key *key = policy_keys; key->name; key++)
-        json_array_append_new(list, json_pack("{ss so ss? ss? ss ss}", "key", key->name, "type",
-                                              describe_type(key), "standard", key->standard,
-                                              "strict", key->strict ? key->strict : key->standard,
-                                              "remote", describe_order(key), "about", key->about));
-    return list;
-}

@@ -1,7 +1,8 @@
-/* The table of keys, and what each kind of key does. Private to this folder. */
+/* The table of keys. Private to this folder. */
 #pragma once
 
-#include "policy/policy.h"
+#include "policy/fields.h"
+#include "policy/names.h"
 
 /* With the type of the field in struct policy. */
 enum key_type {
@@ -31,9 +32,6 @@ enum key_order {
     ORDER_LEVEL,
     ORDER_PROFILE,
 };
-
-/* Checks one piece of text, and returns its normal form, or NULL with `err` set. */
-typedef char *key_normalizer(const char *text, const char *base_dir, struct err *err);
 
 struct key {
     const char *name;
@@ -68,37 +66,3 @@ static inline bool *key_word(const struct key *key, const struct policy *policy)
 {
     return (bool *)((char *)policy + key->word_offset);
 }
-
-/* values.c. Errors do not name the key. */
-int key_set(const struct key *key, struct policy *policy, const json_t *value, const char *base_dir,
-            struct err *err);
-int key_append(const struct key *key, struct policy *policy, const json_t *item,
-               const char *base_dir, struct err *err);
-json_t *key_get(const struct key *key, const struct policy *policy);
-/* The value of any key that holds no text. */
-uint64_t key_number(const struct key *key, const struct policy *policy);
-void key_set_number(const struct key *key, struct policy *policy, uint64_t number);
-
-/* amounts.c */
-int amount_parse_cpus(const char *text, uint64_t *millicpus, struct err *err);
-
-/* names.c */
-key_normalizer name_profile, name_path, name_program, name_module, name_package, name_call,
-    name_variable, name_user, name_sink;
-/* $HOME, or what /etc/passwd says; NULL if neither does. The caller frees it. */
-char *name_home(void);
-
-/* hosts.c */
-key_normalizer host_pattern, host_range, host_proxy;
-/* Does the normal entry `wide` allow all that `narrow` does? */
-bool host_covers(const char *wide, const char *narrow);
-/* The caller frees it. */
-char *host_hide_credentials(const char *proxy);
-
-/* policy.c. `profile` is a normal name. */
-void policy_apply_profile(struct policy *policy, const char *profile);
-
-/* load.c. Finds the profile that a remote document names, which the caller frees, or NULL. */
-int load_remote_profile(const json_t *document, char **profile, struct err *err);
-/* Applies all its other keys. -EPERM for one that only the owner may state. */
-int load_remote(struct policy *policy, const json_t *document, struct err *err);

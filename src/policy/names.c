@@ -1,7 +1,7 @@
-/* Paths, and the names of programs, modules, variables and users. */
+#include "policy/names.h"
+
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/keys.h"
 #include "policy/spelling.h"
 
 #include <ctype.h>

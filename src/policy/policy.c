@@ -1,23 +1,10 @@
-/* A policy's life: made from a profile, copied, sealed, printed and freed. */
+/* A policy's life: made from a profile, loaded, copied, sealed, printed and freed. */
+#include "policy/policy.h"
+
 #include "base/path.h"
-#include "policy/keys.h"
+#include "policy/values.h"
 
 #include <string.h>
-
-static void set_default(const struct key *key, struct policy *policy, const char *text)
-{
-    json_auto_t *value = json_string(text);
-    if (key_set(key, policy, value, NULL, NULL) < 0)
-        abort(); /* the table is wrong */
-}
-
-void policy_apply_profile(struct policy *policy, const char *profile)
-{
-    bool strict = strcmp(profile, "strict") == 0;
-    for (const struct key *key = policy_keys; key->name; key++)
-        if (key->strict)
-            set_default(key, policy, strict ? key->strict : key->standard);
-}
 
 int policy_new(const char *profile, struct policy **out, struct err *err)
 {
@@ -26,12 +13,44 @@ int policy_new(const char *profile, struct policy **out, struct err *err)
         return err_wrap(err, -EINVAL, "profile");
     struct policy *policy = mem_alloc(sizeof *policy);
     policy->references = 1;
-    for (const struct key *key = policy_keys; key->name; key++)
-        if (key->standard && !key->strict)
-            set_default(key, policy, key->standard);
-    policy_apply_profile(policy, name);
+    keys_apply_defaults(policy);
+    keys_apply_profile(policy, name);
     *out = policy;
     return 0;
+}
+
+int policy_load(const struct policy_sources *sources, struct policy **out, struct err *err)
+{
+    AUTO_POLICY policy = NULL;
+    if (policy_new(NULL, &policy, err) < 0 || sources_apply(sources, policy, NULL, err) < 0 ||
+        policy_seal(policy, err) < 0)
+        return -EINVAL;
+    *out = mem_take(&policy);
+    return 0;
+}
+
+int policy_stated(const struct policy_sources *sources, json_t **out, struct err *err)
+{
+    AUTO_POLICY policy = NULL;
+    if (policy_new(NULL, &policy, err) < 0)
+        return -EINVAL;
+    uint64_t stated;
+    if (sources_apply(sources, policy, &stated, err) < 0)
+        return -EINVAL;
+    *out = json_object();
+    for (const struct key *key = policy_keys; key->name; key++)
+        if (stated & key_bit(key))
+            json_object_set_new(*out, key->name, key_get(key, policy));
+    return 0;
+}
+
+int policy_apply_setting(struct policy *policy, const char *key, const char *value,
+                         const char *base_dir, struct err *err)
+{
+    AUTO_STRLIST settings = {0};
+    strlist_set(&settings, key, value);
+    struct policy_sources sources = {.settings = &settings, .base_dir = base_dir};
+    return sources_apply(&sources, policy, NULL, err);
 }
 
 static void unshare_list(struct strlist *list)

@@ -1,7 +1,9 @@
 /* What a remote caller may ask of its tenant's policy. */
-#include "policy/keys.h"
+#include "policy/policy.h"
 
 #include "base/path.h"
+#include "policy/hosts.h"
+#include "policy/values.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -178,12 +180,12 @@ int policy_tighten(const struct policy *base, const json_t *document, struct pol
 {
     AUTO_POLICY asked = policy_copy(base);
     AUTO_FREE char *profile = NULL;
-    int rc = load_remote_profile(document, &profile, err);
+    int rc = sources_remote_profile(document, &profile, err);
     if (rc == 0 && profile)
         rc = meet_profile(asked, profile, err);
     if (rc == 0)
-        rc = load_remote(asked, document, err);
-    /* Text and maps are the owner's alone, and load_remote() has refused them. */
+        rc = sources_apply_remote(asked, document, err);
+    /* Text and maps are the owner's alone, and sources_apply_remote() has refused them. */
     for (const struct key *key = policy_keys; rc == 0 && key->name; key++) {
         if (key->type == KEY_LIST)
             rc = check_list(key, base, asked, err);

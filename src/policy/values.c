@@ -1,6 +1,8 @@
-/* A key's field, to and from JSON. Any scalar may come as text, as it does from YAML and flags. */
+#include "policy/values.h"
+
 #include "base/text.h"
-#include "policy/keys.h"
+#include "policy/amounts.h"
+#include "policy/hosts.h"
 #include "policy/spelling.h"
 
 #include <string.h>
@@ -46,7 +48,7 @@ static int parse_limit(const struct key *key, const char *text, uint64_t *number
         [KEY_SIZE] = policy_parse_size,
         [KEY_DURATION] = policy_parse_duration,
         [KEY_COUNT] = policy_parse_count,
-        [KEY_CPUS] = amount_parse_cpus,
+        [KEY_CPUS] = policy_parse_cpus,
     };
     *number = UNLIMITED;
     if (spelling_same(text, "unlimited"))
@@ -231,6 +233,28 @@ int key_set(const struct key *key, struct policy *policy, const json_t *value, c
     default:
         return set_number(key, policy, value, err);
     }
+}
+
+static void set_default(const struct key *key, struct policy *policy, const char *text)
+{
+    json_auto_t *value = json_string(text);
+    if (key_set(key, policy, value, NULL, NULL) < 0)
+        abort(); /* the table is wrong */
+}
+
+void keys_apply_profile(struct policy *policy, const char *profile)
+{
+    bool strict = strcmp(profile, "strict") == 0;
+    for (const struct key *key = policy_keys; key->name; key++)
+        if (key->strict)
+            set_default(key, policy, strict ? key->strict : key->standard);
+}
+
+void keys_apply_defaults(struct policy *policy)
+{
+    for (const struct key *key = policy_keys; key->name; key++)
+        if (key->standard && !key->strict)
+            set_default(key, policy, key->standard);
 }
 
 static json_t *get_limit(const struct key *key, uint64_t number)

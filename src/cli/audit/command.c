@@ -1,5 +1,6 @@
 /* `fumehood audit`: picks the command, and holds what the commands share. */
 #include "cli/audit/command.h"
+#include "cli/commands.h"
 
 #include "audit/record.h"
 #include "audit/stamp.h"

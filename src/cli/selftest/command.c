@@ -1,6 +1,7 @@
 /* Runs each probe three times: on the host as its control, as a run, and by `exec`, which is cold
  * and meets no validator. The probes are in assets/selftest_*.py. */
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/selftest/report.h"
 #include "cli/selftest/stage.h"

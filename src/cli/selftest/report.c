@@ -1,7 +1,7 @@
 #include "cli/selftest/report.h"
 
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/exit_status.h"
 #include "cli/output.h"
 
 #include <stdio.h>

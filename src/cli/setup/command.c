@@ -1,3 +1,4 @@
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/setup/steps.h"

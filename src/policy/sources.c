@@ -1,8 +1,9 @@
-/* Applies files, documents and settings to a policy, in two passes: the profile, then the rest. */
+#include "policy/sources.h"
+
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/keys.h"
 #include "policy/spelling.h"
+#include "policy/values.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -197,47 +198,22 @@ static int apply_sources(struct loader *loader, const struct policy_sources *sou
     if (apply_pass(loader, sources, &file) < 0)
         return -EINVAL;
     if (loader->stated)
-        policy_apply_profile(loader->policy, loader->policy->profile);
+        keys_apply_profile(loader->policy, loader->policy->profile);
     loader->profile_pass = false;
     return apply_pass(loader, sources, &file);
 }
 
-int policy_load(const struct policy_sources *sources, struct policy **out, struct err *err)
+int sources_apply(const struct policy_sources *sources, struct policy *policy, uint64_t *stated,
+                  struct err *err)
 {
-    AUTO_POLICY policy = NULL;
-    if (policy_new(NULL, &policy, err) < 0 ||
-        apply_sources(&(struct loader){policy, .err = err}, sources) < 0 ||
-        policy_seal(policy, err) < 0)
-        return -EINVAL;
-    *out = mem_take(&policy);
-    return 0;
-}
-
-int policy_stated(const struct policy_sources *sources, json_t **out, struct err *err)
-{
-    AUTO_POLICY policy = NULL;
-    if (policy_new(NULL, &policy, err) < 0)
-        return -EINVAL;
     struct loader loader = {policy, .err = err};
-    if (apply_sources(&loader, sources) < 0)
-        return -EINVAL;
-    *out = json_object();
-    for (const struct key *key = policy_keys; key->name; key++)
-        if (loader.stated & key_bit(key))
-            json_object_set_new(*out, key->name, key_get(key, policy));
-    return 0;
+    int rc = apply_sources(&loader, sources);
+    if (stated)
+        *stated = loader.stated;
+    return rc;
 }
 
-int policy_apply_setting(struct policy *policy, const char *key, const char *value,
-                         const char *base_dir, struct err *err)
-{
-    AUTO_STRLIST settings = {0};
-    strlist_set(&settings, key, value);
-    struct policy_sources sources = {.settings = &settings, .base_dir = base_dir};
-    return apply_sources(&(struct loader){policy, .err = err}, &sources);
-}
-
-int load_remote_profile(const json_t *document, char **profile, struct err *err)
+int sources_remote_profile(const json_t *document, char **profile, struct err *err)
 {
     struct policy named = {0};
     struct loader loader = {&named, .profile_pass = true, .remote = true, .err = err};
@@ -246,7 +222,7 @@ int load_remote_profile(const json_t *document, char **profile, struct err *err)
     return rc;
 }
 
-int load_remote(struct policy *policy, const json_t *document, struct err *err)
+int sources_apply_remote(struct policy *policy, const json_t *document, struct err *err)
 {
     return apply_source(&(struct loader){policy, .remote = true, .err = err}, NULL, document, "/");
 }

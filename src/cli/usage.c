@@ -1,4 +1,4 @@
-#include "cli/flags.h"
+#include "cli/usage.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -48,7 +48,7 @@ static void print_examples(const char *lines)
     }
 }
 
-void options_print_help(const struct usage *usage)
+void usage_print(const struct usage *usage, const struct flag_group *groups)
 {
     static const struct flag help[] = {{"help", 'h', .help = "show this text"}, {0}};
     printf("Usage: fumehood %s [OPTIONS]%s%s\n\n", usage->name, usage->operands ? " " : "",
@@ -57,7 +57,7 @@ void options_print_help(const struct usage *usage)
     printf("\nOptions:\n");
     print_flags(help);
     print_flags(usage->flags);
-    for (const struct flag_group *shared = flag_groups; shared->flags; shared++) {
+    for (const struct flag_group *shared = groups; shared->flags; shared++) {
         if (!(usage->groups & shared->group))
             continue;
         if (shared->group == OPTIONS_POLICY)

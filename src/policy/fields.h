@@ -1,0 +1,54 @@
+/* A policy as a plain value, which all may read. policy.h makes one. */
+#pragma once
+
+#include "base/codec.h"
+#include "base/layer.h"
+#include "base/strlist.h"
+
+enum validator_mode { VALIDATOR_OFF, VALIDATOR_WARN, VALIDATOR_BLOCK };
+
+/* Counted by reference. It does not change once policy_seal() has passed it. Paths are absolute. */
+struct policy {
+    unsigned references;
+    char hash[CODEC_SHA256_SIZE]; /* of policy_to_json(), set by policy_seal() */
+    struct strlist sources;       /* the files that it was read from; a run must not write them */
+    struct strlist given_up;      /* filesystem.write entries that a request dropped */
+    char *replica_key_file;       /* the server's, if it has one; a run must not read it */
+
+    char *profile;
+    struct limits limits;
+    char *python; /* a path, or a name on PATH; NULL is python3 */
+    bool preload_auto;
+    struct strlist preload;
+    char *work_dir; /* NULL: in memory */
+    struct strlist read;
+    struct strlist write;
+    bool exec_workspace;
+    struct strlist env; /* NAME=VALUE */
+    struct strlist env_pass;
+    char *user;
+    enum level isolation;
+    unsigned require; /* 1 << layer */
+    bool any_command;
+    struct strlist allowed_commands;
+    struct {
+        enum validator_mode mode;
+        struct strlist deny_imports;
+        struct strlist deny_calls;
+        struct strlist allow;
+    } validator;
+    struct {
+        struct strlist allow; /* "any" is an entry; hosts are lower-case, with no final dot */
+        struct strlist allow_private;
+        bool allow_package_index; /* also allow the hosts of the index that pip is set to use */
+        char *proxy;              /* the operator's own, as http://[USER:PASSWORD@]HOST:PORT */
+        uint64_t max_connections; /* for each run */
+        uint64_t max_bytes;
+    } network;
+    struct {
+        char *sink; /* a path, "stdout", "syslog" or "off"; never NULL once sealed */
+        bool store_code;
+        char *key_file;
+        uint64_t max_size_bytes; /* a file is rotated at this size */
+    } audit;
+};

@@ -1,0 +1,12 @@
+/* The spelling of network entries. Matching a destination against them is the proxy's job. */
+#pragma once
+
+#include "policy/names.h"
+
+#include <stdbool.h>
+
+key_normalizer host_pattern, host_range, host_proxy;
+/* Does the normal entry `wide` allow all that `narrow` does? */
+bool host_covers(const char *wide, const char *narrow);
+/* The caller frees it. */
+char *host_hide_credentials(const char *proxy);
