@@ -6,6 +6,7 @@
 #include "cli/jobcontrol.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "service/service.h"
 
 #include <limits.h>
 #include <poll.h>
@@ -40,7 +41,6 @@ static const struct usage usage = {
 
 struct host {
     struct event_base *events;
-    struct engine *engine;
     struct mcp *mcp;
     struct mcp_message message; /* all but the body */
     struct buf input;
@@ -52,50 +52,6 @@ struct host {
     struct event *readable;
     struct event *writable;
 };
-
-struct host_run {
-    struct run *run;
-    struct mcp_run_hooks hooks;
-};
-
-static void on_run_done(void *context, const struct outcome *outcome)
-{
-    AUTO_FREE struct host_run *run = context;
-    run->hooks.done(run->hooks.context, outcome);
-}
-
-static int submit(void *caller, const struct request *request, const struct mcp_run_hooks *hooks,
-                  void **out, struct err *err)
-{
-    const struct host *host = caller;
-    AUTO_FREE struct host_run *run = mem_alloc(sizeof *run);
-    run->hooks = *hooks;
-    int rc = engine_submit(host->engine, request, &(struct run_hooks){NULL, on_run_done, run},
-                           &run->run, err);
-    if (rc == 0)
-        *out = mem_take(&run);
-    return rc;
-}
-
-static void cancel(void *run)
-{
-    run_cancel(((struct host_run *)run)->run);
-}
-
-static int open_session(void *caller, const char *agent_id, struct session_reply reply,
-                        struct err *err)
-{
-    const struct host *host = caller;
-    struct session_options options = {.policy = host->message.policy, .agent_id = agent_id};
-    return session_open(host->engine, &options, reply, err);
-}
-
-static struct session *find_session(void *caller, const char *id)
-{
-    return session_find(((struct host *)caller)->engine, NULL, id);
-}
-
-static const struct mcp_backend backend = {submit, cancel, open_session, find_session};
 
 /* A blocked write would hold up every run's deadline, and the descriptor is not ours to make
  * non-blocking; so we write only what poll() promises room for, and read no more while behind. */
@@ -224,22 +180,26 @@ static struct event_base *new_loop(void)
     return events;
 }
 
-static int run_host(struct host *host, struct err *err)
+static int run_host(struct host *host, struct policy *policy, struct err *err)
 {
-    if (strcmp(host->message.policy->audit.sink, "stdout") == 0)
+    if (strcmp(policy->audit.sink, "stdout") == 0)
         return err_set(err, -EINVAL,
                        "audit.sink can't be stdout here, since that carries the protocol");
     if (!(host->events = new_loop()))
         return err_sys(err, "cannot make an event loop");
     jobcontrol_block(true);
-    host->mcp = mcp_new(&backend);
-    int rc = engine_new(host->events, &(struct engine_options){.warm = true}, &host->engine, err);
+    struct config config;
+    struct service *service;
+    config_for_owner(policy, &config);
+    int rc = service_new(&(struct service_options){host->events}, &config, &service, err);
     if (rc == 0) {
-        if ((rc = engine_prepare(host->engine, NULL, host->message.policy, err)) == 0)
-            serve(host);
-        engine_free(host->engine);
+        host->mcp = mcp_new();
+        host->message.tenant = service_tenant(service, NULL);
+        serve(host);
+        service_stop(service);
+        mcp_free(host->mcp);
+        service_free(service);
     }
-    mcp_free(host->mcp);
     event_base_free(host->events);
     buf_free(&host->input);
     buf_free(&host->output);
@@ -260,12 +220,9 @@ int command_mcp(int argc, char **argv)
     if (options_policy(&options, &policy, &err) < 0)
         return output_error(&err);
     struct host host = {
-        .message = {.caller = &host,
-                    .policy = policy,
-                    .agent_id = options.agent_id,
-                    .max_output_bytes = settings.max_output_bytes},
+        .message = {.agent_id = options.agent_id, .max_output_bytes = settings.max_output_bytes},
         .input = buf_with_max(MCP_MESSAGE_MAX),
         .output = buf_with_max(SIZE_MAX / 2), /* flush() bounds it */
     };
-    return run_host(&host, &err) < 0 ? output_error(&err) : 0;
+    return run_host(&host, policy, &err) < 0 ? output_error(&err) : 0;
 }

@@ -1,8 +1,8 @@
-/* Results, worded for a model and cut to what it may be handed. */
-#include "mcp/call.h"
+#include "mcp/content.h"
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>

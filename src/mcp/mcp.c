@@ -1,9 +1,13 @@
 /* JSON-RPC, and the revisions of the protocol. */
-#include "mcp/call.h"
+#include "mcp/mcp.h"
 
 #include "base/text.h"
+#include "mcp/content.h"
+#include "mcp/schema.h"
+#include "mcp/tools.h"
 
 #include <string.h>
+#include <sys/queue.h>
 
 #define META "io.modelcontextprotocol/"
 /* For each tenant, and in one batch. */
@@ -29,6 +33,40 @@ static const char instructions[] =
     "Runs code in a sandbox. Use run_code for any calculation or data work; its description has "
     "the limits and the network policy, which can't be changed from here.";
 
+struct mcp {
+    struct mcp_tools *tools;
+    char *client_name;                   /* from `initialize` on standard input */
+    TAILQ_HEAD(pendings, pending) calls; /* oldest first */
+};
+
+/* One message, which may be a batch, and its reply. */
+struct mcp_exchange {
+    struct mcp *mcp;
+    struct mcp_replier replier; /* its `send` is NULL once abandoned */
+    struct tenant *tenant;
+    struct policy *policy;
+    char *session_prefix;
+    char *client; /* its Mcp-Session-Id, which scopes request ids; "" on standard input */
+    size_t max_output_bytes;
+    bool over_http;
+    bool batch;
+    bool greeted; /* it holds an `initialize` */
+    unsigned unfinished;
+    int http_status;
+    json_t *replies;
+};
+
+/* A tools/call that is not yet answered. */
+struct pending {
+    struct mcp_exchange *exchange;
+    TAILQ_ENTRY(pending) link;
+    struct mcp_call *call;
+    json_t *message;
+    char *agent_id;
+    bool stateless; /* of the revision without `initialize` */
+    bool cancelled;
+};
+
 /* One JSON-RPC request or notification, borrowed from the message. */
 struct rpc {
     struct mcp_exchange *exchange;
@@ -40,11 +78,6 @@ struct rpc {
     json_t *meta;
     bool stateless;
 };
-
-bool mcp_same_tenant(const char *one, const char *other)
-{
-    return one && other ? strcmp(one, other) == 0 : one == other;
-}
 
 /* NULL unless it is a string without a NUL, which would let two names pass for one. */
 static const char *text_of(const json_t *value)
@@ -121,18 +154,17 @@ static bool exchange_release(struct mcp_exchange *exchange)
         return false;
     if (exchange->replier.send)
         send_reply(exchange);
-    if (exchange->mcp->backend->release)
-        exchange->mcp->backend->release(exchange->caller);
     policy_release(exchange->policy);
     json_decref(exchange->replies);
-    free(exchange->tenant);
+    free(exchange->session_prefix);
     free(exchange->client);
     free(exchange);
     return true;
 }
 
-void mcp_call_reply(struct mcp_call *call, json_t *result)
+static void on_call_done(void *context, json_t *result)
 {
+    struct pending *call = context;
     struct mcp_exchange *exchange = call->exchange;
     TAILQ_REMOVE(&exchange->mcp->calls, call, link);
     /* A cancelled request gets no reply, but a POST that is still open has to end somehow. */
@@ -141,7 +173,6 @@ void mcp_call_reply(struct mcp_call *call, json_t *result)
     else
         add_result(exchange, json_object_get(call->message, "id"), call->stateless, result);
     json_decref(call->message);
-    strlist_free(&call->warnings);
     free(call->agent_id);
     free(call);
     exchange_release(exchange);
@@ -193,7 +224,7 @@ static void on_list(const struct rpc *rpc)
 {
     const struct mcp_exchange *exchange = rpc->exchange;
     add_cacheable(rpc, json_pack("{so}", "tools",
-                                 mcp_schema_describe(exchange->mcp->tools, exchange->policy)));
+                                 mcp_tools_describe(exchange->mcp->tools, exchange->policy)));
 }
 
 static char *agent_of(const struct rpc *rpc)
@@ -205,13 +236,36 @@ static char *agent_of(const struct rpc *rpc)
     return rpc->exchange->over_http ? NULL : mem_strdup(rpc->exchange->mcp->client_name);
 }
 
-static size_t count_calls(const struct mcp *mcp, const char *tenant)
+static size_t count_calls(const struct mcp *mcp, const struct tenant *tenant)
 {
     size_t count = 0;
-    for (const struct mcp_call *call = TAILQ_FIRST(&mcp->calls); call;
-         call = TAILQ_NEXT(call, link))
-        count += mcp_same_tenant(call->exchange->tenant, tenant);
+    for (const struct pending *call = TAILQ_FIRST(&mcp->calls); call; call = TAILQ_NEXT(call, link))
+        count += call->exchange->tenant == tenant;
     return count;
+}
+
+static void start_call(const struct rpc *rpc, const struct mcp_tool *tool, const json_t *arguments)
+{
+    struct mcp_exchange *exchange = rpc->exchange;
+    struct pending *call = mem_alloc(sizeof *call);
+    *call = (struct pending){.exchange = exchange,
+                             .message = json_incref(rpc->message),
+                             .agent_id = agent_of(rpc),
+                             .stateless = rpc->stateless};
+    exchange->unfinished++;
+    TAILQ_INSERT_TAIL(&exchange->mcp->calls, call, link);
+    struct mcp_call_options options = {
+        .tool = tool,
+        .arguments = arguments,
+        .tenant = exchange->tenant,
+        .policy = exchange->policy,
+        .agent_id = call->agent_id,
+        .session_prefix = exchange->session_prefix,
+        .max_output_bytes = exchange->max_output_bytes,
+        .done = on_call_done,
+        .context = call,
+    };
+    mcp_call_start(exchange->mcp->tools, &options, &call->call);
 }
 
 static void on_call(const struct rpc *rpc)
@@ -227,18 +281,7 @@ static void on_call(const struct rpc *rpc)
         add_result(exchange, rpc->id, rpc->stateless,
                    mcp_content_failure("too many calls are in flight; wait for one to end"));
     } else {
-        struct mcp_call *call = mem_alloc(sizeof *call);
-        *call = (struct mcp_call){
-            .exchange = exchange,
-            .message = json_incref(rpc->message),
-            .arguments = arguments,
-            .agent_id = agent_of(rpc),
-            .stateless = rpc->stateless,
-            .tool = tool,
-        };
-        exchange->unfinished++;
-        TAILQ_INSERT_TAIL(&exchange->mcp->calls, call, link);
-        mcp_tool_start(call);
+        start_call(rpc, tool, arguments);
     }
 }
 
@@ -258,31 +301,31 @@ static const struct {
 
 /* Newest first, so that a call that waits for a session is gone before the one that holds it. Any
  * cancel may change the list. */
-static void cancel_where(struct mcp *mcp, bool (*chosen)(const struct mcp_call *, const void *),
+static void cancel_where(struct mcp *mcp, bool (*chosen)(const struct pending *, const void *),
                          const void *context)
 {
-    for (struct mcp_call *call = TAILQ_LAST(&mcp->calls, mcp_calls); call;) {
+    for (struct pending *call = TAILQ_LAST(&mcp->calls, pendings); call;) {
         if (call->cancelled || !chosen(call, context)) {
-            call = TAILQ_PREV(call, mcp_calls, link);
+            call = TAILQ_PREV(call, pendings, link);
             continue;
         }
         call->cancelled = true;
-        mcp_tool_cancel(call);
-        call = TAILQ_LAST(&mcp->calls, mcp_calls);
+        mcp_call_cancel(call->call);
+        call = TAILQ_LAST(&mcp->calls, pendings);
     }
 }
 
 /* A request id means something only to the client that chose it. */
-static bool is_named_by(const struct mcp_call *call, const void *notification)
+static bool is_named_by(const struct pending *call, const void *notification)
 {
     const struct rpc *rpc = notification;
     return same_text(call->exchange->client, rpc->exchange->client) &&
-           mcp_same_tenant(call->exchange->tenant, rpc->exchange->tenant) &&
+           call->exchange->tenant == rpc->exchange->tenant &&
            json_equal(json_object_get(call->message, "id"),
                       json_object_get(rpc->params, "requestId"));
 }
 
-static bool is_abandoned(const struct mcp_call *call, const void *unused)
+static bool is_abandoned(const struct pending *call, const void *unused)
 {
     (void)unused;
     return !call->exchange->replier.send;
@@ -389,9 +432,9 @@ struct mcp_exchange *mcp_receive(struct mcp *mcp, const struct mcp_message *mess
     *exchange = (struct mcp_exchange){
         .mcp = mcp,
         .replier = replier,
-        .caller = message->caller,
-        .policy = policy_hold(message->policy),
-        .tenant = mem_strdup(message->tenant),
+        .tenant = message->tenant,
+        .policy = policy_hold(tenant_policy(message->tenant)),
+        .session_prefix = mem_strdup(message->session_prefix),
         .client = mem_strdup(message->http ? message->http->session_id : ""),
         .max_output_bytes = max < MIN_OUTPUT        ? MIN_OUTPUT
                             : max < MCP_MESSAGE_MAX ? max
@@ -402,8 +445,6 @@ struct mcp_exchange *mcp_receive(struct mcp *mcp, const struct mcp_message *mess
         .http_status = 200,
         .replies = json_array(),
     };
-    if (mcp->backend->hold)
-        mcp->backend->hold(exchange->caller);
     if (!exchange->batch)
         serve(exchange, message, message->body);
     for (size_t i = 0; exchange->batch && i < count; i++)
@@ -419,7 +460,7 @@ void mcp_abandon(struct mcp_exchange *exchange)
 
 void mcp_abandon_all(struct mcp *mcp)
 {
-    for (struct mcp_call *call = TAILQ_FIRST(&mcp->calls); call; call = TAILQ_NEXT(call, link))
+    for (struct pending *call = TAILQ_FIRST(&mcp->calls); call; call = TAILQ_NEXT(call, link))
         call->exchange->replier.send = NULL;
     cancel_where(mcp, is_abandoned, NULL);
 }
@@ -433,11 +474,10 @@ const char *mcp_session_named(const json_t *message)
     return same_text(name, MCP_NEW_SESSION) ? NULL : name;
 }
 
-struct mcp *mcp_new(const struct mcp_backend *backend)
+struct mcp *mcp_new(void)
 {
     struct mcp *mcp = mem_alloc(sizeof *mcp);
-    mcp->backend = backend;
-    mcp->tools = mcp_schema_load();
+    mcp->tools = mcp_tools_new();
     TAILQ_INIT(&mcp->calls);
     return mcp;
 }
@@ -446,8 +486,7 @@ void mcp_free(struct mcp *mcp)
 {
     if (!mcp)
         return;
-    mcp_tool_forget_sessions(mcp);
-    json_decref(mcp->tools);
+    mcp_tools_free(mcp->tools);
     free(mcp->client_name);
     free(mcp);
 }

@@ -2,7 +2,7 @@
  * It serves the stateless revision and those that start with `initialize`, at the same time. */
 #pragma once
 
-#include "session/session.h"
+#include "service/tenant.h"
 
 /* Room for the largest code or file, in JSON. */
 #define MCP_MESSAGE_MAX (32 * MIB)
@@ -10,29 +10,6 @@
 
 struct mcp;
 struct mcp_exchange;
-
-/* If submit() returned 0, exactly one of these is called, even after cancel(), and never from
- * within submit(). */
-struct mcp_run_hooks {
-    void (*done)(void *context, const struct outcome *outcome);
-    void (*failed)(void *context, int code, const char *text); /* it never ran */
-    void *context;
-};
-
-/* How runs and sessions are had. `caller` is the message's. Requests arrive with `policy`, `tenant`
- * and `session` set, and are borrowed until a hook is called. */
-struct mcp_backend {
-    int (*submit)(void *caller, const struct request *request, const struct mcp_run_hooks *hooks,
-                  void **run, struct err *err);
-    void (*cancel)(void *run);
-    /* As session_open() and session_find(), within the caller's bounds. */
-    int (*open_session)(void *caller, const char *agent_id, struct session_reply reply,
-                        struct err *err);
-    struct session *(*find_session)(void *caller, const char *id);
-    /* Keep `caller` valid in between; an abandoned exchange takes a while to end. May be NULL. */
-    void (*hold)(void *caller);
-    void (*release)(void *caller);
-};
 
 /* The values of the request's headers; NULL where one is absent. */
 struct mcp_headers {
@@ -44,10 +21,9 @@ struct mcp_headers {
 
 /* Borrowed for the call. */
 struct mcp_message {
-    json_t *body; /* any JSON value; NULL if it was not JSON */
-    void *caller;
-    struct policy *policy;
-    const char *tenant;             /* NULL for a local caller */
+    json_t *body;                   /* any JSON value; NULL if it was not JSON */
+    struct tenant *tenant;          /* one that has a policy */
+    const char *session_prefix;     /* for the ids of new sessions; may be NULL */
     const char *agent_id;           /* NULL takes the name that the client gives itself */
     const struct mcp_headers *http; /* NULL on standard input, which has one client */
     uint64_t max_output_bytes;      /* of text for the model; 0 takes the default */
@@ -65,9 +41,9 @@ struct mcp_replier {
     void *context;
 };
 
-/* One serves all tenants. `backend` is borrowed for as long as it lives. */
-struct mcp *mcp_new(const struct mcp_backend *backend);
-/* Comes after engine_free(), which ends whatever is still in flight. */
+/* One serves all tenants. */
+struct mcp *mcp_new(void);
+/* Comes after service_stop(), which ends whatever is still in flight. */
 void mcp_free(struct mcp *mcp);
 
 /* The replier is called once, unless the exchange is abandoned. If that has happened within this

@@ -1,5 +1,4 @@
-/* The tools as a model sees them. Their schemas, in assets/tools.json, also check arguments. */
-#include "mcp/call.h"
+#include "mcp/schema.h"
 
 #include "base/asset.h"
 #include "base/text.h"

@@ -1,15 +1,34 @@
-/* The tools. A call that names a session waits its turn, since models make calls in parallel. */
-#include "mcp/call.h"
+#include "mcp/tools.h"
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "mcp/content.h"
+#include "mcp/schema.h"
 
 #include <string.h>
+#include <sys/queue.h>
+
+struct mcp_tools {
+    json_t *schemas;
+    TAILQ_HEAD(, mcp_call) calls; /* oldest first */
+    LIST_HEAD(, mcp_session) sessions;
+};
+
+struct mcp_call {
+    TAILQ_ENTRY(mcp_call) link;
+    struct mcp_tools *tools;
+    struct mcp_call_options options;
+    struct mcp_session *session;
+    bool opened_session;
+    bool cancelled;
+    struct job *job;
+    struct strlist warnings;
+};
 
 /* A handle outlives resets, each of which puts a new session behind it. */
 struct mcp_session {
     LIST_ENTRY(mcp_session) link;
-    char *tenant;
+    struct tenant *tenant;
     char *handle;
     char *id;
     char *undo_mark;
@@ -30,24 +49,19 @@ static const char gone[] = "there is no such session: it was closed, or has expi
 
 static void take_turn(struct mcp_call *call);
 
-static const struct mcp_backend *backend_of(const struct mcp_call *call)
-{
-    return call->exchange->mcp->backend;
-}
-
 static struct session *live_session(const struct mcp_call *call, const char *id)
 {
-    return id ? backend_of(call)->find_session(call->exchange->caller, id) : NULL;
+    return id ? tenant_find_session(call->options.tenant, id) : NULL;
 }
 
 static bool flag(const struct mcp_call *call, const char *name)
 {
-    return json_is_true(json_object_get(call->arguments, name));
+    return json_is_true(json_object_get(call->options.arguments, name));
 }
 
 static struct bytes data_argument(const struct mcp_call *call, const char *name)
 {
-    const json_t *value = json_object_get(call->arguments, name);
+    const json_t *value = json_object_get(call->options.arguments, name);
     return (struct bytes){json_string_value(value), json_string_length(value)};
 }
 
@@ -60,22 +74,36 @@ static void replace(char **text, const char *value)
 static void forget(struct mcp_session *known)
 {
     LIST_REMOVE(known, link);
-    free(known->tenant);
     free(known->handle);
     free(known->id);
     free(known->undo_mark);
     free(known);
 }
 
-void mcp_tool_forget_sessions(struct mcp *mcp)
+struct mcp_tools *mcp_tools_new(void)
 {
-    while (!LIST_EMPTY(&mcp->sessions))
-        forget(LIST_FIRST(&mcp->sessions));
+    struct mcp_tools *tools = mem_alloc(sizeof *tools);
+    tools->schemas = mcp_schema_load();
+    TAILQ_INIT(&tools->calls);
+    return tools;
 }
 
-static void pass_turn(struct mcp *mcp, struct mcp_session *known)
+void mcp_tools_free(struct mcp_tools *tools)
 {
-    struct mcp_call *next = TAILQ_FIRST(&mcp->calls);
+    while (!LIST_EMPTY(&tools->sessions))
+        forget(LIST_FIRST(&tools->sessions));
+    json_decref(tools->schemas);
+    free(tools);
+}
+
+json_t *mcp_tools_describe(const struct mcp_tools *tools, const struct policy *policy)
+{
+    return mcp_schema_describe(tools->schemas, policy);
+}
+
+static void pass_turn(struct mcp_tools *tools, struct mcp_session *known)
+{
+    struct mcp_call *next = TAILQ_FIRST(&tools->calls);
     while (next && next->session != known)
         next = TAILQ_NEXT(next, link);
     known->holder = NULL;
@@ -97,7 +125,7 @@ static void add_session(struct mcp_call *call, json_t *result)
 
 static void finish(struct mcp_call *call, json_t *result)
 {
-    struct mcp *mcp = call->exchange->mcp;
+    struct mcp_tools *tools = call->tools;
     struct mcp_session *held =
         call->session && call->session->holder == call ? call->session : NULL;
     for (size_t i = 0; i < call->warnings.count; i++)
@@ -110,9 +138,12 @@ static void finish(struct mcp_call *call, json_t *result)
     }
     if (held && held->id)
         add_session(call, result);
-    mcp_call_reply(call, result);
+    TAILQ_REMOVE(&tools->calls, call, link);
+    call->options.done(call->options.context, result);
+    strlist_free(&call->warnings);
+    free(call);
     if (held)
-        pass_turn(mcp, held);
+        pass_turn(tools, held);
 }
 
 static void fail(struct mcp_call *call, const char *text)
@@ -123,61 +154,59 @@ static void fail(struct mcp_call *call, const char *text)
 static void on_run_done(void *context, const struct outcome *outcome)
 {
     struct mcp_call *call = context;
-    finish(call, mcp_content_run(outcome->result, call->exchange->max_output_bytes));
+    finish(call, mcp_content_run(outcome->result, call->options.max_output_bytes));
 }
 
-static void on_run_failed(void *context, int code, const char *text)
+static void on_run_failed(void *context, int code, const struct err *err)
 {
     (void)code;
-    fail(context, text);
+    fail(context, err->text);
 }
 
 static double timeout_ms(const struct mcp_call *call)
 {
-    return json_number_value(json_object_get(call->arguments, "timeout")) * 1000;
+    return json_number_value(json_object_get(call->options.arguments, "timeout")) * 1000;
 }
 
 static int check_run(const struct mcp_call *call, struct err *err)
 {
-    uint64_t most = call->exchange->policy->limits.timeout_ms;
+    uint64_t most = call->options.policy->limits.timeout_ms;
     char amount[TEXT_AMOUNT_SIZE];
-    if (json_is_number(json_object_get(call->arguments, "timeout")) &&
+    if (json_is_number(json_object_get(call->options.arguments, "timeout")) &&
         (timeout_ms(call) < 1 || timeout_ms(call) > INT32_MAX))
         return err_set(err, -EINVAL, "`timeout` must be from 0.001 seconds to the time limit");
     if (timeout_ms(call) > (double)most)
         return err_set(err, -EPERM, "`timeout` can't be more than the operator's limit of %s",
                        text_duration(amount, most));
-    if (flag(call, "atomic") && !mcp_argument(call->arguments, "session"))
+    if (flag(call, "atomic") && !mcp_argument(call->options.arguments, "session"))
         return err_set(err, -EINVAL, "`atomic` needs a `session`");
     return 0;
 }
 
 static void run_code(struct mcp_call *call, struct session *session)
 {
-    const struct mcp_exchange *exchange = call->exchange;
-    struct policy *policy = session ? session_policy(session) : exchange->policy;
+    struct policy *policy = session ? session_policy(session) : call->options.policy;
     uint64_t timeout = (uint64_t)timeout_ms(call);
-    call->request = (struct request){
+    struct request request = {
         .kind = REQUEST_RUN,
         .policy = policy,
-        .tenant = exchange->tenant,
-        .agent_id = call->agent_id,
+        .agent_id = call->options.agent_id,
         /* A session keeps the policy that it began with, which may be the tighter. */
         .timeout_ms = timeout < policy->limits.timeout_ms ? timeout : 0,
-        .language = mcp_argument(call->arguments, "language"),
+        .language = mcp_argument(call->options.arguments, "language"),
         .code = data_argument(call, "code"),
         .session = session,
         .atomic = flag(call, "atomic"),
     };
-    struct mcp_run_hooks hooks = {on_run_done, on_run_failed, call};
+    struct job_hooks hooks = {NULL, on_run_done, on_run_failed, call};
     struct err err;
-    if (backend_of(call)->submit(exchange->caller, &call->request, &hooks, &call->run, &err) < 0)
+    if (tenant_submit(call->options.tenant, &request, NULL, &hooks, &call->job, &err) < 0)
         fail(call, err.text);
 }
 
 static void write_file(struct mcp_call *call, struct session *session)
 {
-    const char *path = json_string_value(json_object_get(call->arguments, "path"));
+    const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
     struct bytes content = data_argument(call, "content");
     AUTO_BUF decoded = buf_with_max(content.len);
     struct err err;
@@ -197,7 +226,7 @@ static void write_file(struct mcp_call *call, struct session *session)
 
 static json_int_t offset_of(const struct mcp_call *call)
 {
-    return json_integer_value(json_object_get(call->arguments, "offset"));
+    return json_integer_value(json_object_get(call->options.arguments, "offset"));
 }
 
 static int check_read(const struct mcp_call *call, struct err *err)
@@ -207,8 +236,8 @@ static int check_read(const struct mcp_call *call, struct err *err)
 
 static void read_file(struct mcp_call *call, struct session *session)
 {
-    const char *path = json_string_value(json_object_get(call->arguments, "path"));
-    size_t max = call->exchange->max_output_bytes;
+    const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
+    size_t max = call->options.max_output_bytes;
     uint64_t size;
     struct err err, not_a_folder;
     json_t *listing = NULL;
@@ -268,8 +297,11 @@ static void open_session(struct mcp_call *call)
 {
     struct err err;
     call->session->holder = call;
-    if (backend_of(call)->open_session(call->exchange->caller, call->agent_id,
-                                       (struct session_reply){on_opened, call}, &err) < 0)
+    struct session_options options = {.policy = tenant_policy(call->options.tenant),
+                                      .agent_id = call->options.agent_id,
+                                      .id_prefix = call->options.session_prefix};
+    if (tenant_open_session(call->options.tenant, options, (struct session_reply){on_opened, call},
+                            &err) < 0)
         fail(call, err.text);
 }
 
@@ -286,7 +318,7 @@ static void reset(struct mcp_call *call, struct session *session)
         open_session(call);
 }
 
-static const struct mcp_tool tools[] = {
+static const struct mcp_tool table[] = {
     {"run_code", run_code, check_run, .undoable = true, .may_open = true},
     {"write_file", write_file, .undoable = true, .may_open = true},
     {"read_file", read_file, check_read, .may_open = true},
@@ -296,9 +328,9 @@ static const struct mcp_tool tools[] = {
 
 const struct mcp_tool *mcp_tool_find(const char *name)
 {
-    for (size_t i = 0; name && i < COUNT_OF(tools); i++)
-        if (strcmp(tools[i].name, name) == 0)
-            return &tools[i];
+    for (size_t i = 0; name && i < COUNT_OF(table); i++)
+        if (strcmp(table[i].name, name) == 0)
+            return &table[i];
     return NULL;
 }
 
@@ -325,7 +357,7 @@ static void on_marked(void *context, int code, json_t *answer, const struct err 
         err_set(&known->why_no_undo, 0, "the last call can't be undone: %s", err->text);
     struct session *session = session_or_fail(call);
     if (session)
-        call->tool->perform(call, session);
+        call->options.tool->perform(call, session);
 }
 
 static void take_turn(struct mcp_call *call)
@@ -334,8 +366,8 @@ static void take_turn(struct mcp_call *call)
     struct session *session = session_or_fail(call);
     if (!session)
         return;
-    if (!call->tool->undoable) {
-        call->tool->perform(call, session);
+    if (!call->options.tool->undoable) {
+        call->options.tool->perform(call, session);
         return;
     }
     struct err err;
@@ -349,10 +381,10 @@ static void take_turn(struct mcp_call *call)
 static struct mcp_session *find_handle(const struct mcp_call *call, const char *handle)
 {
     struct mcp_session *found = NULL;
-    for (struct mcp_session *known = LIST_FIRST(&call->exchange->mcp->sessions), *next; known;
+    for (struct mcp_session *known = LIST_FIRST(&call->tools->sessions), *next; known;
          known = next) {
         next = LIST_NEXT(known, link);
-        if (!mcp_same_tenant(known->tenant, call->exchange->tenant))
+        if (known->tenant != call->options.tenant)
             continue;
         if (!known->holder && !live_session(call, known->id))
             forget(known);
@@ -366,17 +398,17 @@ static struct mcp_session *find_handle(const struct mcp_call *call, const char *
 static struct mcp_session *add_handle(const struct mcp_call *call, const char *id)
 {
     struct mcp_session *known = mem_alloc(sizeof *known);
-    known->tenant = mem_strdup(call->exchange->tenant);
+    known->tenant = call->options.tenant;
     known->handle = mem_strdup(id);
     known->id = mem_strdup(id);
-    LIST_INSERT_HEAD(&call->exchange->mcp->sessions, known, link);
+    LIST_INSERT_HEAD(&call->tools->sessions, known, link);
     return known;
 }
 
 static void join_session(struct mcp_call *call, const char *handle)
 {
     call->session = find_handle(call, handle);
-    call->opened_session = call->tool->may_open && strcmp(handle, MCP_NEW_SESSION) == 0;
+    call->opened_session = call->options.tool->may_open && strcmp(handle, MCP_NEW_SESSION) == 0;
     /* The tenant may have opened it by the HTTP API. */
     if (!call->session && (call->opened_session || live_session(call, handle)))
         call->session = add_handle(call, call->opened_session ? NULL : handle);
@@ -389,12 +421,16 @@ static void join_session(struct mcp_call *call, const char *handle)
         take_turn(call);
 }
 
-void mcp_tool_start(struct mcp_call *call)
+void mcp_call_start(struct mcp_tools *tools, const struct mcp_call_options *options,
+                    struct mcp_call **out)
 {
-    const struct mcp_tool *tool = call->tool;
-    const char *handle = mcp_argument(call->arguments, "session");
+    struct mcp_call *call = *out = mem_alloc(sizeof *call);
+    *call = (struct mcp_call){.tools = tools, .options = *options};
+    TAILQ_INSERT_TAIL(&tools->calls, call, link);
+    const struct mcp_tool *tool = call->options.tool;
+    const char *handle = mcp_argument(call->options.arguments, "session");
     struct err err;
-    if (mcp_schema_check(call->exchange->mcp->tools, tool->name, call->arguments, &err) < 0 ||
+    if (mcp_schema_check(tools->schemas, tool->name, call->options.arguments, &err) < 0 ||
         (tool->check && tool->check(call, &err) < 0))
         fail(call, err.text);
     else if (handle || tool->perform != run_code)
@@ -404,10 +440,11 @@ void mcp_tool_start(struct mcp_call *call)
 }
 
 /* Other work on a session is brief, and looks at `cancelled` when it is done. */
-void mcp_tool_cancel(struct mcp_call *call)
+void mcp_call_cancel(struct mcp_call *call)
 {
-    if (call->run)
-        backend_of(call)->cancel(call->run);
+    call->cancelled = true;
+    if (call->job)
+        job_cancel(call->job);
     else if (call->session && call->session->holder != call)
         fail(call, "cancelled");
 }

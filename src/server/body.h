@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "service/policies.h"
 
 #define BODY_DEPTH_MAX 32
 #define BODY_VALUES_MAX 100000
@@ -18,15 +19,6 @@ enum body_use {
     BODY_CHECKPOINT = 1 << 7,
     BODY_ROLLBACK = 1 << 8,
     BODY_PRIVATE = 1 << 9,
-};
-
-/* What a request says of its policy. All but `document` are for a private server. */
-struct stated_policy {
-    json_t *document;
-    const char *profile;
-    const char *file;
-    const char *base_dir;
-    const char *default_python;
 };
 
 /* Borrows from the JSON. */

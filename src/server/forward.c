@@ -31,7 +31,7 @@ static struct api_call *forward_free(struct forward *forward)
 static void on_peer_readable(struct bufferevent *peer, void *context)
 {
     struct forward *forward = context;
-    struct connection *client = forward->call->connection;
+    struct connection *client = api_connection(forward->call);
     struct evbuffer *input = bufferevent_get_input(peer);
     size_t len = evbuffer_get_length(input);
     if (!forward->replying)
@@ -46,7 +46,7 @@ static void on_peer_readable(struct bufferevent *peer, void *context)
 static void on_peer_drained(struct bufferevent *peer, void *context)
 {
     (void)peer;
-    http_pause_body(((struct forward *)context)->call->connection, false);
+    http_pause_body(api_connection(((struct forward *)context)->call), false);
 }
 
 static void on_peer_event(struct bufferevent *peer, short what, void *context)
@@ -69,32 +69,32 @@ static void on_peer_event(struct bufferevent *peer, short what, void *context)
 
 static void on_piece(struct api_call *call, struct bytes data)
 {
-    struct forward *forward = call->state;
+    struct forward *forward = api_state(call);
     struct evbuffer *output = bufferevent_get_output(forward->peer);
-    if (call->head->chunked)
+    if (api_head(call)->chunked)
         evbuffer_add_printf(output, "%zx\r\n", data.len);
     evbuffer_add(output, data.data, data.len);
-    if (call->head->chunked)
+    if (api_head(call)->chunked)
         evbuffer_add(output, "\r\n", 2);
     if (evbuffer_get_length(output) > UPLOAD_BACKLOG)
-        http_pause_body(call->connection, true);
+        http_pause_body(api_connection(call), true);
 }
 
 static void on_end(struct api_call *call)
 {
-    if (call->head->chunked)
-        bufferevent_write(((struct forward *)call->state)->peer, "0\r\n\r\n", 5);
+    if (api_head(call)->chunked)
+        bufferevent_write(((struct forward *)api_state(call))->peer, "0\r\n\r\n", 5);
 }
 
 static void on_drained(struct api_call *call)
 {
-    bufferevent_enable(((struct forward *)call->state)->peer, EV_READ);
+    bufferevent_enable(((struct forward *)api_state(call))->peer, EV_READ);
 }
 
 /* Hanging up in turn cancels the step. */
 static void on_gone(struct api_call *call)
 {
-    api_finish(forward_free(call->state), false);
+    api_finish(forward_free(api_state(call)), false);
 }
 
 static void write_head(struct evbuffer *output, const struct http_head *head,
@@ -140,10 +140,10 @@ void forward_start(struct api_call *call, const union address *address, const ch
         api_refuse(call, 503, "can't reach the session's replica: %s", strerror(errno));
         return;
     }
-    struct forward *forward = call->state = mem_alloc(sizeof *forward);
+    struct forward *forward = mem_alloc(sizeof *forward);
     forward->call = call;
     /* Deferred, so that none of our callbacks is called before we return. */
-    forward->peer = bufferevent_socket_new(call->server->events, fd,
+    forward->peer = bufferevent_socket_new(api_site(call)->events, fd,
                                            BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
     struct timeval timeout = clock_interval(CONNECT_TIMEOUT_MS);
     bufferevent_setcb(forward->peer, on_peer_readable, on_peer_drained, on_peer_event, forward);
@@ -154,11 +154,8 @@ void forward_start(struct api_call *call, const union address *address, const ch
         return;
     }
     bufferevent_enable(forward->peer, EV_READ);
-    write_head(bufferevent_get_output(forward->peer), call->head, authorization, body);
-    if (body) {
+    write_head(bufferevent_get_output(forward->peer), api_head(call), authorization, body);
+    if (body)
         bufferevent_write(forward->peer, buf_text(body), body->len);
-        call->hooks = &hooks;
-    } else {
-        api_accept(call, &hooks);
-    }
+    api_accept(call, &hooks, forward);
 }

@@ -1,7 +1,7 @@
 /* Passes one request to another replica, and its reply back, in bounded memory. */
 #pragma once
 
-#include "server/api.h"
+#include "server/call.h"
 
 /* Takes over the call. `body` is NULL if the call's body has not been read yet. */
 void forward_start(struct api_call *call, const union address *address, const char *authorization,

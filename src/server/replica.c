@@ -1,14 +1,28 @@
 #include "server/replica.h"
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "server/forward.h"
 
 #include <sodium.h>
 #include <string.h>
+#include <time.h>
 
 #define PASS_SCHEME "Fumehood-Replica "
 #define SESSION_ID_MAX 256
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
+
+/* A pass is good for this long, on either side of its time: replicas' clocks differ. */
+#define PASS_LIFE_SECONDS 120
+/* Follows the seal in an id whose holder takes dated passes. Release 0.1 knows only undated ones,
+ * and puts none of these in an id. */
+#define TAKES_DATED '_'
+
+struct replica {
+    const struct service *service;
+    union address address;
+    uint64_t started_ms;
+    uint64_t passes;
+};
 
 /* Encrypted as well as authenticated, so that tenants learn nothing of the network. */
 struct place {
@@ -27,30 +41,32 @@ struct seal {
 _Static_assert(sizeof(struct seal) % 3 == 0, "the prefix must be whole groups of base64");
 
 /* `purpose` keeps the uses of the one key apart. */
-static void sign(const struct server *server, const char *purpose, const char *tenant,
+static void sign(const struct replica *replica, const char *purpose, const char *tenant,
                  struct bytes message, uint8_t mac[crypto_auth_hmacsha256_BYTES])
 {
     crypto_auth_hmacsha256_state state;
-    crypto_auth_hmacsha256_init(&state, server->config.replicas.key, CONFIG_KEY_SIZE);
+    crypto_auth_hmacsha256_init(&state, service_config(replica->service)->replicas.key,
+                                CONFIG_KEY_SIZE);
     crypto_auth_hmacsha256_update(&state, (const uint8_t *)purpose, strlen(purpose) + 1);
     crypto_auth_hmacsha256_update(&state, (const uint8_t *)tenant, strlen(tenant) + 1);
     crypto_auth_hmacsha256_update(&state, (const uint8_t *)message.data, message.len);
     crypto_auth_hmacsha256_final(&state, mac);
 }
 
-static void tag_place(const struct tenant *tenant, const struct place *place, struct seal *seal)
+static void tag_place(const struct replica *replica, const struct tenant *tenant,
+                      const struct place *place, struct seal *seal)
 {
     uint8_t mac[crypto_auth_hmacsha256_BYTES];
-    sign(tenant->server, "tag", tenant->name, (struct bytes){(const char *)place, sizeof *place},
+    sign(replica, "tag", tenant_name(tenant), (struct bytes){(const char *)place, sizeof *place},
          mac);
     memcpy(seal->tag, mac, sizeof seal->tag);
 }
 
-static void mask_place(const struct tenant *tenant, const struct seal *seal, const void *from,
-                       void *to)
+static void mask_place(const struct replica *replica, const struct tenant *tenant,
+                       const struct seal *seal, const void *from, void *to)
 {
     uint8_t mask[crypto_auth_hmacsha256_BYTES];
-    sign(tenant->server, "mask", tenant->name,
+    sign(replica, "mask", tenant_name(tenant),
          (struct bytes){(const char *)seal->tag, sizeof seal->tag}, mask);
     for (size_t i = 0; i < sizeof(struct place); i++)
         ((uint8_t *)to)[i] = ((const uint8_t *)from)[i] ^ mask[i];
@@ -80,38 +96,45 @@ static union address address_of(const struct place *place)
     return address;
 }
 
-static bool is_replica(const struct server *server)
+int replica_check(const union address *address, const struct config *config, struct err *err)
 {
-    return server->replica_address.any.sa_family != AF_UNSPEC;
-}
-
-int replica_check(const struct server *server, const struct config *config, struct err *err)
-{
-    if (is_replica(server) != (config->replicas.key_file != NULL))
+    bool is_replica = address->any.sa_family != AF_UNSPEC;
+    if (is_replica != (config->replicas.key_file != NULL))
         return err_set(err, -EINVAL, "--replica-address and replicas.key_file go together");
-    if (!is_replica(server))
+    if (!is_replica)
         return 0;
     if (!config->has_tokens)
         return err_set(err, -EINVAL, "replicas need tenants, with tokens");
-    struct place place = place_of(server->replica_address);
-    if (server->replica_address.any.sa_family == AF_UNIX ||
-        sodium_is_zero(place.host, sizeof place.host) || sodium_is_zero(place.port, 2))
+    struct place place = place_of(*address);
+    if (address->any.sa_family == AF_UNIX || sodium_is_zero(place.host, sizeof place.host) ||
+        sodium_is_zero(place.port, 2))
         return err_set(
             err, -EINVAL,
             "--replica-address must be the HOST:PORT at which others reach this replica");
     return 0;
 }
 
-char *replica_id_prefix(const struct tenant *tenant)
+struct replica *replica_new(const union address *address, const struct service *service)
 {
-    if (!is_replica(tenant->server))
+    if (address->any.sa_family == AF_UNSPEC)
         return NULL;
-    struct place place = place_of(tenant->server->replica_address);
+    struct replica *replica = mem_alloc(sizeof *replica);
+    *replica = (struct replica){service, *address, clock_ms()};
+    return replica;
+}
+
+char *replica_id_prefix(const struct replica *replica, const struct tenant *tenant)
+{
+    if (!replica)
+        return NULL;
+    struct place place = place_of(replica->address);
     struct seal seal;
-    tag_place(tenant, &place, &seal);
-    mask_place(tenant, &seal, &place, seal.place);
-    char *prefix = mem_alloc(PREFIX_LEN + 1);
-    return sodium_bin2base64(prefix, PREFIX_LEN + 1, (uint8_t *)&seal, sizeof seal, BASE64);
+    tag_place(replica, tenant, &place, &seal);
+    mask_place(replica, tenant, &seal, &place, seal.place);
+    char *prefix = mem_alloc(PREFIX_LEN + 2);
+    sodium_bin2base64(prefix, PREFIX_LEN + 1, (uint8_t *)&seal, sizeof seal, BASE64);
+    prefix[PREFIX_LEN] = TAKES_DATED;
+    return prefix;
 }
 
 /* It goes into a header, so nothing else may be in it. */
@@ -122,65 +145,87 @@ static bool is_well_formed(const char *session_id)
     return !session_id[len] && len > PREFIX_LEN && len <= SESSION_ID_MAX;
 }
 
-static bool open_id(const struct tenant *tenant, const char *session_id, struct place *place)
+static bool open_id(const struct replica *replica, const struct tenant *tenant,
+                    const char *session_id, struct place *place)
 {
     struct seal seal, expected;
     if (!is_well_formed(session_id) || sodium_base642bin((uint8_t *)&seal, sizeof seal, session_id,
                                                          PREFIX_LEN, NULL, NULL, NULL, BASE64) != 0)
         return false;
-    mask_place(tenant, &seal, seal.place, place);
-    tag_place(tenant, place, &expected);
+    mask_place(replica, tenant, &seal, seal.place, place);
+    tag_place(replica, tenant, place, &expected);
     return sodium_memcmp(seal.tag, expected.tag, sizeof seal.tag) == 0;
 }
 
-bool replica_is_elsewhere(const struct api_call *call, const char *session_id)
-{
-    struct place place;
-    /* What was passed on once is never passed on again, so there are no loops. */
-    if (!session_id || call->peer_session || !is_replica(call->server) ||
-        !open_id(call->tenant, session_id, &place))
-        return false;
-    struct place here = place_of(call->server->replica_address);
-    return memcmp(&place, &here, sizeof place) != 0;
-}
-
-/* "Fumehood-Replica TENANT SESSION MAC" */
-static char *make_pass(const struct server *server, const char *tenant, const char *session_id)
+/* "Fumehood-Replica TENANT SESSION TIME MAC", in seconds since 1970. With no `time` it is undated.
+ */
+static char *make_pass(const struct replica *replica, const char *tenant, const char *session_id,
+                       const char *time)
 {
     uint8_t mac[crypto_auth_hmacsha256_BYTES];
     char hex[2 * sizeof mac + 1];
-    sign(server, "pass", tenant, bytes_of(session_id), mac);
-    return mem_printf(PASS_SCHEME "%s %s %s", tenant, session_id,
+    AUTO_FREE char *claim = time ? mem_printf("%s %s", session_id, time) : mem_strdup(session_id);
+    sign(replica, time ? "dated pass" : "pass", tenant, bytes_of(claim), mac);
+    return mem_printf(PASS_SCHEME "%s %s %s", tenant, claim,
                       sodium_bin2hex(hex, sizeof hex, mac, sizeof mac));
 }
 
-void replica_forward(struct api_call *call, const char *session_id, const struct buf *body)
+char *replica_pass_for(struct replica *replica, const struct tenant *tenant, const char *session_id,
+                       union address *address)
 {
     struct place place;
-    if (!open_id(call->tenant, session_id, &place)) {
-        api_refuse(call, 404, "there is no such session");
-        return;
-    }
-    union address address = address_of(&place);
-    AUTO_FREE char *pass = make_pass(call->server, call->tenant->name, session_id);
-    call->server->metrics.forwarded++;
-    forward_start(call, &address, pass, body);
+    if (!replica || !open_id(replica, tenant, session_id, &place))
+        return NULL;
+    struct place here = place_of(replica->address);
+    if (memcmp(&place, &here, sizeof place) == 0)
+        return NULL;
+    *address = address_of(&place);
+    replica->passes++;
+    AUTO_FREE char *now = mem_printf("%lld", (long long)time(NULL));
+    return make_pass(replica, tenant_name(tenant), session_id,
+                     session_id[PREFIX_LEN] == TAKES_DATED ? now : NULL);
 }
 
-struct tenant *replica_authenticate(const struct server *server, const char *authorization,
-                                    char **session_id)
+uint64_t replica_count_passes(const struct replica *replica)
 {
-    if (!is_replica(server) || !authorization || !text_starts(authorization, PASS_SCHEME))
+    return replica ? replica->passes : 0;
+}
+
+/* NULL if it is still good. Only a replica that is yet to be upgraded makes an undated pass for a
+ * session of ours. */
+static const char *why_stale(const struct replica *replica, const char *made)
+{
+    uint64_t window_ms = service_config(replica->service)->replicas.upgrade_window_ms;
+    if (!made)
+        return clock_ms() - replica->started_ms < window_ms
+                   ? NULL
+                   : "the pass is from an older replica, and replicas.upgrade_window is over";
+    long long at = strtoll(made, NULL, 10), now = time(NULL);
+    return at >= now - PASS_LIFE_SECONDS && at <= now + PASS_LIFE_SECONDS
+               ? NULL
+               : "the pass has expired, or the replicas' clocks differ by more than two minutes";
+}
+
+struct tenant *replica_authenticate(const struct replica *replica, const char *authorization,
+                                    char **session_id, const char **why)
+{
+    if (!replica || !authorization || !text_starts(authorization, PASS_SCHEME))
         return NULL;
     AUTO_FREE char *copy = mem_strdup(authorization + strlen(PASS_SCHEME));
     char *rest = copy;
     const char *name = strsep(&rest, " "), *id = strsep(&rest, " ");
     if (!rest)
         return NULL;
-    AUTO_FREE char *expected = make_pass(server, name, id);
+    const char *made = strchr(rest, ' ') ? strsep(&rest, " ") : NULL;
+    AUTO_FREE char *expected = make_pass(replica, name, id, made);
     size_t len = strlen(expected);
     if (len != strlen(authorization) || sodium_memcmp(expected, authorization, len) != 0)
         return NULL;
+    const char *stale = why_stale(replica, made);
+    if (stale) {
+        *why = stale;
+        return NULL;
+    }
     *session_id = mem_strdup(id);
-    return tenant_by_name(server, name);
+    return service_tenant(replica->service, name);
 }

@@ -1,6 +1,6 @@
-/* A session's files, streamed in both directions. */
+#include "server/route_files.h"
+
 #include "base/fd.h"
-#include "server/routes.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -17,12 +17,12 @@ struct download {
 
 void route_files_list(struct api_call *call)
 {
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
     json_auto_t *listing = NULL;
-    AUTO_FREE char *path = http_unescape(http_query_value(call->head->query, "path"), true);
+    AUTO_FREE char *path = http_unescape(http_query_value(api_head(call)->query, "path"), true);
     int rc = path ? session_list_files(session, path, &listing, &err)
                   : err_set(&err, -EINVAL, "'path' has a NUL or a bad percent escape");
     if (rc < 0)
@@ -33,7 +33,7 @@ void route_files_list(struct api_call *call)
 
 static void end_download(struct api_call *call)
 {
-    AUTO_FREE struct download *download = call->state;
+    AUTO_FREE struct download *download = api_state(call);
     close(download->fd);
     event_free(download->next_turn);
     api_finish(call, download->left == 0);
@@ -42,13 +42,13 @@ static void end_download(struct api_call *call)
 static void send_pieces(struct api_call *call)
 {
     static const struct timeval at_once = {0};
-    struct download *download = call->state;
+    struct download *download = api_state(call);
     char piece[PIECE_SIZE];
-    for (int i = 0; i < PIECES_PER_TURN && !http_is_behind(call->connection); i++) {
+    for (int i = 0; i < PIECES_PER_TURN && !http_is_behind(api_connection(call)); i++) {
         ssize_t len =
             read(download->fd, piece, download->left < PIECE_SIZE ? download->left : PIECE_SIZE);
         if (len > 0) {
-            http_send(call->connection, (struct bytes){piece, (size_t)len});
+            http_send(api_connection(call), (struct bytes){piece, (size_t)len});
             download->left -= (uint64_t)len;
         }
         if (len <= 0 || !download->left) {
@@ -56,7 +56,7 @@ static void send_pieces(struct api_call *call)
             return;
         }
     }
-    if (!http_is_behind(call->connection))
+    if (!http_is_behind(api_connection(call)))
         evtimer_add(download->next_turn, &at_once);
 }
 
@@ -69,29 +69,30 @@ static void on_next_turn(int fd, short what, void *call)
 void route_file_get(struct api_call *call)
 {
     static const struct api_hooks hooks = {.drained = send_pieces, .gone = end_download};
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
     uint64_t size;
-    int fd = session_open_file(session, call->file, &size, &err);
+    int fd = session_open_file(session, api_target(call)->file, &size, &err);
     if (fd < 0) {
         api_fail(call, fd, &err);
         return;
     }
-    struct download *download = call->state = mem_alloc(sizeof *download);
-    *download = (struct download){fd, size, evtimer_new(call->server->events, on_next_turn, call)};
-    call->hooks = &hooks;
-    http_begin(call->connection, &(struct http_reply){200, "application/octet-stream"}, size);
+    struct download *download = mem_alloc(sizeof *download);
+    *download =
+        (struct download){fd, size, evtimer_new(api_site(call)->events, on_next_turn, call)};
+    api_accept(call, &hooks, download);
+    http_begin(api_connection(call), &(struct http_reply){200, "application/octet-stream"}, size);
     send_pieces(call);
 }
 
 static void on_upload_piece(struct api_call *call, struct bytes data)
 {
     struct err err;
-    int rc = session_upload_add(call->state, data, &err);
+    int rc = session_upload_add(api_state(call), data, &err);
     if (rc < 0) {
-        session_upload_abort(call->state);
+        session_upload_abort(api_state(call));
         api_fail(call, rc, &err);
     }
 }
@@ -99,7 +100,7 @@ static void on_upload_piece(struct api_call *call, struct bytes data)
 static void on_upload_end(struct api_call *call)
 {
     struct err err;
-    int rc = session_upload_finish(call->state, &err);
+    int rc = session_upload_finish(api_state(call), &err);
     if (rc < 0)
         api_fail(call, rc, &err);
     else
@@ -108,24 +109,23 @@ static void on_upload_end(struct api_call *call)
 
 static void on_upload_gone(struct api_call *call)
 {
-    session_upload_abort(call->state);
+    session_upload_abort(api_state(call));
     api_finish(call, false);
 }
 
 void route_file_put(struct api_call *call)
 {
     static const struct api_hooks hooks = {on_upload_piece, on_upload_end, NULL, on_upload_gone};
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
     struct session_upload *upload;
-    uint64_t size = call->head->chunked ? UNLIMITED : call->head->length;
-    int rc = session_upload_begin(session, call->file, size, &upload, &err);
+    uint64_t size = api_head(call)->chunked ? UNLIMITED : api_head(call)->length;
+    int rc = session_upload_begin(session, api_target(call)->file, size, &upload, &err);
     if (rc < 0) {
         api_fail(call, rc, &err);
         return;
     }
-    call->state = upload;
-    api_accept(call, &hooks);
+    api_accept(call, &hooks, upload);
 }

@@ -1,60 +1,10 @@
-/* MCP over HTTP: the protocol is mcp.h's; tenants, quotas and routing are ours. */
+#include "server/route_mcp.h"
+
 #include "mcp/mcp.h"
 #include "server/replica.h"
-#include "server/routes.h"
-#include "service/jobs.h"
+#include "server/router.h"
 
 #include <string.h>
-
-struct mcp_job {
-    struct mcp_run_hooks hooks;
-    struct job *job;
-};
-
-static void on_done(void *context, const struct outcome *outcome)
-{
-    AUTO_FREE struct mcp_job *job = context;
-    job->hooks.done(job->hooks.context, outcome);
-}
-
-static void on_failed(void *context, int code, const struct err *err)
-{
-    AUTO_FREE struct mcp_job *job = context;
-    job->hooks.failed(job->hooks.context, code, err->text);
-}
-
-static int submit(void *tenant, const struct request *request, const struct mcp_run_hooks *hooks,
-                  void **run, struct err *err)
-{
-    AUTO_FREE struct mcp_job *job = mem_alloc(sizeof *job);
-    job->hooks = *hooks;
-    int rc = job_start(tenant, request, &(struct job_hooks){NULL, on_done, on_failed, job},
-                       &job->job, err);
-    if (rc == 0)
-        *run = mem_take(&job);
-    return rc;
-}
-
-static void cancel(void *run)
-{
-    job_cancel(((struct mcp_job *)run)->job);
-}
-
-static int open_session(void *caller, const char *agent_id, struct session_reply reply,
-                        struct err *err)
-{
-    struct tenant *tenant = caller;
-    if (!tenant->config)
-        return err_set(err, -EPERM, "the tenant has been removed");
-    struct session_options options = {.policy = tenant->config->policy, .agent_id = agent_id};
-    return route_open_session(tenant, options, reply, err);
-}
-
-static struct session *find_session(void *caller, const char *id)
-{
-    const struct tenant *tenant = caller;
-    return session_find(tenant->server->engine, tenant->name, id);
-}
 
 static void on_reply(void *context, const struct mcp_reply *reply)
 {
@@ -70,52 +20,44 @@ static void on_reply(void *context, const struct mcp_reply *reply)
 
 static void on_gone(struct api_call *call)
 {
-    mcp_abandon(call->state);
+    mcp_abandon(api_state(call));
     api_finish(call, false);
 }
 
-static void receive(struct api_call *call)
+static void receive(struct api_call *call, json_t *body)
 {
-    static const struct mcp_backend backend = {submit, cancel, open_session, find_session};
     static const struct api_hooks hooks = {.gone = on_gone};
     struct mcp_headers headers = {
-        .protocol_version = http_header(call->head, "MCP-Protocol-Version"),
-        .method = http_header(call->head, "Mcp-Method"),
-        .name = http_header(call->head, "Mcp-Name"),
-        .session_id = http_header(call->head, "Mcp-Session-Id"),
+        .protocol_version = http_header(api_head(call), "MCP-Protocol-Version"),
+        .method = http_header(api_head(call), "Mcp-Method"),
+        .name = http_header(api_head(call), "Mcp-Name"),
+        .session_id = http_header(api_head(call), "Mcp-Session-Id"),
     };
-    /* The reply may come at once, and free the call. */
-    json_auto_t *body = json_incref(call->json);
-    struct mcp_message message = {.body = body,
-                                  .caller = call->tenant,
-                                  .policy = call->tenant->config->policy,
-                                  .tenant = call->tenant->name,
-                                  .http = &headers};
-    if (!call->server->mcp)
-        call->server->mcp = mcp_new(&backend);
+    const struct site *site = api_site(call);
+    AUTO_FREE char *prefix = replica_id_prefix(site->replica, api_tenant(call));
+    struct mcp_message message = {
+        .body = body, .tenant = api_tenant(call), .session_prefix = prefix, .http = &headers};
     struct mcp_exchange *exchange =
-        mcp_receive(call->server->mcp, &message, (struct mcp_replier){on_reply, call});
-    if (exchange) {
-        call->state = exchange;
-        call->hooks = &hooks;
-    }
+        mcp_receive(site->mcp, &message, (struct mcp_replier){on_reply, call});
+    if (exchange)
+        api_accept(call, &hooks, exchange);
 }
 
 void route_mcp(struct api_call *call)
 {
-    if (call->server->options->private) {
+    if (!api_site(call)->mcp) {
         api_refuse(call, 404, "a private server has no policy of its own to serve MCP under");
         return;
     }
-    if (call->text.len)
-        body_parse_json(buf_bytes(&call->text), &call->json, NULL);
-    const char *session = mcp_session_named(call->json);
-    if (call->peer_session && (!session || strcmp(session, call->peer_session) != 0)) {
+    struct buf *text = api_text(call);
+    json_auto_t *body = NULL;
+    if (text->len)
+        body_parse_json(buf_bytes(text), &body, NULL);
+    const char *session = mcp_session_named(body), *vouched = api_target(call)->peer_session;
+    if (vouched && (!session || strcmp(session, vouched) != 0)) {
         api_refuse(call, 401, "the pass is for another session");
-    } else if (replica_is_elsewhere(call, session)) {
-        replica_forward(call, session, &call->text);
-    } else {
-        buf_free(&call->text);
-        receive(call);
+    } else if (!router_pass_on(call, session, text)) {
+        buf_free(text);
+        receive(call, body);
     }
 }

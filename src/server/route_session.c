@@ -1,44 +1,13 @@
+#include "server/route_session.h"
+
 #include "server/replica.h"
-#include "server/routes.h"
-#include "service/jobs.h"
-#include "service/policies.h"
-#include "session/session.h"
-
-struct session *route_find_session(struct api_call *call)
-{
-    struct session *session =
-        session_find(call->server->engine, call->tenant->name, call->session_id);
-    if (!session)
-        api_refuse(call, 404, "there is no such session: it may have expired or been closed");
-    return session;
-}
-
-int route_open_session(struct tenant *tenant, struct session_options options,
-                       struct session_reply reply, struct err *err)
-{
-    const struct server *server = tenant->server;
-    if (!tenant->quota.max_sessions)
-        return err_set(err, -EPERM, "sessions are turned off for this tenant");
-    int rc = job_charge(tenant, err);
-    if (rc < 0)
-        return rc;
-    AUTO_FREE char *prefix = replica_id_prefix(tenant);
-    options.tenant = tenant->name;
-    options.id_prefix = prefix;
-    options.max_sessions = tenant->quota.max_sessions;
-    options.idle_ms = server->config.sessions.idle_ms;
-    options.age_ms = server->config.sessions.age_ms;
-    rc = session_open(server->engine, &options, reply, err);
-    return rc == 0 || rc == -EINVAL || rc == -EAGAIN || rc == -EPERM ? rc : -EIO;
-}
 
 static void on_opened(void *context, int code, json_t *answer, const struct err *err)
 {
     struct api_call *call = context;
     /* The tenant's own policy was found to work when it was loaded; a tighter one may leave no room
      * for an interpreter. */
-    bool tightened =
-        !call->server->options->private && json_object_size(call->body.policy.document);
+    bool tightened = !api_site(call)->private && json_object_size(api_body(call)->policy.document);
     if (code == -EIO && tightened) {
         api_refuse(call, 403, "no session can start under the policy asked for: %s", err->text);
         return;
@@ -50,7 +19,7 @@ static void on_opened(void *context, int code, json_t *answer, const struct err 
     /* Nobody will ever learn the id of a session whose client is gone. */
     const char *id = json_string_value(json_object_get(answer, "session_id"));
     struct session *orphan =
-        call->connection ? NULL : session_find(call->server->engine, call->tenant->name, id);
+        api_connection(call) ? NULL : tenant_find_session(api_tenant(call), id);
     api_reply(call, 201, answer);
     if (orphan)
         session_close(orphan);
@@ -58,25 +27,27 @@ static void on_opened(void *context, int code, json_t *answer, const struct err 
 
 void route_session_open(struct api_call *call)
 {
-    const struct request *request = &call->body.request;
+    const struct request *request = &api_body(call)->request;
     struct err err;
     AUTO_POLICY policy = NULL;
-    int rc = policies_resolve(call->tenant, &call->body.policy, &policy, &err);
+    int rc = tenant_resolve_policy(api_tenant(call), &api_body(call)->policy, &policy, &err);
+    AUTO_FREE char *prefix = replica_id_prefix(api_site(call)->replica, api_tenant(call));
     struct session_options options = {.policy = policy,
+                                      .id_prefix = prefix,
                                       .agent_id = request->agent_id,
                                       .caller = request->caller,
                                       .env = request->env,
                                       .inherited = request->inherited};
     if (rc == 0)
-        rc = route_open_session(call->tenant, options, (struct session_reply){on_opened, call},
-                                &err);
+        rc = tenant_open_session(api_tenant(call), options, (struct session_reply){on_opened, call},
+                                 &err);
     if (rc < 0)
         api_fail(call, rc, &err);
 }
 
 void route_session_describe(struct api_call *call)
 {
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     json_auto_t *description = session ? session_describe(session) : NULL;
     if (session)
         api_reply(call, 200, description);
@@ -84,7 +55,7 @@ void route_session_describe(struct api_call *call)
 
 void route_session_close(struct api_call *call)
 {
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     if (!session)
         return;
     session_close(session);
@@ -99,18 +70,29 @@ static void on_answer(void *context, int code, json_t *answer, const struct err 
         api_reply(context, 200, answer);
 }
 
-void route_session_undo(struct api_call *call)
+void route_session_checkpoint(struct api_call *call)
 {
-    struct session *session = route_find_session(call);
+    struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
-    struct session_reply reply = {on_answer, call};
-    int rc = job_charge(call->tenant, &err);
-    if (rc == 0 && call->route->use == BODY_CHECKPOINT)
-        rc = session_checkpoint(session, reply, &err);
-    else if (rc == 0)
-        rc = session_rollback(session, call->body.mark, reply, &err);
+    int rc = tenant_charge(api_tenant(call), &err);
+    if (rc == 0)
+        rc = session_checkpoint(session, (struct session_reply){on_answer, call}, &err);
+    if (rc < 0)
+        api_fail(call, rc, &err);
+}
+
+void route_session_rollback(struct api_call *call)
+{
+    struct session *session = api_find_session(call);
+    if (!session)
+        return;
+    struct err err;
+    int rc = tenant_charge(api_tenant(call), &err);
+    if (rc == 0)
+        rc = session_rollback(session, api_body(call)->mark,
+                              (struct session_reply){on_answer, call}, &err);
     if (rc < 0)
         api_fail(call, rc, &err);
 }

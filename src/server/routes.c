@@ -1,6 +1,12 @@
 #include "server/routes.h"
 
 #include "base/asset.h"
+#include "server/problems.h"
+#include "server/replica.h"
+#include "server/route_files.h"
+#include "server/route_mcp.h"
+#include "server/route_run.h"
+#include "server/route_session.h"
 
 #define METRICS_MAX (256 * MIB)
 
@@ -16,7 +22,7 @@ static void route_health(struct api_call *call)
 
 static void route_ready(struct api_call *call)
 {
-    if (call->server->phase == SERVER_SERVING)
+    if (!api_site(call)->leaving)
         reply_text(call, "ready\n");
     else
         api_refuse(call, 503, "the server is shutting down");
@@ -24,13 +30,22 @@ static void route_ready(struct api_call *call)
 
 static void route_metrics(struct api_call *call)
 {
-    const struct strlist *hashes = &call->server->config.metrics_token_hashes;
-    if (hashes->count && !tenant_token_matches(hashes, http_header(call->head, "Authorization"))) {
+    const struct site *site = api_site(call);
+    if (!service_shows_metrics_to(site->service, api_token(call))) {
         api_refuse(call, 401, "the metrics have a token of their own");
         return;
     }
     AUTO_BUF text = buf_with_max(METRICS_MAX);
-    metrics_write(call->server, &text);
+    const struct metrics_figure figures[] = {
+        {"fumehood_ready", "gauge", !site->leaving, "1 until the server drains."},
+        {"fumehood_connections", "gauge", http_count_connections(site->http),
+         "Open client connections."},
+        {"fumehood_forwarded_total", "counter", replica_count_passes(site->replica),
+         "Session requests passed to another replica."},
+    };
+    service_write_metrics(site->service, &text);
+    metrics_write_figures(&text, figures, COUNT_OF(figures));
+    problems_write_metrics(site->problems, &text);
     api_reply_bytes(call, &(struct http_reply){200, "text/plain; version=0.0.4; charset=utf-8"},
                     buf_bytes(&text));
 }
@@ -53,12 +68,12 @@ const struct route routes[] = {
     {"POST", SESSION "/run", route_run, ROUTE_RUNS, BODY_STEP_RUN},
     {"POST", SESSION "/exec", route_run, ROUTE_RUNS, BODY_STEP_EXEC},
     {"POST", SESSION "/cancel", route_cancel, 0, BODY_CANCEL},
-    {"POST", SESSION "/checkpoint", route_session_undo, ROUTE_RUNS, BODY_CHECKPOINT},
-    {"POST", SESSION "/rollback", route_session_undo, ROUTE_RUNS, BODY_ROLLBACK},
+    {"POST", SESSION "/checkpoint", route_session_checkpoint, ROUTE_RUNS, BODY_CHECKPOINT},
+    {"POST", SESSION "/rollback", route_session_rollback, ROUTE_RUNS, BODY_ROLLBACK},
     {"GET", SESSION "/files", route_files_list},
     {"GET", SESSION "/files/{file}", route_file_get},
     {"PUT", SESSION "/files/{file}", route_file_put, ROUTE_STREAMED},
-    {"POST", "/mcp", route_mcp},
+    {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},
     {"GET", "/metrics", route_metrics, ROUTE_OPEN},

@@ -93,10 +93,10 @@ static const struct key server_keys[] = {
     {"server", "max_concurrent", read_count, AT(max_concurrent)},
     {"server", "max_spares", read_count, AT(max_spares)},
     {"server", "spare_idle", read_duration, AT(spare_idle_ms), MAY_BE_UNLIMITED},
-    {"server", "max_connections", read_count, AT(http.max_connections)},
+    {"server", "max_connections", read_count, AT(connections.max)},
     {"server", "max_body", read_size, AT(max_body_bytes)},
-    {"server", "client_timeout", read_duration, AT(http.client_timeout_ms)},
-    {"server", "idle_timeout", read_duration, AT(http.idle_timeout_ms), MAY_BE_UNLIMITED},
+    {"server", "client_timeout", read_duration, AT(connections.client_timeout_ms)},
+    {"server", "idle_timeout", read_duration, AT(connections.idle_timeout_ms), MAY_BE_UNLIMITED},
     {"server", "socket_mode", read_mode, AT(socket_mode)},
     {"server", "allowed_origins", read_origin, AT(allowed_origins)},
     {"server", "metrics_token_sha256", read_hash, AT(metrics_token_hashes)},
@@ -108,6 +108,7 @@ static const struct key server_keys[] = {
     {"sessions", "idle", read_duration, AT(sessions.idle_ms), MAY_BE_UNLIMITED},
     {"sessions", "age", read_duration, AT(sessions.age_ms), MAY_BE_UNLIMITED},
     {"replicas", "key_file", read_path, AT(replicas.key_file)},
+    {"replicas", "upgrade_window", read_duration, AT(replicas.upgrade_window_ms), MAY_BE_ZERO},
     {0},
 };
 #undef AT
@@ -269,7 +270,7 @@ static struct tenant_config *add_tenant(struct config *config, const char *name)
     *tenant = (struct tenant_config){
         .name = mem_strdup(name),
         .quota = {.max_concurrent = name ? 4 : config->max_concurrent,
-                  .max_queued = name ? 64 : config->http.max_connections,
+                  .max_queued = name ? 64 : config->connections.max,
                   .runs_per_minute = UNLIMITED,
                   .max_sessions = config->sessions.max,
                   .max_buffered_bytes = 2 * config->max_body_bytes},
@@ -358,12 +359,13 @@ static uint64_t for_each_processor(uint64_t each, uint64_t at_least)
 static void set_defaults(struct config *config)
 {
     *config = (struct config){
-        .http = {.max_connections = 1024,
-                 .client_timeout_ms = 10 * SECOND_MS,
-                 .idle_timeout_ms = 75 * SECOND_MS},
+        .connections = {.max = 1024,
+                        .client_timeout_ms = 10 * SECOND_MS,
+                        .idle_timeout_ms = 75 * SECOND_MS},
         .max_body_bytes = 64 * MIB,
         .max_concurrent = for_each_processor(4, 16),
         .socket_mode = 0600,
+        .replicas = {.upgrade_window_ms = 3600 * SECOND_MS},
         .rotate = {.after_ms = DAY_MS, .runs = UNLIMITED},
         .drain = {.timeout_ms = UNLIMITED},
         .sessions = {SESSION_DEFAULT_MAX, (uint64_t)SESSION_DEFAULT_IDLE_MS,
@@ -410,12 +412,20 @@ int config_load(const char *path, const struct policy_sources *flags, struct con
 void config_private(struct config *out)
 {
     set_defaults(out);
-    out->http = (struct http_limits){64 * KIB, UNLIMITED, UNLIMITED};
+    out->connections.max = 64 * KIB;
+    out->connections.client_timeout_ms = out->connections.idle_timeout_ms = UNLIMITED;
     out->max_body_bytes = 512 * MIB;
     out->max_concurrent = for_each_processor(8, 64);
     out->sessions.max = 256;
     out->sessions.idle_ms = out->sessions.age_ms = UNLIMITED;
     add_tenant(out, NULL)->quota.max_buffered_bytes = UNLIMITED;
+}
+
+void config_for_owner(struct policy *policy, struct config *out)
+{
+    set_defaults(out);
+    out->max_concurrent = for_each_processor(8, 64);
+    add_tenant(out, NULL)->policy = policy_hold(policy);
 }
 
 void config_free(struct config *config)

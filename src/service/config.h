@@ -1,7 +1,6 @@
 /* What `fumehood serve --config` reads: the server's own keys, policy defaults, and tenants. */
 #pragma once
 
-#include "http/connection.h"
 #include "policy/policy.h"
 
 #define CONFIG_TENANT_NAME_MAX 64
@@ -23,7 +22,11 @@ struct tenant_config {
 };
 
 struct config {
-    struct http_limits http;
+    struct {
+        uint64_t max;
+        uint64_t client_timeout_ms;
+        uint64_t idle_timeout_ms;
+    } connections;
     uint64_t max_body_bytes;
     uint64_t max_concurrent;
     uint64_t max_spares;    /* 0: the engine's default */
@@ -47,6 +50,7 @@ struct config {
     struct {
         char *key_file;
         unsigned char key[CONFIG_KEY_SIZE];
+        uint64_t upgrade_window_ms;
     } replicas;
     bool has_tokens; /* otherwise there is one tenant, the owner */
     struct tenant_config *tenants;
@@ -60,6 +64,8 @@ int config_from_document(struct document *document, const struct policy_sources 
                          struct config *out, struct err *err);
 /* For a client's own engine, which queues rather than refuses, and waits as long as it takes. */
 void config_private(struct config *out);
+/* The same for one user, whose requests all go by `policy`. */
+void config_for_owner(struct policy *policy, struct config *out);
 void config_free(struct config *config);
 
 bool config_is_tenant_name(const char *name);

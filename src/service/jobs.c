@@ -1,16 +1,48 @@
 #include "service/jobs.h"
 
 #include "base/clock.h"
-#include "server/state.h"
+#include "io/loop.h"
+#include "service/early_cancels.h"
 #include "session/session.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <sys/queue.h>
 
 #define MINUTE_MS 60000.0
 
+struct jobs {
+    struct jobs_options options;
+    struct lane *lanes;
+    struct event *dispatch;
+    uint64_t running;
+    uint64_t turns; /* counts the runs started */
+    bool closed;
+};
+
+struct lane {
+    struct lane *next;
+    struct jobs *jobs;
+    const char *name;
+    const struct quota *quota;
+    struct tenant_metrics *metrics;
+
+    TAILQ_HEAD(, job) queue;
+    uint64_t queued;
+    uint64_t running;
+    uint64_t last_turn;
+    double allowance; /* runs that runs_per_minute has left */
+    uint64_t allowance_ms;
+
+    LIST_HEAD(, job) keyed;
+    struct early_cancels *early_cancels;
+};
+
 struct job {
     TAILQ_ENTRY(job) link;
-    struct tenant *tenant;
+    LIST_ENTRY(job) keyed;
+    const char *cancel_key;
+    struct lane *lane;
     struct request request;
     struct job_hooks hooks;
     char *session_id; /* of a queued step: the session may end while it waits */
@@ -20,87 +52,85 @@ struct job {
 
 static void job_free(struct job *job)
 {
+    if (job->cancel_key)
+        LIST_REMOVE(job, keyed);
     policy_release(job->request.policy);
     free(job->session_id);
     free(job);
 }
 
-static void wake_dispatch(struct server *server)
+static bool has_room(const struct lane *lane)
 {
-    event_active(server->dispatch, EV_TIMEOUT, 0);
+    return lane->running < lane->quota->max_concurrent &&
+           lane->jobs->running < lane->jobs->options.config->max_concurrent;
 }
 
-static bool has_room(const struct tenant *tenant)
+static bool any_queued(const struct jobs *jobs)
 {
-    return tenant->running < tenant->quota.max_concurrent &&
-           tenant->server->running < tenant->server->config.max_concurrent;
-}
-
-static bool any_queued(const struct server *server)
-{
-    for (const struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
-        if (tenant->queued)
+    for (const struct lane *lane = jobs->lanes; lane; lane = lane->next)
+        if (lane->queued)
             return true;
     return false;
 }
 
 /* Among those who wait and may start, the one with the fewest runs under way; then the one served
  * longest ago. So a flood lengthens only its own queue. */
-static struct tenant *next_in_turn(const struct server *server)
+static struct lane *next_in_turn(const struct jobs *jobs)
 {
-    struct tenant *best = NULL;
-    for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next) {
-        if (!tenant->queued || !has_room(tenant))
+    struct lane *best = NULL;
+    for (struct lane *lane = jobs->lanes; lane; lane = lane->next) {
+        if (!lane->queued || !has_room(lane))
             continue;
-        if (!best || tenant->running < best->running ||
-            (tenant->running == best->running && tenant->last_turn < best->last_turn))
-            best = tenant;
+        if (!best || lane->running < best->running ||
+            (lane->running == best->running && lane->last_turn < best->last_turn))
+            best = lane;
     }
     return best;
 }
 
-static bool may_start_now(const struct tenant *tenant)
+static bool may_start_now(const struct lane *lane)
 {
-    return has_room(tenant) && !next_in_turn(tenant->server);
+    return has_room(lane) && !next_in_turn(lane->jobs);
 }
 
-static void refill_allowance(struct tenant *tenant)
+static void refill_allowance(struct lane *lane)
 {
     uint64_t now = clock_ms();
-    double rate = (double)tenant->quota.runs_per_minute;
-    tenant->allowance += (double)(now - tenant->allowance_ms) * rate / MINUTE_MS;
-    if (tenant->allowance > rate || tenant->quota.runs_per_minute == UNLIMITED)
-        tenant->allowance = rate;
-    tenant->allowance_ms = now;
+    double rate = (double)lane->quota->runs_per_minute;
+    lane->allowance += (double)(now - lane->allowance_ms) * rate / MINUTE_MS;
+    if (lane->allowance > rate || lane->quota->runs_per_minute == UNLIMITED)
+        lane->allowance = rate;
+    lane->allowance_ms = now;
 }
 
-int job_check(struct tenant *tenant, struct err *err)
+int lane_check(struct lane *lane, struct err *err)
 {
-    if (tenant->server->phase == SERVER_DRAINING)
-        return err_set(err, -ESHUTDOWN, "the server is shutting down, and takes no new work");
-    refill_allowance(tenant);
-    if (tenant->allowance < 1)
-        return err_set(err, -EAGAIN, "the quota of %" PRIu64 " runs a minute is used up",
-                       tenant->quota.runs_per_minute);
-    if (tenant->queued >= tenant->quota.max_queued && !may_start_now(tenant))
-        return err_set(err, -EAGAIN, "the queue is full: %" PRIu64 " running, %" PRIu64 " waiting",
-                       tenant->running, tenant->queued);
+    if (lane->jobs->closed)
+        return err_refuse(err, ERR_STOPPING, "the server is shutting down, and takes no new work");
+    refill_allowance(lane);
+    if (lane->allowance < 1)
+        return err_refuse(err, ERR_QUOTA, "the quota of %" PRIu64 " runs a minute is used up",
+                          lane->quota->runs_per_minute);
+    if (lane->queued >= lane->quota->max_queued && !may_start_now(lane))
+        return err_refuse(err, ERR_QUOTA,
+                          "the queue is full: %" PRIu64 " running, %" PRIu64 " waiting",
+                          lane->running, lane->queued);
     return 0;
 }
 
-int job_charge(struct tenant *tenant, struct err *err)
+int lane_charge(struct lane *lane, struct err *err)
 {
-    int rc = job_check(tenant, err);
+    int rc = lane_check(lane, err);
     if (rc == 0)
-        tenant->allowance--;
+        lane->allowance--;
     return rc;
 }
 
-unsigned job_retry_seconds(const struct tenant *tenant)
+unsigned lane_retry_seconds(const struct lane *lane)
 {
-    if (tenant->allowance >= 1)
+    if (lane->allowance >= 1)
         return 1;
-    return 1 + (unsigned)((1 - tenant->allowance) * 60 / (double)tenant->quota.runs_per_minute);
+    return 1 + (unsigned)((1 - lane->allowance) * 60 / (double)lane->quota->runs_per_minute);
 }
 
 static void on_output(void *context, enum stream stream, struct bytes data)
@@ -112,69 +142,70 @@ static void on_output(void *context, enum stream stream, struct bytes data)
 static void on_done(void *context, const struct outcome *outcome)
 {
     struct job *job = context;
-    struct tenant *tenant = job->tenant;
-    struct server *server = tenant->server;
-    tenant->running--;
-    server->running--;
+    struct lane *lane = job->lane;
+    struct jobs *jobs = lane->jobs;
+    lane->metrics->running = --lane->running;
+    jobs->running--;
     job->hooks.done(job->hooks.context, outcome);
 
-    tenant->metrics.audit_failures += outcome->audit_failed;
+    lane->metrics->audit_failures += outcome->audit_failed;
     if (job->request.kind != REQUEST_VALIDATE) {
-        metrics_count_outcome(&tenant->metrics, outcome);
-        metrics_observe(&tenant->metrics.duration, clock_us() - job->since_us);
+        metrics_count_outcome(lane->metrics, outcome);
+        metrics_observe(&lane->metrics->duration, clock_us() - job->since_us);
     }
     job_free(job);
-    if (++server->runs_since_rotation >= server->config.rotate.runs)
-        event_active(server->rotation, EV_TIMEOUT, 0);
-    if (any_queued(server))
-        wake_dispatch(server);
+    jobs->options.ended(jobs->options.context);
+    if (any_queued(jobs))
+        loop_wake(jobs->dispatch);
 }
 
 static int submit(struct job *job, struct err *err)
 {
-    struct tenant *tenant = job->tenant;
-    struct server *server = tenant->server;
+    struct lane *lane = job->lane;
+    struct jobs *jobs = lane->jobs;
     if (job->session_id) {
-        job->request.session = session_find(server->engine, tenant->name, job->session_id);
+        job->request.session = session_find(jobs->options.engine, lane->name, job->session_id);
         if (!job->request.session)
-            return err_set(err, -ESRCH, "the session ended while the step was queued");
+            return err_refuse(err, ERR_NOT_FOUND, "the session ended while the step was queued");
     }
     uint64_t now = clock_us();
     struct run_hooks hooks = {job->hooks.output ? on_output : NULL, on_done, job};
-    int rc = engine_submit(server->engine, &job->request, &hooks, &job->run, err);
+    int rc = engine_submit(jobs->options.engine, &job->request, &hooks, &job->run, err);
     if (rc == -EINVAL || rc == -E2BIG || rc == -EBUSY || (rc == -ENOTDIR && job->request.cwd))
         return rc;
     if (rc < 0) {
         /* Whatever errno lay behind it, callers must not take it for a quota or a wrong call. */
-        tenant->metrics.start_failures++;
+        lane->metrics->start_failures++;
         return -EIO;
     }
-    metrics_observe(&tenant->metrics.queue, now - job->since_us);
+    metrics_observe(&lane->metrics->queue, now - job->since_us);
     job->since_us = now;
-    tenant->running++;
-    server->running++;
-    tenant->last_turn = ++server->turns;
+    lane->metrics->running = ++lane->running;
+    jobs->running++;
+    lane->last_turn = ++jobs->turns;
     return 0;
 }
 
-int job_start(struct tenant *tenant, const struct request *request, const struct job_hooks *hooks,
-              struct job **out, struct err *err)
+int job_start(struct lane *lane, const struct request *request, const char *cancel_key,
+              const struct job_hooks *hooks, struct job **out, struct err *err)
 {
-    int rc = job_charge(tenant, err);
+    int rc = lane_charge(lane, err);
     if (rc < 0)
         return rc;
     struct job *job = mem_alloc(sizeof *job);
-    *job = (struct job){
-        .tenant = tenant, .request = *request, .hooks = *hooks, .since_us = clock_us()};
-    job->request.tenant = tenant->name;
+    *job = (struct job){.lane = lane, .request = *request, .hooks = *hooks, .since_us = clock_us()};
+    job->request.tenant = lane->name;
+    job->request.cancelled = early_cancels_have(lane->early_cancels, cancel_key);
     policy_hold(request->policy);
+    if ((job->cancel_key = cancel_key))
+        LIST_INSERT_HEAD(&lane->keyed, job, keyed);
 
-    if (request->cancelled || may_start_now(tenant)) {
+    if (job->request.cancelled || may_start_now(lane)) {
         rc = submit(job, err);
     } else {
         job->session_id = request->session ? mem_strdup(session_id(request->session)) : NULL;
-        TAILQ_INSERT_TAIL(&tenant->queue, job, link);
-        tenant->queued++;
+        TAILQ_INSERT_TAIL(&lane->queue, job, link);
+        lane->metrics->queued = ++lane->queued;
     }
     if (rc < 0)
         job_free(job);
@@ -191,9 +222,9 @@ void job_cancel(struct job *job)
     }
     job->request.cancelled = true;
     /* It needs no room, only its record: it goes to the front, where dispatch looks. */
-    TAILQ_REMOVE(&job->tenant->queue, job, link);
-    TAILQ_INSERT_HEAD(&job->tenant->queue, job, link);
-    wake_dispatch(job->tenant->server);
+    TAILQ_REMOVE(&job->lane->queue, job, link);
+    TAILQ_INSERT_HEAD(&job->lane->queue, job, link);
+    loop_wake(job->lane->jobs->dispatch);
 }
 
 void job_pause_output(struct job *job, bool paused)
@@ -202,11 +233,11 @@ void job_pause_output(struct job *job, bool paused)
         run_pause_output(job->run, paused);
 }
 
-static void start_first(struct tenant *tenant)
+static void start_first(struct lane *lane)
 {
-    struct job *job = TAILQ_FIRST(&tenant->queue);
-    TAILQ_REMOVE(&tenant->queue, job, link);
-    tenant->queued--;
+    struct job *job = TAILQ_FIRST(&lane->queue);
+    TAILQ_REMOVE(&lane->queue, job, link);
+    lane->metrics->queued = --lane->queued;
     struct err err;
     int rc = submit(job, &err);
     if (rc < 0) {
@@ -215,26 +246,86 @@ static void start_first(struct tenant *tenant)
     }
 }
 
-void jobs_dispatch(struct server *server)
+void jobs_dispatch(struct jobs *jobs)
 {
-    for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
-        while (tenant->queued && TAILQ_FIRST(&tenant->queue)->request.cancelled)
-            start_first(tenant);
-    for (struct tenant *tenant; (tenant = next_in_turn(server));)
-        start_first(tenant);
+    for (struct lane *lane = jobs->lanes; lane; lane = lane->next)
+        while (lane->queued && TAILQ_FIRST(&lane->queue)->request.cancelled)
+            start_first(lane);
+    for (struct lane *lane; (lane = next_in_turn(jobs));)
+        start_first(lane);
 }
 
-void jobs_cancel_queued(struct server *server)
+void jobs_cancel_queued(struct jobs *jobs)
 {
-    for (struct tenant *tenant = server->tenants; tenant; tenant = tenant->next) {
-        while (tenant->queued) {
-            job_cancel(TAILQ_FIRST(&tenant->queue));
-            start_first(tenant);
+    for (struct lane *lane = jobs->lanes; lane; lane = lane->next) {
+        while (lane->queued) {
+            job_cancel(TAILQ_FIRST(&lane->queue));
+            start_first(lane);
         }
     }
 }
 
-bool jobs_are_done(const struct server *server)
+bool jobs_are_done(const struct jobs *jobs)
 {
-    return !server->running && !any_queued(server);
+    return !jobs->running && !any_queued(jobs);
+}
+
+void lane_cancel(struct lane *lane, const char *cancel_key)
+{
+    bool found = false;
+    for (struct job *job = LIST_FIRST(&lane->keyed); job; job = LIST_NEXT(job, keyed)) {
+        if (strcmp(job->cancel_key, cancel_key) == 0) {
+            job_cancel(job);
+            found = true;
+        }
+    }
+    if (!found)
+        early_cancels_add(&lane->early_cancels, cancel_key);
+}
+
+struct lane *lane_new(struct jobs *jobs, const char *name, const struct quota *quota,
+                      struct tenant_metrics *metrics)
+{
+    struct lane **place = &jobs->lanes;
+    while (*place)
+        place = &(*place)->next;
+    struct lane *lane = *place = mem_alloc(sizeof *lane);
+    *lane = (struct lane){.jobs = jobs,
+                          .name = name,
+                          .quota = quota,
+                          .metrics = metrics,
+                          .allowance = (double)quota->runs_per_minute,
+                          .allowance_ms = clock_ms()};
+    TAILQ_INIT(&lane->queue);
+    return lane;
+}
+
+static void on_dispatch(int fd, short what, void *jobs)
+{
+    (void)fd, (void)what;
+    jobs_dispatch(jobs);
+}
+
+struct jobs *jobs_new(const struct jobs_options *options)
+{
+    struct jobs *jobs = mem_alloc(sizeof *jobs);
+    jobs->options = *options;
+    jobs->dispatch = loop_timer(options->events, on_dispatch, jobs);
+    return jobs;
+}
+
+void jobs_close(struct jobs *jobs)
+{
+    jobs->closed = true;
+}
+
+void jobs_free(struct jobs *jobs)
+{
+    while (jobs->lanes) {
+        AUTO_FREE struct lane *lane = jobs->lanes;
+        jobs->lanes = lane->next;
+        free(lane->early_cancels);
+    }
+    loop_drop(&jobs->dispatch);
+    free(jobs);
 }

@@ -1,9 +1,12 @@
-/* Admission: quotas, queues, and fair turns at the engine. Every run that the server starts, for
- * any route, is a job. */
+/* Admission: quotas, queues, and fair turns at the engine. Every run that the service starts,
+ * by any protocol, is a job. */
 #pragma once
 
-#include "service/tenants.h"
+#include "service/config.h"
+#include "service/metrics.h"
 
+struct jobs; /* everyone's */
+struct lane; /* one tenant's */
 struct job;
 
 /* Exactly one of `done` and `failed` is called, never from within a function of this header. The
@@ -17,23 +20,42 @@ struct job_hooks {
     void *context;
 };
 
-/* Would a job be admitted now? -EAGAIN for a quota, -ESHUTDOWN while the server drains. */
-int job_check(struct tenant *tenant, struct err *err);
+struct jobs_options {
+    struct event_base *events;
+    struct engine *engine;
+    const struct config *config;  /* borrowed; it may change */
+    void (*ended)(void *context); /* told of each run that ends */
+    void *context;
+};
+
+struct jobs *jobs_new(const struct jobs_options *options);
+/* With its lanes. Comes after engine_free(). */
+void jobs_free(struct jobs *jobs);
+/* Starts the queued jobs that may start. */
+void jobs_dispatch(struct jobs *jobs);
+/* From now on new work is refused as ERR_STOPPING. */
+void jobs_close(struct jobs *jobs);
+void jobs_cancel_queued(struct jobs *jobs);
+/* Are none running or queued? */
+bool jobs_are_done(const struct jobs *jobs);
+
+/* Borrows all three, and the quota may change. `name` is NULL for the owner. */
+struct lane *lane_new(struct jobs *jobs, const char *name, const struct quota *quota,
+                      struct tenant_metrics *metrics);
+/* Would a job be admitted now? Refuses as ERR_QUOTA or ERR_STOPPING. */
+int lane_check(struct lane *lane, struct err *err);
 /* The same, and counts against runs_per_minute: for work that is not a job. */
-int job_charge(struct tenant *tenant, struct err *err);
-/* When to try again after -EAGAIN. */
-unsigned job_retry_seconds(const struct tenant *tenant);
+int lane_charge(struct lane *lane, struct err *err);
+/* When to try again after ERR_QUOTA. */
+unsigned lane_retry_seconds(const struct lane *lane);
+/* Cancels the jobs that have this key. One that comes within a minute counts too. */
+void lane_cancel(struct lane *lane, const char *cancel_key);
 
 /* Starts the request or queues it. What it points to is borrowed until the job ends, but for its
- * policy and session. Fails as job_check() or engine_submit() do. */
-int job_start(struct tenant *tenant, const struct request *request, const struct job_hooks *hooks,
-              struct job **out, struct err *err);
+ * policy and session; so is `cancel_key`, which may be NULL. Fails as lane_check() or
+ * engine_submit() do. */
+int job_start(struct lane *lane, const struct request *request, const char *cancel_key,
+              const struct job_hooks *hooks, struct job **out, struct err *err);
 /* Its result will be `cancelled`. One that is still queued never runs. */
 void job_cancel(struct job *job);
 void job_pause_output(struct job *job, bool paused);
-
-/* Starts the queued jobs that may start. */
-void jobs_dispatch(struct server *server);
-void jobs_cancel_queued(struct server *server);
-/* Are none running or queued? */
-bool jobs_are_done(const struct server *server);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "server/state.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -26,8 +25,6 @@ static const char *const limits[METRICS_VALUES] = {"memory",        "cpu_time", 
                                                    "open_files",    "file_size", "disk",
                                                    "address_space", "packages"};
 static const char *const kinds[METRICS_VALUES] = {"read", "write", "network", "command", "syscall"};
-static const char *const codes[METRICS_VALUES] = {"400", "401", "403", "404", "405", "408", "409",
-                                                  "413", "429", "431", "502", "503", "505"};
 
 static void count_value(uint64_t *counts, const char *const *values, const char *value)
 {
@@ -91,13 +88,6 @@ void metrics_count_outcome(struct tenant_metrics *metrics, const struct outcome 
         count_record(metrics, outcome->record);
 }
 
-void metrics_count_problem(struct server_metrics *metrics, int status)
-{
-    char code[16];
-    snprintf(code, sizeof code, "%d", status);
-    count_value(metrics->problems, codes, code);
-}
-
 /* A metric that each tenant has. */
 struct family {
     const char *name;
@@ -108,36 +98,34 @@ struct family {
     const char *const *values;
 };
 
-#define AT(field) offsetof(struct tenant, field)
+#define AT(field) offsetof(struct tenant_metrics, field)
 static const struct family families[] = {
-    {"fumehood_runs_total", "counter", AT(metrics.runs), "Runs that ended.", "status", statuses},
-    {"fumehood_warm_runs_total", "counter", AT(metrics.warm), "Runs that found a warm spare."},
-    {"fumehood_limits_total", "counter", AT(metrics.limits), "Runs that a limit ended.", "limit",
-     limits},
-    {"fumehood_denials_total", "counter", AT(metrics.denials), "What the sandbox refused.", "kind",
-     kinds},
-    {"fumehood_violating_runs_total", "counter", AT(metrics.with_violations),
+    {"fumehood_runs_total", "counter", AT(runs), "Runs that ended.", "status", statuses},
+    {"fumehood_warm_runs_total", "counter", AT(warm), "Runs that found a warm spare."},
+    {"fumehood_limits_total", "counter", AT(limits), "Runs that a limit ended.", "limit", limits},
+    {"fumehood_denials_total", "counter", AT(denials), "What the sandbox refused.", "kind", kinds},
+    {"fumehood_violating_runs_total", "counter", AT(with_violations),
      "Runs in which the validator found something."},
-    {"fumehood_nonzero_exits_total", "counter", AT(metrics.nonzero_exits),
+    {"fumehood_nonzero_exits_total", "counter", AT(nonzero_exits),
      "Runs whose exit code was not 0."},
-    {"fumehood_large_output_runs_total", "counter", AT(metrics.with_large_output),
+    {"fumehood_large_output_runs_total", "counter", AT(with_large_output),
      "Runs that printed more than 100 KiB."},
-    {"fumehood_loops_total", "counter", AT(metrics.loops),
+    {"fumehood_loops_total", "counter", AT(loops),
      "Times that an agent ran the same code 5 times within 10 minutes."},
-    {"fumehood_audit_failures_total", "counter", AT(metrics.audit_failures),
+    {"fumehood_audit_failures_total", "counter", AT(audit_failures),
      "Requests whose audit record could not be written."},
-    {"fumehood_start_failures_total", "counter", AT(metrics.start_failures),
+    {"fumehood_start_failures_total", "counter", AT(start_failures),
      "Requests that did not run because a layer or the audit sink failed."},
-    {"fumehood_throttled_total", "counter", AT(metrics.throttled), "Requests refused by a quota."},
+    {"fumehood_throttled_total", "counter", AT(throttled), "Requests refused by a quota."},
     {"fumehood_running", "gauge", AT(running), "Runs under way."},
     {"fumehood_queued", "gauge", AT(queued), "Runs that wait for their turn."},
-    {"fumehood_run_duration_seconds", "histogram", AT(metrics.duration),
+    {"fumehood_run_duration_seconds", "histogram", AT(duration),
      "From leaving the queue to the result."},
-    {"fumehood_queue_duration_seconds", "histogram", AT(metrics.queue), "Time in the queue."},
+    {"fumehood_queue_duration_seconds", "histogram", AT(queue), "Time in the queue."},
 };
 #undef AT
 
-static void write_heading(struct buf *text, const char *name, const char *type, const char *help)
+void metrics_write_heading(struct buf *text, const char *name, const char *type, const char *help)
 {
     buf_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
@@ -159,9 +147,10 @@ static void write_histogram(struct buf *text, const char *name, const char *tena
 }
 
 /* Every series is there from the start, at zero, so that its first event shows as an increase. */
-static void write_series(struct buf *text, const struct family *family, const struct tenant *tenant)
+static void write_series(struct buf *text, const struct family *family,
+                         const struct metrics_of_tenant *tenant)
 {
-    const void *field = (const char *)tenant + family->offset;
+    const void *field = (const char *)tenant->metrics + family->offset;
     const uint64_t *counts = field;
     const char *name = tenant->name ? tenant->name : "local";
     if (strcmp(family->type, "histogram") == 0)
@@ -190,47 +179,29 @@ static uint64_t open_descriptors(void)
     return count;
 }
 
-static void write_server(const struct server *server, struct buf *text)
+void metrics_write_figures(struct buf *text, const struct metrics_figure *figures, size_t count)
 {
-    struct engine_stats engine = engine_stats(server->engine);
-    const struct {
-        const char *name, *type;
-        uint64_t value;
-        const char *help;
-    } rows[] = {
-        {"fumehood_ready", "gauge", server->phase == SERVER_SERVING, "1 until the server drains."},
-        {"fumehood_spares", "gauge", engine.spares, "Sandboxes that wait for a run."},
-        {"fumehood_templates", "gauge", engine.templates, "Interpreters kept warm."},
-        {"fumehood_sessions", "gauge", engine.sessions, "Open sessions."},
-        {"fumehood_connections", "gauge", http_count_connections(server->http),
-         "Open client connections."},
-        {"fumehood_rotations_total", "counter", server->metrics.rotations,
-         "Times that templates and pools were replaced."},
-        {"fumehood_forwarded_total", "counter", server->metrics.forwarded,
-         "Session requests passed to another replica."},
-        {"fumehood_config_reload_failed", "gauge", server->metrics.reload_failed,
-         "1 if the last reload failed, so that an older configuration is in force."},
+    for (size_t i = 0; i < count; i++) {
+        metrics_write_heading(text, figures[i].name, figures[i].type, figures[i].help);
+        buf_printf(text, "%s %" PRIu64 "\n", figures[i].name, figures[i].value);
+    }
+}
+
+void metrics_write_process(struct buf *text)
+{
+    const struct metrics_figure figures[] = {
         {"process_resident_memory_bytes", "gauge", resident_bytes(),
          "Resident memory of the server, without its sandboxes."},
         {"process_open_fds", "gauge", open_descriptors(), "Open file descriptors."},
     };
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        write_heading(text, rows[i].name, rows[i].type, rows[i].help);
-        buf_printf(text, "%s %" PRIu64 "\n", rows[i].name, rows[i].value);
-    }
-    write_heading(text, "fumehood_http_problems_total", "counter", "Requests that were refused.");
-    for (size_t i = 0; codes[i]; i++)
-        buf_printf(text, "fumehood_http_problems_total{code=\"%s\"} %" PRIu64 "\n", codes[i],
-                   server->metrics.problems[i]);
+    metrics_write_figures(text, figures, COUNT_OF(figures));
 }
 
-void metrics_write(const struct server *server, struct buf *text)
+void metrics_write_tenants(struct buf *text, const struct metrics_of_tenant *tenants, size_t count)
 {
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
-        write_heading(text, family->name, family->type, family->help);
-        for (const struct tenant *tenant = server->tenants; tenant; tenant = tenant->next)
-            if (tenant->config)
-                write_series(text, family, tenant);
+        metrics_write_heading(text, family->name, family->type, family->help);
+        for (size_t i = 0; i < count; i++)
+            write_series(text, family, &tenants[i]);
     }
-    write_server(server, text);
 }

@@ -8,8 +8,6 @@
 #define METRICS_VALUES 16
 #define METRICS_REPEATS 256
 
-struct server;
-
 struct histogram {
     uint64_t counts[METRICS_BUCKETS + 1];
     uint64_t sum_us;
@@ -34,18 +32,27 @@ struct tenant_metrics {
     uint64_t loops;
     uint64_t audit_failures;
     uint64_t start_failures;
+    uint64_t running, queued;
     struct histogram duration, queue;
     struct repeat repeats[METRICS_REPEATS];
 };
 
-struct server_metrics {
-    uint64_t problems[METRICS_VALUES];
-    uint64_t rotations;
-    uint64_t forwarded;
-    bool reload_failed;
+struct metrics_of_tenant {
+    const char *name; /* NULL for the owner */
+    const struct tenant_metrics *metrics;
+};
+
+/* A metric with no label. */
+struct metrics_figure {
+    const char *name, *type;
+    uint64_t value;
+    const char *help;
 };
 
 void metrics_observe(struct histogram *histogram, uint64_t us);
 void metrics_count_outcome(struct tenant_metrics *metrics, const struct outcome *outcome);
-void metrics_count_problem(struct server_metrics *metrics, int status);
-void metrics_write(const struct server *server, struct buf *text);
+
+void metrics_write_heading(struct buf *text, const char *name, const char *type, const char *help);
+void metrics_write_figures(struct buf *text, const struct metrics_figure *figures, size_t count);
+void metrics_write_tenants(struct buf *text, const struct metrics_of_tenant *tenants, size_t count);
+void metrics_write_process(struct buf *text);

@@ -1,7 +1,7 @@
 #include "service/policies.h"
 
+#include "base/codec.h"
 #include "base/path.h"
-#include "server/state.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -42,7 +42,7 @@ static bool add_file_version(struct buf *key, const struct stated_policy *stated
 }
 
 /* False if the answer should not be kept. */
-static bool make_key(struct buf *key, const struct tenant *tenant,
+static bool make_key(struct buf *key, const struct tenant_config *tenant,
                      const struct stated_policy *stated)
 {
     add_part(key, tenant->name);
@@ -78,12 +78,15 @@ static int load_own(const struct stated_policy *stated, struct policy **out, str
     return rc;
 }
 
-static int load(const struct tenant *tenant, const struct stated_policy *stated,
+static int load(const struct tenant_config *tenant, const struct stated_policy *stated,
                 struct policy **out, struct err *err)
 {
-    if (tenant->server->options->private)
-        return load_own(stated, out, err) < 0 ? -EINVAL : 0;
-    return policy_tighten(tenant->config->policy, stated->document, out, err);
+    int rc = tenant->policy ? policy_tighten(tenant->policy, stated->document, out, err)
+                            : load_own(stated, out, err);
+    if (rc == 0)
+        return 0;
+    return err_refuse(err, tenant->policy && rc == -EPERM ? ERR_FORBIDDEN : ERR_INVALID, "%s",
+                      err->text);
 }
 
 static void entry_clear(struct entry *entry)
@@ -107,21 +110,18 @@ static struct entry *find_entry(struct policy_cache *cache, const struct buf *ke
     return oldest;
 }
 
-int policies_resolve(struct tenant *tenant, const struct stated_policy *stated, struct policy **out,
-                     struct err *err)
+int policies_resolve(struct policy_cache *cache, const struct tenant_config *tenant,
+                     const struct stated_policy *stated, struct policy **out, struct err *err)
 {
-    struct server *server = tenant->server;
-    if (!server->options->private && !json_object_size(stated->document)) {
-        *out = policy_hold(tenant->config->policy);
+    if (tenant->policy && !json_object_size(stated->document)) {
+        *out = policy_hold(tenant->policy);
         return 0;
     }
     AUTO_BUF key = buf_with_max(KEY_MAX);
     if (!make_key(&key, tenant, stated))
         return load(tenant, stated, out, err);
 
-    if (!server->policies)
-        server->policies = mem_alloc(sizeof *server->policies);
-    struct entry *entry = find_entry(server->policies, &key);
+    struct entry *entry = find_entry(cache, &key);
     if (!entry->policy) {
         int rc = load(tenant, stated, &entry->policy, err);
         if (rc < 0)
@@ -129,14 +129,24 @@ int policies_resolve(struct tenant *tenant, const struct stated_policy *stated, 
         entry->key = key;
         key = buf_with_max(0);
     }
-    entry->last_use = ++server->policies->uses;
+    entry->last_use = ++cache->uses;
     *out = policy_hold(entry->policy);
     return 0;
 }
 
-void policies_forget(struct server *server)
+void policies_forget(struct policy_cache *cache)
 {
-    for (size_t i = 0; server->policies && i < ENTRIES; i++)
-        entry_clear(&server->policies->entries[i]);
-    free(mem_take(&server->policies));
+    for (size_t i = 0; i < ENTRIES; i++)
+        entry_clear(&cache->entries[i]);
+}
+
+struct policy_cache *policies_new(void)
+{
+    return mem_alloc(sizeof(struct policy_cache));
+}
+
+void policies_free(struct policy_cache *cache)
+{
+    policies_forget(cache);
+    free(cache);
 }

@@ -2,11 +2,24 @@
  */
 #pragma once
 
-#include "server/body.h"
-#include "service/tenants.h"
+#include "service/config.h"
 
-/* On a private server, the policy stated; otherwise the tenant's, tightened by it. The caller
- * releases it. -EINVAL, or -EPERM for what would loosen it. */
-int policies_resolve(struct tenant *tenant, const struct stated_policy *stated, struct policy **out,
-                     struct err *err);
-void policies_forget(struct server *server);
+struct policy_cache;
+
+/* What a request says of its policy. All but `document` are for a private server. */
+struct stated_policy {
+    json_t *document;
+    const char *profile;
+    const char *file;
+    const char *base_dir;
+    const char *default_python;
+};
+
+struct policy_cache *policies_new(void);
+void policies_free(struct policy_cache *cache);
+void policies_forget(struct policy_cache *cache);
+
+/* The tenant's policy, tightened by the one stated; if it has none, the one stated. The caller
+ * releases it. Refuses as ERR_INVALID, or as ERR_FORBIDDEN what would loosen it. */
+int policies_resolve(struct policy_cache *cache, const struct tenant_config *tenant,
+                     const struct stated_policy *stated, struct policy **out, struct err *err);

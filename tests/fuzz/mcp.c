@@ -1,5 +1,6 @@
 /* Each line of the input is an MCP message; one that starts with "!" ends a run instead, with the
- * rest of the line as its output, and "?" hangs up. No session ever opens, and no code runs. */
+ * rest of the line as its output, and "?" hangs up. No session ever opens, and no code runs:
+ * the service's functions here are linked in place of the real ones. */
 #include "mcp/mcp.h"
 
 #include <string.h>
@@ -8,52 +9,47 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-struct world {
+struct tenant {
     struct policy *policy;
-    struct mcp_run_hooks runs[RUNS_MAX];
+    struct job_hooks runs[RUNS_MAX];
     size_t run_count;
-    int held;
 };
 
-static int submit(void *caller, const struct request *request, const struct mcp_run_hooks *hooks,
-                  void **run, struct err *err)
+struct policy *tenant_policy(const struct tenant *tenant)
 {
-    struct world *world = caller;
-    if (request->policy != world->policy || request->timeout_ms > world->policy->limits.timeout_ms)
+    return tenant->policy;
+}
+
+int tenant_submit(struct tenant *tenant, const struct request *request, const char *cancel_key,
+                  const struct job_hooks *hooks, struct job **out, struct err *err)
+{
+    (void)cancel_key;
+    if (request->policy != tenant->policy ||
+        request->timeout_ms > tenant->policy->limits.timeout_ms)
         abort();
-    if (world->run_count == RUNS_MAX)
-        return err_set(err, -EAGAIN, "full");
-    world->runs[world->run_count++] = *hooks;
-    *run = world;
+    if (tenant->run_count == RUNS_MAX)
+        return err_refuse(err, ERR_QUOTA, "full");
+    tenant->runs[tenant->run_count++] = *hooks;
+    *out = (struct job *)tenant;
     return 0;
 }
 
-static void cancel(void *run)
+void job_cancel(struct job *job)
 {
-    (void)run;
+    (void)job;
 }
 
-static int open_session(void *caller, const char *agent_id, struct session_reply reply,
-                        struct err *err)
+int tenant_open_session(struct tenant *tenant, struct session_options options,
+                        struct session_reply reply, struct err *err)
 {
-    (void)caller, (void)agent_id, (void)reply;
-    return err_set(err, -EAGAIN, "no sessions");
+    (void)tenant, (void)options, (void)reply;
+    return err_refuse(err, ERR_QUOTA, "no sessions");
 }
 
-static struct session *find_session(void *caller, const char *id)
+struct session *tenant_find_session(const struct tenant *tenant, const char *id)
 {
-    (void)caller, (void)id;
+    (void)tenant, (void)id;
     return NULL;
-}
-
-static void hold(void *caller)
-{
-    ((struct world *)caller)->held++;
-}
-
-static void release(void *caller)
-{
-    ((struct world *)caller)->held--;
 }
 
 static void check_reply(void *context, const struct mcp_reply *reply)
@@ -67,27 +63,26 @@ static void check_reply(void *context, const struct mcp_reply *reply)
         abort();
 }
 
-static void end_run(struct world *world, struct bytes output)
+static void end_run(struct tenant *world, struct bytes output)
 {
     json_t *text = codec_json_text(output);
     json_t *result = json_pack("{ss sO sO sO s[O] s[{ss sO} {ss sO}]}", "status",
                                output.len % 2 ? "error" : "limit", "stdout", text, "stderr", text,
                                "message", text, "violations", text, "outputs", "mime_type",
                                "text/plain", "data", text, "mime_type", "image/png", "data", text);
-    struct mcp_run_hooks hooks = world->runs[--world->run_count];
+    struct job_hooks hooks = world->runs[--world->run_count];
     hooks.done(hooks.context, &(struct outcome){.result = result});
     json_decref(result);
     json_decref(text);
 }
 
-static void receive(struct mcp *mcp, struct world *world, struct bytes line)
+static void receive(struct mcp *mcp, struct tenant *world, struct bytes line)
 {
     static const struct mcp_headers headers = {"2026-07-28", "tools/call",
                                                "=?base64?cnVuX2NvZGU=?=", "client"};
     struct mcp_message message = {
         .body = json_loadb(line.data, line.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL),
-        .caller = world,
-        .policy = world->policy,
+        .tenant = world,
         .http = line.len && line.data[0] == ' ' ? &headers : NULL,
         .max_output_bytes = KIB,
     };
@@ -98,12 +93,10 @@ static void receive(struct mcp *mcp, struct world *world, struct bytes line)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct mcp_backend backend = {submit,       cancel, open_session,
-                                               find_session, hold,   release};
-    struct world world = {0};
+    struct tenant world = {0};
     if (codec_init() < 0 || policy_new(NULL, &world.policy, NULL) < 0)
         abort();
-    struct mcp *mcp = mcp_new(&backend);
+    struct mcp *mcp = mcp_new();
     for (size_t at = 0; at < size;) {
         const uint8_t *newline = memchr(data + at, '\n', size - at);
         struct bytes line = {(const char *)data + at,
@@ -118,8 +111,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     while (world.run_count)
         end_run(&world, bytes_of(""));
-    if (world.held)
-        abort();
     mcp_free(mcp);
     policy_release(world.policy);
     return 0;

@@ -1,0 +1,15 @@
+/* Results, worded for a model and cut to what it may be handed. */
+#pragma once
+
+#include "base/codec.h"
+
+/* Each makes the result of a tool. */
+json_t *mcp_content_failure(const char *text);
+/* Takes over `structured`. */
+json_t *mcp_content_text(const char *text, json_t *structured);
+json_t *mcp_content_run(const json_t *result, size_t max_bytes);
+json_t *mcp_content_listing(const json_t *listing, size_t max_bytes);
+json_t *mcp_content_file(int fd, const char *path, uint64_t size, uint64_t offset,
+                         size_t max_bytes);
+/* Adds a line to a result's text. */
+void mcp_content_add_note(json_t *result, const char *note);

@@ -1,0 +1,270 @@
+#include "server/call.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+struct api_call {
+    const struct site *site;
+    struct tenant *tenant;
+    struct api_target target;
+    struct connection *connection;
+    const struct http_head *head;
+    bool accepted;
+
+    enum body_use use;
+    void (*handle)(struct api_call *call);
+    struct buf text;
+    uint64_t claimed_bytes;
+    json_t *json;
+    struct body body;
+
+    const struct api_hooks *hooks;
+    void *state;
+};
+
+static void call_free(struct api_call *call)
+{
+    if (call->tenant)
+        tenant_end_call(call->tenant, call->claimed_bytes);
+    body_free(&call->body);
+    json_decref(call->json);
+    buf_free(&call->text);
+    free(call->target.session_id);
+    free(call->target.file);
+    free(call->target.peer_session);
+    free(call);
+}
+
+void api_reply_bytes(struct api_call *call, const struct http_reply *reply, struct bytes body)
+{
+    if (call->connection)
+        http_respond(call->connection, reply, body);
+    call_free(call);
+}
+
+void api_reply(struct api_call *call, int status, const json_t *json)
+{
+    AUTO_BUF text = buf_with_max(HTTP_REPLY_MAX);
+    if (json && call->connection && codec_add_json(&text, json) < 0)
+        api_refuse(call, 413, "the result is too large to send: lower limits.output, or stream it");
+    else
+        api_reply_bytes(call, &(struct http_reply){status, json ? "application/json" : NULL},
+                        buf_bytes(&text));
+}
+
+void api_problem(struct api_call *call, int status, const char *headers, const char *detail)
+{
+    if (call->connection)
+        http_problem(call->connection, status, headers, detail);
+    call_free(call);
+}
+
+void api_refuse(struct api_call *call, int status, const char *format, ...)
+{
+    struct err detail;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(detail.text, sizeof detail.text, format, args);
+    va_end(args);
+    char headers[64] = "";
+    if (status == 401)
+        snprintf(headers, sizeof headers, "WWW-Authenticate: Bearer realm=\"fumehood\"\r\n");
+    if (status == 429)
+        snprintf(headers, sizeof headers, "Retry-After: %u\r\n", tenant_throttle(call->tenant));
+    api_problem(call, status, headers, detail.text);
+}
+
+static int api_status_of(int code)
+{
+    static const struct {
+        int code, status;
+    } statuses[] = {
+        {EINVAL, 400},  {EPERM, 403}, {EACCES, 403}, {ENOENT, 404}, {ESRCH, 404},  {ECANCELED, 404},
+        {ENOTDIR, 404}, {EBUSY, 409}, {E2BIG, 413},  {ENOSPC, 413}, {EAGAIN, 429},
+    };
+    for (size_t i = 0; i < COUNT_OF(statuses); i++)
+        if (statuses[i].code == -code)
+            return statuses[i].status;
+    return 503;
+}
+
+void api_fail(struct api_call *call, int code, const struct err *err)
+{
+    /* Clients send again on Retry-After, so it goes only with answers after which nothing ran. */
+    if (code == -ESHUTDOWN)
+        api_problem(call, 503, "Retry-After: 1\r\n", err->text);
+    else
+        api_refuse(call, api_status_of(code), "%s", err->text);
+}
+
+void api_finish(struct api_call *call, bool whole)
+{
+    if (call->connection && whole)
+        http_end(call->connection);
+    else if (call->connection)
+        http_abort(call->connection);
+    call_free(call);
+}
+
+/* Claims room for a body of `len` bytes, or refuses the call. */
+static bool claim_room(struct api_call *call, uint64_t len)
+{
+    struct err err;
+    int rc = tenant_claim(call->tenant, &call->claimed_bytes, len, &err);
+    if (rc < 0)
+        api_fail(call, rc, &err);
+    return rc == 0;
+}
+
+static void collect_piece(struct api_call *call, struct bytes data)
+{
+    if (claim_room(call, call->text.len + data.len))
+        buf_add(&call->text, data.data, data.len);
+}
+
+static int read_body(struct api_call *call, struct err *err)
+{
+    unsigned use = call->use | (call->site->private ? BODY_PRIVATE : 0);
+    int rc = body_parse_json(buf_bytes(&call->text), &call->json, err);
+    buf_free(&call->text);
+    return rc < 0 ? rc : body_read(call->json, use, &call->body, err);
+}
+
+static void collect_end(struct api_call *call)
+{
+    struct err err;
+    call->hooks = NULL;
+    int rc = call->use ? read_body(call, &err) : 0;
+    if (rc < 0)
+        api_fail(call, rc, &err);
+    else if (tenant_is_removed(call->tenant))
+        api_refuse(call, 401, "the tenant has been removed");
+    else
+        call->handle(call);
+}
+
+static void on_piece(void *context, struct bytes data)
+{
+    struct api_call *call = context;
+    if (call->hooks && call->hooks->piece)
+        call->hooks->piece(call, data);
+}
+
+static void on_end(void *context)
+{
+    struct api_call *call = context;
+    if (call->hooks && call->hooks->end)
+        call->hooks->end(call);
+}
+
+static void on_drained(void *context)
+{
+    struct api_call *call = context;
+    if (call->hooks && call->hooks->drained)
+        call->hooks->drained(call);
+}
+
+static void on_closed(void *context)
+{
+    struct api_call *call = context;
+    call->connection = NULL;
+    call->head = NULL;
+    if (call->hooks && call->hooks->gone)
+        call->hooks->gone(call);
+}
+
+void api_accept(struct api_call *call, const struct api_hooks *hooks, void *state)
+{
+    call->hooks = hooks;
+    call->state = state;
+    if (call->accepted)
+        return;
+    call->accepted = true;
+    http_accept(call->connection,
+                &(struct http_hooks){on_piece, on_end, on_drained, on_closed, call});
+}
+
+void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call))
+{
+    static const struct api_hooks collecting = {collect_piece, collect_end, NULL, call_free};
+    call->use = use;
+    call->handle = handle;
+    call->text = buf_with_max(call->head->chunked ? SIZE_MAX / 2 : call->head->length);
+    if (claim_room(call, call->head->length))
+        api_accept(call, &collecting, NULL);
+}
+
+struct api_call *api_new(const struct site *site, struct connection *connection,
+                         const struct http_head *head)
+{
+    struct api_call *call = mem_alloc(sizeof *call);
+    *call = (struct api_call){.site = site, .connection = connection, .head = head};
+    return call;
+}
+
+int api_identify(struct api_call *call, struct tenant *tenant, struct api_target *target,
+                 struct err *err)
+{
+    call->tenant = tenant;
+    call->target = *target;
+    *target = (struct api_target){0};
+    http_charge_to(call->connection, tenant_buffered_bytes(tenant));
+    return tenant_begin_call(tenant, err);
+}
+
+const char *api_token(const struct api_call *call)
+{
+    const char *authorization = http_header(call->head, "Authorization");
+    if (!authorization || strncasecmp(authorization, "Bearer ", 7) != 0)
+        return NULL;
+    return authorization + 7 + strspn(authorization + 7, " ");
+}
+
+struct session *api_find_session(struct api_call *call)
+{
+    struct session *session = tenant_find_session(call->tenant, call->target.session_id);
+    if (!session)
+        api_refuse(call, 404, "there is no such session: it may have expired or been closed");
+    return session;
+}
+
+const struct site *api_site(const struct api_call *call)
+{
+    return call->site;
+}
+
+struct tenant *api_tenant(const struct api_call *call)
+{
+    return call->tenant;
+}
+
+const struct api_target *api_target(const struct api_call *call)
+{
+    return &call->target;
+}
+
+struct connection *api_connection(const struct api_call *call)
+{
+    return call->connection;
+}
+
+const struct http_head *api_head(const struct api_call *call)
+{
+    return call->head;
+}
+
+const struct body *api_body(const struct api_call *call)
+{
+    return &call->body;
+}
+
+struct buf *api_text(struct api_call *call)
+{
+    return &call->text;
+}
+
+void *api_state(const struct api_call *call)
+{
+    return call->state;
+}

@@ -1,0 +1,77 @@
+/* One request, from its head to its answer.
+ *
+ * A call lasts until its handler answers it, even if the client is gone by then. Each function that
+ * answers frees it. */
+#pragma once
+
+#include "http/listener.h"
+#include "server/body.h"
+#include "service/service.h"
+
+struct api_call;
+
+/* What routes are served from. The server owns it, and they only read it. */
+struct site {
+    struct event_base *events;
+    struct service *service;
+    struct http *http;
+    struct mcp *mcp;         /* NULL on a private server */
+    struct replica *replica; /* NULL on a server that is on its own */
+    struct problems *problems;
+    bool private;
+    bool leaving; /* it is no longer ready */
+};
+
+/* The parts of a request's path, decoded; and for another replica, the one session that its pass is
+ * for. Any may be NULL. */
+struct api_target {
+    char *session_id;
+    char *file;
+    char *peer_session;
+};
+
+/* Any may be NULL. */
+struct api_hooks {
+    void (*piece)(struct api_call *call, struct bytes data);
+    void (*end)(struct api_call *call);
+    void (*drained)(struct api_call *call);
+    /* The client is gone. The handler must still answer, now or later. */
+    void (*gone)(struct api_call *call);
+};
+
+struct api_call *api_new(const struct site *site, struct connection *connection,
+                         const struct http_head *head);
+/* Takes over the strings. Fails as
+ * tenant_begin_call() does. */
+int api_identify(struct api_call *call, struct tenant *tenant, struct api_target *target,
+                 struct err *err);
+/* Reads the whole body, and then calls `handle`; or refuses the call. With a `use` it is parsed for
+ * api_body(), and otherwise left for api_text(). */
+void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call));
+/* For a handler that does not answer at once. If the body is still to come, `hooks` get it. */
+void api_accept(struct api_call *call, const struct api_hooks *hooks, void *state);
+
+const struct site *api_site(const struct api_call *call);
+struct tenant *api_tenant(const struct api_call *call);
+const struct api_target *api_target(const struct api_call *call);
+/* Both are NULL once the client is gone. */
+struct connection *api_connection(const struct api_call *call);
+const struct http_head *api_head(const struct api_call *call);
+/* The token of `Authorization: Bearer`, or NULL. */
+const char *api_token(const struct api_call *call);
+const struct body *api_body(const struct api_call *call);
+struct buf *api_text(struct api_call *call);
+void *api_state(const struct api_call *call);
+/* The session that the path names, or NULL after refusing the call. */
+struct session *api_find_session(struct api_call *call);
+
+/* `json` may be NULL. */
+void api_reply(struct api_call *call, int status, const json_t *json);
+void api_reply_bytes(struct api_call *call, const struct http_reply *reply, struct bytes body);
+/* `headers` are whole lines. */
+void api_problem(struct api_call *call, int status, const char *headers, const char *detail);
+void api_refuse(struct api_call *call, int status, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Refuses with the status that a negative errno stands for. */
+void api_fail(struct api_call *call, int code, const struct err *err);
+/* Ends a reply that the handler sent in parts; `whole` is false if it had to break off. */
+void api_finish(struct api_call *call, bool whole);

@@ -1,0 +1,11 @@
+/* Counts of the problem documents that were sent, by status. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Release it with free(). */
+struct problems;
+
+struct problems *problems_new(void);
+void problems_count(struct problems *problems, int status);
+void problems_write_metrics(const struct problems *problems, struct buf *text);

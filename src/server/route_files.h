@@ -1,0 +1,8 @@
+/* A session's files, streamed in both directions. */
+#pragma once
+
+#include "server/call.h"
+
+void route_files_list(struct api_call *call);
+void route_file_get(struct api_call *call);
+void route_file_put(struct api_call *call);

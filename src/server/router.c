@@ -1,0 +1,141 @@
+#include "server/router.h"
+
+#include "base/text.h"
+#include "server/forward.h"
+#include "server/replica.h"
+
+#include <string.h>
+
+static void target_free(struct api_target *target)
+{
+    free(target->session_id);
+    free(target->file);
+    free(target->peer_session);
+}
+
+/* The parts that it gives are still encoded. */
+static bool path_fits(const char *pattern, const char *path, struct bytes *session,
+                      struct bytes *file)
+{
+    *session = *file = (struct bytes){0};
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        struct bytes *part = text_starts(pattern, "{file}") ? file : session;
+        *part = (struct bytes){path, strcspn(path, part == file ? "" : "/")};
+        if (!part->len)
+            return false;
+        path += part->len;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    return !*path;
+}
+
+/* NULL after refusing the call. */
+static const struct route *find_route(const struct route *routes, struct api_call *call,
+                                      struct api_target *target)
+{
+    const struct http_head *head = api_head(call);
+    bool is_head = strcmp(head->method, "HEAD") == 0;
+    AUTO_BUF allowed = buf_with_max(256);
+    struct bytes session, file;
+    for (const struct route *route = routes; route->path; route++) {
+        if (!path_fits(route->path, head->path, &session, &file))
+            continue;
+        if (strcmp(route->method, head->method) != 0 && !(is_head && (route->flags & ROUTE_OPEN))) {
+            buf_printf(&allowed, "%s%s", allowed.len ? ", " : "Allow: ", route->method);
+            continue;
+        }
+        target->session_id = session.data ? http_unescape(session, false) : NULL;
+        target->file = file.data ? http_unescape(file, false) : NULL;
+        if (!session.data == !target->session_id && !file.data == !target->file)
+            return route;
+        api_refuse(call, 400, "the path has a NUL or a bad percent escape");
+        return NULL;
+    }
+    if (allowed.len && buf_add_text(&allowed, "\r\n") == 0)
+        api_problem(call, 405, allowed.data, "this route does not take that method");
+    else
+        api_refuse(call, 404, "there is no such route; /openapi.json lists them");
+    return NULL;
+}
+
+/* Browsers send an Origin, and a page that is not on the list must not make us run code. */
+static bool check_origin(struct api_call *call)
+{
+    const char *origin = http_header(api_head(call), "Origin");
+    const struct strlist *allowed = &service_config(api_site(call)->service)->allowed_origins;
+    for (size_t i = 0; origin && i < allowed->count; i++)
+        if (strcasecmp(origin, allowed->items[i]) == 0)
+            return true;
+    if (origin)
+        api_refuse(call, 403, "the request's Origin is not in server.allowed_origins");
+    return !origin;
+}
+
+/* NULL after refusing the call. */
+static struct tenant *authenticate(struct api_call *call, const struct route *route,
+                                   struct api_target *target)
+{
+    const struct site *site = api_site(call);
+    const char *authorization = http_header(api_head(call), "Authorization");
+    const char *why = authorization ? "the token is not valid" : "send Authorization: Bearer TOKEN";
+    struct tenant *tenant = service_authenticate(site->service, api_token(call));
+    if (!tenant && (target->session_id || (route->flags & ROUTE_SESSION_IN_BODY)))
+        tenant = replica_authenticate(site->replica, authorization, &target->peer_session, &why);
+    bool out_of_scope = target->peer_session && target->session_id &&
+                        strcmp(target->peer_session, target->session_id) != 0;
+    if (tenant && !out_of_scope)
+        return tenant;
+    api_refuse(call, 401, "%s", why);
+    return NULL;
+}
+
+bool router_pass_on(struct api_call *call, const char *session_id, const struct buf *body)
+{
+    union address address;
+    /* What was passed on once is never passed on again, so there are no loops. */
+    if (!session_id || api_target(call)->peer_session)
+        return false;
+    AUTO_FREE char *pass =
+        replica_pass_for(api_site(call)->replica, api_tenant(call), session_id, &address);
+    if (pass)
+        forward_start(call, &address, pass, body);
+    return pass;
+}
+
+static void admit(struct api_call *call, const struct route *route, struct api_target *target)
+{
+    struct tenant *tenant = authenticate(call, route, target);
+    if (!tenant)
+        return;
+    struct err err;
+    int rc = api_identify(call, tenant, target, &err);
+    if (rc == 0 && router_pass_on(call, api_target(call)->session_id, NULL))
+        return;
+    if (rc == 0 && (route->flags & ROUTE_RUNS))
+        rc = tenant_check(tenant, &err);
+    if (rc < 0)
+        api_fail(call, rc, &err);
+    else if (route->flags & ROUTE_STREAMED)
+        route->handle(call);
+    else
+        api_collect(call, route->use, route->handle);
+}
+
+void router_take(const struct route *routes, const struct site *site, struct connection *connection,
+                 const struct http_head *head)
+{
+    struct api_call *call = api_new(site, connection, head);
+    CLEANUP(target_free) struct api_target target = {0};
+    const struct route *route = find_route(routes, call, &target);
+    if (!route || !check_origin(call))
+        return;
+    if (route->flags & ROUTE_OPEN)
+        route->handle(call);
+    else
+        admit(call, route, &target);
+}

@@ -1,0 +1,28 @@
+/* From a request's head to its route's handler. All that can be refused from the head alone is
+ * refused here, before the body is read. */
+#pragma once
+
+#include "server/call.h"
+
+struct route {
+    const char *method;
+    const char *path; /* a {session} part, and a final {file} that takes the rest, match anything */
+    void (*handle)(struct api_call *call);
+    unsigned flags;
+    enum body_use use; /* as for api_collect() */
+};
+
+enum route_flags {
+    ROUTE_OPEN = 1 << 0,     /* needs no token; the call has no tenant */
+    ROUTE_RUNS = 1 << 1,     /* is refused before its body if a job would be */
+    ROUTE_STREAMED = 1 << 2, /* is handled at its head, and takes its body through api_accept() */
+    /* Its body names the session, so its handler checks that another replica's pass is for it. */
+    ROUTE_SESSION_IN_BODY = 1 << 3,
+};
+
+/* `routes` ends with a NULL path. */
+void router_take(const struct route *routes, const struct site *site, struct connection *connection,
+                 const struct http_head *head);
+/* If another replica holds that session, which may be NULL, has it answer the call and returns
+ * true. `body` is NULL if the call's body has not been read yet. */
+bool router_pass_on(struct api_call *call, const char *session_id, const struct buf *body);

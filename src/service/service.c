@@ -1,0 +1,273 @@
+#include "service/service.h"
+
+#include "io/loop.h"
+
+#include <sodium.h>
+#include <string.h>
+
+struct service {
+    struct service_options options;
+    struct config config;
+    struct tenant_commons commons;
+    /* One that a reload drops stays here, for the sake of its last runs. */
+    struct tenant **tenants;
+    size_t tenant_count;
+
+    struct event *rotation;
+    uint64_t runs_since_rotation;
+    uint64_t rotations;
+    bool reload_failed;
+    bool closed;
+};
+
+static bool same_name(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static struct tenant *find_tenant(const struct service *service, const char *name)
+{
+    for (size_t i = 0; i < service->tenant_count; i++)
+        if (same_name(tenant_name(service->tenants[i]), name))
+            return service->tenants[i];
+    return NULL;
+}
+
+static const struct tenant_config *find_config(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->tenant_count; i++)
+        if (same_name(config->tenants[i].name, name))
+            return &config->tenants[i];
+    return NULL;
+}
+
+/* Those that stay keep their queues and counts. */
+static void update_tenants(struct service *service)
+{
+    const struct config *config = &service->config;
+    for (size_t i = 0; i < service->tenant_count; i++)
+        tenant_configure(service->tenants[i],
+                         find_config(config, tenant_name(service->tenants[i])));
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        if (find_tenant(service, config->tenants[i].name))
+            continue;
+        service->tenants =
+            mem_resize(service->tenants, service->tenant_count + 1, sizeof(struct tenant *));
+        service->tenants[service->tenant_count++] =
+            tenant_new(&service->commons, &config->tenants[i]);
+    }
+}
+
+/* Checks that each tenant's policy can run here, and has a spare readied for it. */
+static int prepare_tenants(struct service *service, const struct config *config, struct err *err)
+{
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        const struct tenant_config *tenant = &config->tenants[i];
+        int rc = tenant->policy
+                     ? engine_prepare(service->commons.engine, tenant->name, tenant->policy, err)
+                     : 0;
+        if (rc < 0)
+            return tenant->name ? err_wrap(err, rc, "tenant %s", tenant->name) : rc;
+    }
+    return 0;
+}
+
+static int check_reload(const struct config *now, const struct config *next, struct err *err)
+{
+    if (next->has_tokens != now->has_tokens)
+        return err_set(err, -EINVAL, "going from tenants to none, or back, takes a restart");
+    if (next->socket_mode != now->socket_mode || next->max_spares != now->max_spares ||
+        next->spare_idle_ms != now->spare_idle_ms)
+        err_log("server.socket_mode, max_spares and spare_idle change only at a restart");
+    return 0;
+}
+
+static int reload(struct service *service, struct err *err)
+{
+    struct config next;
+    int rc = service->options.reload(service->options.context, &next, err);
+    if (rc < 0)
+        return rc;
+    rc = check_reload(&service->config, &next, err);
+    if (rc == 0)
+        rc = prepare_tenants(service, &next, err);
+    if (rc < 0) {
+        config_free(&next);
+        return rc;
+    }
+    config_free(&service->config);
+    service->config = next;
+    update_tenants(service);
+    if (service->options.reloaded)
+        service->options.reloaded(service->options.context);
+    return 0;
+}
+
+static void plan_rotation(struct service *service)
+{
+    service->runs_since_rotation = 0;
+    event_del(service->rotation);
+    if (service->config.rotate.after_ms != UNLIMITED)
+        loop_set_timer(service->rotation, service->config.rotate.after_ms);
+}
+
+void service_rotate(struct service *service)
+{
+    struct err err;
+    if (service->closed)
+        return;
+    service->reload_failed = service->options.reload && reload(service, &err) < 0;
+    if (service->reload_failed)
+        err_log("keeping the old configuration: %s", err.text);
+    policies_forget(service->commons.policies);
+    engine_rotate(service->commons.engine);
+    if (prepare_tenants(service, &service->config, &err) < 0)
+        err_log("%s", err.text);
+    service->rotations++;
+    plan_rotation(service);
+    jobs_dispatch(service->commons.jobs);
+}
+
+static void on_rotation(int fd, short what, void *service)
+{
+    (void)fd, (void)what;
+    service_rotate(service);
+}
+
+static void on_run_ended(void *context)
+{
+    struct service *service = context;
+    if (++service->runs_since_rotation >= service->config.rotate.runs)
+        loop_wake(service->rotation);
+}
+
+int service_new(const struct service_options *options, struct config *config, struct service **out,
+                struct err *err)
+{
+    struct engine *engine;
+    struct engine_options engine_options = {
+        .warm = true, .max_spares = (unsigned)config->max_spares, .idle_ms = config->spare_idle_ms};
+    int rc = engine_new(options->events, &engine_options, &engine, err);
+    if (rc < 0) {
+        config_free(config);
+        return rc;
+    }
+    struct service *service = mem_alloc(sizeof *service);
+    service->options = *options;
+    service->config = *config;
+    struct jobs *jobs = jobs_new(
+        &(struct jobs_options){options->events, engine, &service->config, on_run_ended, service});
+    service->commons = (struct tenant_commons){&service->config, engine, jobs, policies_new()};
+    service->rotation = loop_timer(options->events, on_rotation, service);
+    plan_rotation(service);
+    update_tenants(service);
+    rc = prepare_tenants(service, &service->config, err);
+    if (rc < 0) {
+        service_stop(service);
+        service_free(service);
+        return rc;
+    }
+    *out = service;
+    return 0;
+}
+
+void service_close(struct service *service)
+{
+    service->closed = true;
+    jobs_close(service->commons.jobs);
+}
+
+void service_stop(struct service *service)
+{
+    service_close(service);
+    jobs_cancel_queued(service->commons.jobs);
+    engine_free(service->commons.engine);
+}
+
+void service_free(struct service *service)
+{
+    loop_drop(&service->rotation);
+    jobs_free(service->commons.jobs);
+    policies_free(service->commons.policies);
+    for (size_t i = 0; i < service->tenant_count; i++)
+        tenant_free(service->tenants[i]);
+    free(service->tenants);
+    config_free(&service->config);
+    free(service);
+}
+
+const struct config *service_config(const struct service *service)
+{
+    return &service->config;
+}
+
+bool service_is_idle(const struct service *service)
+{
+    return jobs_are_done(service->commons.jobs);
+}
+
+void service_write_metrics(const struct service *service, struct buf *text)
+{
+    AUTO_FREE struct metrics_of_tenant *rows = mem_alloc(service->tenant_count * sizeof *rows);
+    size_t count = 0;
+    for (size_t i = 0; i < service->tenant_count; i++) {
+        const struct tenant *tenant = service->tenants[i];
+        if (!tenant_is_removed(tenant))
+            rows[count++] = (struct metrics_of_tenant){tenant_name(tenant), tenant_metrics(tenant)};
+    }
+    metrics_write_tenants(text, rows, count);
+
+    struct engine_stats engine = engine_stats(service->commons.engine);
+    const struct metrics_figure figures[] = {
+        {"fumehood_spares", "gauge", engine.spares, "Sandboxes that wait for a run."},
+        {"fumehood_templates", "gauge", engine.templates, "Interpreters kept warm."},
+        {"fumehood_sessions", "gauge", engine.sessions, "Open sessions."},
+        {"fumehood_rotations_total", "counter", service->rotations,
+         "Times that templates and pools were replaced."},
+        {"fumehood_config_reload_failed", "gauge", service->reload_failed,
+         "1 if the last reload failed, so that an older configuration is in force."},
+    };
+    metrics_write_figures(text, figures, COUNT_OF(figures));
+    metrics_write_process(text);
+}
+
+struct tenant *service_tenant(const struct service *service, const char *name)
+{
+    struct tenant *tenant = find_tenant(service, name);
+    return tenant && !tenant_is_removed(tenant) ? tenant : NULL;
+}
+
+/* Every hash is compared in full, so the time taken says nothing of which came close. */
+static bool has_hash(const struct strlist *hashes, const char *hash)
+{
+    bool found = false;
+    for (size_t i = 0; i < hashes->count; i++)
+        found |= sodium_memcmp(hashes->items[i], hash, CODEC_SHA256_SIZE - 1) == 0;
+    return found;
+}
+
+struct tenant *service_authenticate(const struct service *service, const char *token)
+{
+    const struct config *config = &service->config;
+    if (!config->has_tokens)
+        return service_tenant(service, NULL);
+    if (!token)
+        return NULL;
+    char hash[CODEC_SHA256_SIZE];
+    codec_sha256(hash, bytes_of(token));
+    const char *name = NULL;
+    for (size_t i = 0; i < config->tenant_count; i++)
+        if (has_hash(&config->tenants[i].token_hashes, hash))
+            name = config->tenants[i].name;
+    return name ? service_tenant(service, name) : NULL;
+}
+
+bool service_shows_metrics_to(const struct service *service, const char *token)
+{
+    const struct strlist *hashes = &service->config.metrics_token_hashes;
+    char hash[CODEC_SHA256_SIZE];
+    if (!hashes->count || !token)
+        return !hashes->count;
+    codec_sha256(hash, bytes_of(token));
+    return has_hash(hashes, hash);
+}

@@ -1,0 +1,170 @@
+#include "service/tenant.h"
+
+#include "base/text.h"
+
+/* Calls that a tenant may have open beyond its runs: cancels, files, bodies on their way. */
+#define SPARE_CALLS 64
+
+struct tenant {
+    struct tenant_commons commons;
+    char *name;
+    const struct tenant_config *config; /* NULL once it is removed */
+    struct quota quota;
+    struct tenant_metrics metrics;
+    struct lane *lane;
+    uint64_t open_calls;
+    uint64_t buffered_bytes;
+};
+
+struct tenant *tenant_new(const struct tenant_commons *commons, const struct tenant_config *config)
+{
+    struct tenant *tenant = mem_alloc(sizeof *tenant);
+    tenant->commons = *commons;
+    tenant->name = mem_strdup(config->name);
+    tenant_configure(tenant, config);
+    tenant->lane = lane_new(commons->jobs, tenant->name, &tenant->quota, &tenant->metrics);
+    return tenant;
+}
+
+void tenant_configure(struct tenant *tenant, const struct tenant_config *config)
+{
+    tenant->config = config;
+    if (config)
+        tenant->quota = config->quota;
+    else
+        session_close_tenant(tenant->commons.engine, tenant->name);
+}
+
+void tenant_free(struct tenant *tenant)
+{
+    free(tenant->name);
+    free(tenant);
+}
+
+const char *tenant_name(const struct tenant *tenant)
+{
+    return tenant->name;
+}
+
+bool tenant_is_removed(const struct tenant *tenant)
+{
+    return !tenant->config;
+}
+
+struct policy *tenant_policy(const struct tenant *tenant)
+{
+    return tenant->config ? tenant->config->policy : NULL;
+}
+
+const struct tenant_metrics *tenant_metrics(const struct tenant *tenant)
+{
+    return &tenant->metrics;
+}
+
+int tenant_begin_call(struct tenant *tenant, struct err *err)
+{
+    const struct quota *quota = &tenant->quota;
+    if (++tenant->open_calls > quota->max_concurrent + quota->max_queued + SPARE_CALLS)
+        return err_refuse(err, ERR_QUOTA, "too many of your requests are open");
+    return 0;
+}
+
+void tenant_end_call(struct tenant *tenant, uint64_t claimed_bytes)
+{
+    tenant->open_calls--;
+    tenant->buffered_bytes -= claimed_bytes;
+}
+
+int tenant_claim(struct tenant *tenant, uint64_t *claimed_bytes, uint64_t len, struct err *err)
+{
+    char size[TEXT_AMOUNT_SIZE];
+    uint64_t max = tenant->commons.config->max_body_bytes, room = tenant->quota.max_buffered_bytes;
+    if (len && len <= *claimed_bytes)
+        return 0;
+    if (len > max || len > room)
+        return err_refuse(err, ERR_TOO_LARGE, "a request's body may have %s",
+                          text_size(size, max < room ? max : room));
+    if (tenant->buffered_bytes + len - *claimed_bytes > room)
+        return err_refuse(err, ERR_QUOTA,
+                          "your open requests and unread replies may have %s in all",
+                          text_size(size, room));
+    tenant->buffered_bytes += len - *claimed_bytes;
+    *claimed_bytes = len;
+    return 0;
+}
+
+uint64_t *tenant_buffered_bytes(struct tenant *tenant)
+{
+    return &tenant->buffered_bytes;
+}
+
+unsigned tenant_throttle(struct tenant *tenant)
+{
+    tenant->metrics.throttled++;
+    return lane_retry_seconds(tenant->lane);
+}
+
+int tenant_check(struct tenant *tenant, struct err *err)
+{
+    return lane_check(tenant->lane, err);
+}
+
+int tenant_charge(struct tenant *tenant, struct err *err)
+{
+    return lane_charge(tenant->lane, err);
+}
+
+void tenant_cancel(struct tenant *tenant, const char *cancel_key)
+{
+    lane_cancel(tenant->lane, cancel_key);
+}
+
+static int refuse_removed(struct err *err)
+{
+    return err_refuse(err, ERR_FORBIDDEN, "the tenant has been removed");
+}
+
+int tenant_resolve_policy(struct tenant *tenant, const struct stated_policy *stated,
+                          struct policy **out, struct err *err)
+{
+    if (!tenant->config)
+        return refuse_removed(err);
+    return policies_resolve(tenant->commons.policies, tenant->config, stated, out, err);
+}
+
+int tenant_submit(struct tenant *tenant, const struct request *request, const char *cancel_key,
+                  const struct job_hooks *hooks, struct job **out, struct err *err)
+{
+    char time[TEXT_AMOUNT_SIZE];
+    uint64_t max_ms = request->policy->limits.timeout_ms;
+    if (!tenant->config)
+        return refuse_removed(err);
+    if (request->timeout_ms > max_ms && tenant->config->policy)
+        return err_refuse(err, ERR_FORBIDDEN, "'timeout' would loosen limits.timeout, which is %s",
+                          text_duration(time, max_ms));
+    return job_start(tenant->lane, request, cancel_key, hooks, out, err);
+}
+
+int tenant_open_session(struct tenant *tenant, struct session_options options,
+                        struct session_reply reply, struct err *err)
+{
+    const struct config *config = tenant->commons.config;
+    if (!tenant->config)
+        return refuse_removed(err);
+    if (!tenant->quota.max_sessions)
+        return err_refuse(err, ERR_FORBIDDEN, "sessions are turned off for this tenant");
+    int rc = tenant_charge(tenant, err);
+    if (rc < 0)
+        return rc;
+    options.tenant = tenant->name;
+    options.max_sessions = tenant->quota.max_sessions;
+    options.idle_ms = config->sessions.idle_ms;
+    options.age_ms = config->sessions.age_ms;
+    rc = session_open(tenant->commons.engine, &options, reply, err);
+    return rc == 0 || rc == -EINVAL || rc == -EAGAIN || rc == -EPERM ? rc : -EIO;
+}
+
+struct session *tenant_find_session(const struct tenant *tenant, const char *id)
+{
+    return session_find(tenant->commons.engine, tenant->name, id);
+}
