@@ -2,6 +2,9 @@
 
 import hashlib
 import hmac
+import re
+import socket
+import time
 
 import pytest
 
@@ -53,3 +56,59 @@ def test_a_pass_admits_only_tool_calls(serve, key_file):
         401,
         401,
     ]
+
+
+def make_pass(session, made=None):
+    claim = session if made is None else f"{session} {int(made)}"
+    signed = f"{'pass' if made is None else 'dated pass'}\0acme\0{claim}"
+    mac = hmac.digest(hashlib.sha256(KEY).digest(), signed.encode(), "sha256")
+    return f"Fumehood-Replica acme {claim} {mac.hex()}"
+
+
+def show(service, session, a_pass):
+    return service.request(f"GET /v1/sessions/{session}", b"", None, {"Authorization": a_pass})
+
+
+def test_a_pass_is_good_for_two_minutes_by_either_clock(serve, key_file):
+    service = serve(config(key_file), replica=True)
+    session = service.request("POST /v1/sessions", {}).json["session_id"]
+    now = int(time.time())
+    for skew in -60, 0, 60:
+        assert show(service, session, make_pass(session, now + skew)).status == 200
+    for skew in -180, 180:
+        assert "expired" in show(service, session, make_pass(session, now + skew)).problem(401)
+
+    expired = make_pass(session, now - 180)
+    for altered in str(now) + " ", "":
+        changed = expired.replace(f"{now - 180} ", altered)
+        assert "not valid" in show(service, session, changed).problem(401)
+
+
+def test_an_undated_pass_is_taken_only_during_an_upgrade(serve, key_file):
+    settings = config(key_file)
+    service = serve(settings, replica=True)
+    session = service.request("POST /v1/sessions", {}).json["session_id"]
+    assert show(service, session, make_pass(session)).status == 200
+    settings["replicas"]["upgrade_window"] = 0
+    service.configure(settings)
+    service.reload()
+    assert "upgrade_window" in show(service, session, make_pass(session)).problem(401)
+    assert show(service, session, make_pass(session, time.time())).status == 200
+
+
+def test_only_an_older_replica_is_sent_an_undated_pass(serve, key_file):
+    holder, other = (serve(config(key_file), replica=True) for _ in range(2))
+    session = holder.request("POST /v1/sessions", {}).json["session_id"]
+    holder.stop()
+
+    def pass_sent_for(session):
+        with other.send(f"GET /v1/sessions/{session}"), heir.accept()[0] as sock:
+            return re.search(r"Authorization: (.*)\r", sock.recv(4096).decode())[1]
+
+    with socket.create_server(("127.0.0.1", holder.port)) as heir:
+        heir.settimeout(60)
+        before = int(time.time())
+        sent = pass_sent_for(session)
+        assert sent in [make_pass(session, t) for t in range(before, int(time.time()) + 1)]
+        older = session[:48] + session[49:]
+        assert pass_sent_for(older) == make_pass(older)
