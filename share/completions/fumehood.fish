@@ -29,7 +29,7 @@ complete -c fumehood -n "__fumehood_in 'exec '" -l agent-id -x -d 'who is asking
 complete -c fumehood -n "__fumehood_in 'exec '" -l server -x -d 'use the server at unix:PATH or HOST:PORT, with the token in FUMEHOOD_TOKEN'
 complete -c fumehood -n "__fumehood_in 'check '" -l help -s h -d 'show this text'
 complete -c fumehood -n "__fumehood_in 'check '" -l code -s c -x -d 'check this, not a file'
-complete -c fumehood -n "__fumehood_in 'check '" -l language -s l -x -a 'python bash sh node' -d 'python, bash, sh or node; else by extension or #! line, else python'
+complete -c fumehood -n "__fumehood_in 'check '" -l language -s l -x -a 'python bash sh node' -d 'python, bash or sh; else by extension or #! line, else python'
 complete -c fumehood -n "__fumehood_in 'check '" -l json -d 'report in JSON'
 complete -c fumehood -n "__fumehood_in 'check '" -l agent-id -x -d 'who is asking, for the audit record'
 complete -c fumehood -n "__fumehood_in 'check '" -l server -x -d 'use the server at unix:PATH or HOST:PORT, with the token in FUMEHOOD_TOKEN'

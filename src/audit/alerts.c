@@ -1,6 +1,7 @@
 #include "audit/alerts.h"
 
 #include "audit/stats.h"
+#include "audit/tally.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -11,6 +12,9 @@
 /* The window moves in steps of one slice. */
 #define WINDOW_SLICES 6
 #define REPEAT_ROWS 32768
+/* So many records in a row from before the baseline show that the clock was wrong, and was set
+ * back. */
+#define STRAYS_MAX 20
 
 const char *const rule_names[RULE_COUNT] = {
     "rejected",    "nonzero_exit", "slow",           "large_output",  "repeated_code",
@@ -27,12 +31,13 @@ struct alerts {
     struct thresholds limits;
     void (*fire)(void *context, const struct alert *alert);
     void *context;
-    struct tally repeats;
+    struct tally *repeats;
 
     int64_t slice_ms;
     int64_t slice_count;  /* for the window and the baseline */
     struct stats *slices; /* a ring */
     int64_t newest_ms;
+    unsigned strays;
     struct stats window, baseline;
     unsigned holding; /* 1 << rule */
 };
@@ -42,7 +47,7 @@ struct alerts *alerts_new(const struct thresholds *thresholds,
 {
     struct alerts *alerts = mem_alloc(sizeof *alerts);
     *alerts = (struct alerts){*thresholds, fire, context};
-    tally_init(&alerts->repeats, REPEAT_ROWS, sizeof(struct repeat));
+    alerts->repeats = tally_new(REPEAT_ROWS, sizeof(struct repeat));
     alerts->slice_ms = (int64_t)thresholds->window_ms / WINDOW_SLICES;
     alerts->slice_count =
         WINDOW_SLICES +
@@ -53,7 +58,7 @@ struct alerts *alerts_new(const struct thresholds *thresholds,
 
 void alerts_free(struct alerts *alerts)
 {
-    tally_free(&alerts->repeats);
+    tally_free(alerts->repeats);
     free(alerts->slices);
     free(alerts);
 }
@@ -97,8 +102,9 @@ static void check_repeats(struct alerts *alerts, const struct entry *entry)
 {
     const struct thresholds *limits = &alerts->limits;
     const struct bytes key[] = {entry->tenant, entry->agent_id, entry->code_hash};
-    struct repeat *repeat = tally_find(&alerts->repeats, key, COUNT_OF(key));
-    if (!repeat->count || entry->time_ms - repeat->first_ms > (int64_t)limits->repeat_window_ms) {
+    struct repeat *repeat = tally_find(alerts->repeats, key, COUNT_OF(key));
+    if (!repeat->count ||
+        llabs(entry->time_ms - repeat->first_ms) > (int64_t)limits->repeat_window_ms) {
         repeat->first_ms = entry->time_ms;
         repeat->count = 0;
     }
@@ -168,9 +174,22 @@ static void advance(struct alerts *alerts, int64_t from, int64_t to)
     }
 }
 
+static void follow_clock_back(struct alerts *alerts, int64_t number)
+{
+    int64_t newest = alerts->newest_ms / alerts->slice_ms;
+    alerts->strays = newest - number >= alerts->slice_count ? alerts->strays + 1 : 0;
+    if (alerts->strays < STRAYS_MAX)
+        return;
+    alerts_compare(alerts);
+    advance(alerts, newest, newest + alerts->slice_count);
+    alerts->newest_ms = 0;
+    alerts->strays = 0;
+}
+
 static void count_in_slice(struct alerts *alerts, const struct entry *entry)
 {
     int64_t number = entry->time_ms / alerts->slice_ms;
+    follow_clock_back(alerts, number);
     int64_t age = alerts->newest_ms / alerts->slice_ms - number;
     if (age < 0) {
         alerts_compare(alerts);

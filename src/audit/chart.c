@@ -55,11 +55,12 @@ static double y_of(double height)
 
 static void open_chart(struct buf *page, const struct summary *summary, const char *title)
 {
-    int64_t span_ms = summary->last_ms - summary->first_ms;
-    const char *format = summary->period_ms >= DAY_MS  ? "%Y-%m-%d"
-                         : span_ms >= DAY_MS / 2       ? "%b %d %H:%M"
-                         : summary->period_ms >= 60000 ? "%H:%M"
-                                                       : "%H:%M:%S";
+    const struct overview *all = summary_overview(summary);
+    int64_t span_ms = all->last_ms - all->first_ms;
+    const char *format = all->period_ms >= DAY_MS  ? "%Y-%m-%d"
+                         : span_ms >= DAY_MS / 2   ? "%b %d %H:%M"
+                         : all->period_ms >= 60000 ? "%H:%M"
+                                                   : "%H:%M:%S";
     buf_printf(page, "<svg viewBox='0 0 %d %d' role='img' aria-label='%s'>\n", WIDTH, HEIGHT,
                title);
     size_t count = summary_period_count(summary), step = count / TIME_LABELS + 1;

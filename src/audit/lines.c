@@ -11,6 +11,16 @@
 #define CAPACITY MIB
 #define READ_SIZE (128 * KIB)
 
+struct lines {
+    int fd;
+    pid_t child; /* the decompressor, or 0 */
+    char *path;
+    uint64_t number; /* of the last line returned */
+    char *data;
+    size_t start, end;
+    bool too_long; /* the start of the line being read has been dropped */
+};
+
 /* logrotate compresses with these programs, so they are there to undo it. */
 static const struct {
     const char *magic;
@@ -44,16 +54,21 @@ static int decompress(struct lines *lines, const char *program, struct err *err)
     return rc;
 }
 
-int lines_open(struct lines *lines, int fd, const char *path, struct err *err)
+int lines_open(int fd, const char *path, struct lines **out, struct err *err)
 {
+    struct lines *lines = mem_alloc(sizeof *lines);
     *lines =
         (struct lines){.fd = fd, .path = mem_strdup(path), .data = mem_resize(NULL, CAPACITY, 1)};
     char head[8] = {0};
     ssize_t len = pread(fd, head, sizeof head - 1, 0);
+    int rc = 0;
     for (size_t i = 0; len > 0 && i < COUNT_OF(compressors); i++)
         if (strncmp(head, compressors[i].magic, strlen(compressors[i].magic)) == 0)
-            return decompress(lines, compressors[i].program, err);
-    return 0;
+            rc = decompress(lines, compressors[i].program, err);
+    if (rc < 0)
+        lines_close(&lines);
+    *out = lines;
+    return rc;
 }
 
 static bool child_succeeded(struct lines *lines)
@@ -65,13 +80,15 @@ static bool child_succeeded(struct lines *lines)
     return status == 0;
 }
 
-void lines_close(struct lines *lines)
+void lines_close(struct lines **lines)
 {
-    fd_close(&lines->fd);
-    child_succeeded(lines);
-    free(lines->path);
-    free(lines->data);
-    *lines = (struct lines){.fd = -1};
+    AUTO_FREE struct lines *closed = mem_take(lines);
+    if (!closed)
+        return;
+    fd_close(&closed->fd);
+    child_succeeded(closed);
+    free(closed->path);
+    free(closed->data);
 }
 
 /* 1 if there is more, 0 at the end. */
@@ -127,5 +144,15 @@ int lines_next(struct lines *lines, bool growing, struct bytes *line, struct err
 
 bool lines_has_buffered(const struct lines *lines)
 {
-    return lines->data && memchr(lines->data + lines->start, '\n', lines->end - lines->start);
+    return memchr(lines->data + lines->start, '\n', lines->end - lines->start);
+}
+
+uint64_t lines_number(const struct lines *lines)
+{
+    return lines->number;
+}
+
+int lines_fd(const struct lines *lines)
+{
+    return lines->fd;
 }

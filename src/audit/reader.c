@@ -1,5 +1,6 @@
 #include "audit/reader.h"
 
+#include "audit/lines.h"
 #include "audit/logfile.h"
 #include "base/fd.h"
 #include "base/path.h"
@@ -11,6 +12,32 @@
 
 /* How many lines may be torn or foreign before a file's first record. */
 #define PEEK_LINES 16
+
+struct reader_file {
+    char *path;
+    dev_t device;
+    ino_t inode;
+    uint64_t first_seq;
+    size_t rank; /* the order in which it was found */
+    int fd;      /* held for the file being written, which may be renamed; else -1 */
+};
+
+struct reader {
+    struct strlist named; /* the files that the user gave; "-" is standard input */
+    char *live;           /* the one of those that is being written, or NULL */
+    bool follow;
+    struct chain_head journal_head; /* read before any file was opened */
+
+    struct reader_file *files;
+    size_t file_count;
+    size_t next_file;
+    struct lines *lines; /* of the file before next_file, or NULL */
+
+    /* For following. */
+    uint64_t last_seq;
+    uint64_t skip_through;
+    char opening[64]; /* the first bytes of the file being read, which truncation changes */
+};
 
 static int open_file(const char *path)
 {
@@ -32,16 +59,25 @@ static void drop_files(struct reader *reader)
 /* Names say little about order: each scheme of rotation numbers its files another way. */
 static uint64_t first_seq(int fd, const char *path)
 {
-    struct lines lines;
+    struct lines *lines;
     struct bytes line;
     struct chain_link link;
     bool found = false;
-    if (lines_open(&lines, fcntl(fd, F_DUPFD_CLOEXEC, 3), path, NULL) == 0)
-        while (!found && lines.number < PEEK_LINES && lines_next(&lines, false, &line, NULL) > 0)
+    if (lines_open(fcntl(fd, F_DUPFD_CLOEXEC, 3), path, &lines, NULL) == 0)
+        while (!found && lines_number(lines) < PEEK_LINES &&
+               lines_next(lines, false, &line, NULL) > 0)
             found = chain_parse(line, &link);
     lines_close(&lines);
     lseek(fd, 0, SEEK_SET);
     return found ? link.head.seq : 0;
+}
+
+static bool has_file(const struct reader *reader, const struct stat *info)
+{
+    for (size_t i = 0; i < reader->file_count; i++)
+        if (reader->files[i].device == info->st_dev && reader->files[i].inode == info->st_ino)
+            return true;
+    return false;
 }
 
 static int add_file(struct reader *reader, const char *path, bool may_be_missing, struct err *err)
@@ -50,9 +86,8 @@ static int add_file(struct reader *reader, const char *path, bool may_be_missing
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
         return may_be_missing && errno == ENOENT ? 0 : err_sys(err, "can't read %s", path);
-    for (size_t i = 0; i < reader->file_count; i++)
-        if (reader->files[i].device == info.st_dev && reader->files[i].inode == info.st_ino)
-            return 0;
+    if (has_file(reader, &info))
+        return 0;
     bool is_live = reader->live && strcmp(path, reader->live) == 0;
     bool is_stream = !S_ISREG(info.st_mode) || strcmp(path, "-") == 0;
     uint64_t seq = is_stream ? 0 : first_seq(fd, path);
@@ -96,15 +131,22 @@ static int list_files(struct reader *reader, struct err *err)
     return rc;
 }
 
+static bool same_file(const char *one, const char *other)
+{
+    struct stat first, second;
+    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 /* A rotated file may have been moved to another folder, so a folder only ranks the candidates. */
 static struct reader *find_log(const struct readers *readers, const char *path)
 {
     AUTO_FREE char *stem = logfile_stem(path);
     struct reader *namesake = NULL;
     for (size_t i = 0; i < readers->count; i++) {
-        struct reader *reader = &readers->items[i];
+        struct reader *reader = readers->items[i];
         AUTO_FREE char *other = logfile_stem(reader->named.items[0]);
-        if (strcmp(stem, other) == 0)
+        if (strcmp(stem, other) == 0 || same_file(stem, other))
             return reader;
         if (strcmp(stem, path) != 0 && strcmp(path_name(stem), path_name(other)) == 0)
             namesake = reader;
@@ -116,9 +158,8 @@ static void add_path(struct readers *readers, const char *path)
 {
     struct reader *reader = find_log(readers, path);
     if (!reader) {
-        readers->items = mem_resize(readers->items, readers->count + 1, sizeof *reader);
-        reader = &readers->items[readers->count++];
-        *reader = (struct reader){.lines.fd = -1};
+        readers->items = mem_resize(readers->items, readers->count + 1, sizeof *readers->items);
+        reader = readers->items[readers->count++] = mem_alloc(sizeof *reader);
     }
     strlist_add(&reader->named, path);
 }
@@ -162,16 +203,17 @@ int readers_open(struct readers *readers, const struct strlist *paths, bool foll
     }
     int rc = readers->count ? 0 : err_set(err, -ENOENT, "none of these is an audit log");
     for (size_t i = 0; rc == 0 && i < readers->count; i++)
-        rc = start(&readers->items[i], follow, err);
+        rc = start(readers->items[i], follow, err);
     return rc;
 }
 
 void readers_close(struct readers *readers)
 {
     for (size_t i = 0; i < readers->count; i++) {
-        drop_files(&readers->items[i]);
-        strlist_free(&readers->items[i].named);
-        free(readers->items[i].live);
+        drop_files(readers->items[i]);
+        strlist_free(&readers->items[i]->named);
+        free(readers->items[i]->live);
+        free(readers->items[i]);
     }
     free(mem_take(&readers->items));
     readers->count = 0;
@@ -182,6 +224,39 @@ const char *reader_name(const struct reader *reader)
     return reader->named.items[0];
 }
 
+const char *reader_file(const struct reader *reader)
+{
+    return reader->lines ? reader->files[reader->next_file - 1].path : reader_name(reader);
+}
+
+uint64_t reader_line(const struct reader *reader)
+{
+    return reader->lines ? lines_number(reader->lines) : 0;
+}
+
+bool reader_follows(const struct reader *reader)
+{
+    return reader->follow;
+}
+
+struct chain_head reader_journal_head(const struct reader *reader)
+{
+    return reader->journal_head;
+}
+
+bool readers_know_as_log(const struct readers *readers, const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+        return false;
+    for (size_t i = 0; i < readers->count; i++)
+        if (has_file(readers->items[i], &info))
+            return true;
+    AUTO_FREE char *folder = logfile_folder(path);
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    return is_log_folder(folder) || (fd >= 0 && first_seq(fd, path));
+}
+
 static int open_next(struct reader *reader, struct err *err)
 {
     struct reader_file *file = &reader->files[reader->next_file++];
@@ -190,7 +265,7 @@ static int open_next(struct reader *reader, struct err *err)
         return err_sys(err, "can't read %s", file->path);
     lines_close(&reader->lines);
     fd_read_text(fd, reader->opening, sizeof reader->opening);
-    return lines_open(&reader->lines, fd, file->path, err);
+    return lines_open(fd, file->path, &reader->lines, err);
 }
 
 /* Is the file at the log's path no longer the one being read, or has it been emptied? */
@@ -199,13 +274,13 @@ static bool was_rotated(struct reader *reader)
     struct stat info;
     if (stat(reader->live, &info) < 0)
         return false;
-    if (reader->lines.fd < 0 || info.st_ino != reader->files[reader->next_file - 1].inode)
+    if (!reader->lines || info.st_ino != reader->files[reader->next_file - 1].inode)
         return true;
     char opening[sizeof reader->opening];
-    fd_read_text(reader->lines.fd, opening, sizeof opening);
+    fd_read_text(lines_fd(reader->lines), opening, sizeof opening);
     bool same = strncmp(opening, reader->opening, strlen(reader->opening)) == 0;
     memcpy(reader->opening, opening, sizeof opening);
-    return !same || info.st_size < lseek(reader->lines.fd, 0, SEEK_CUR);
+    return !same || info.st_size < lseek(lines_fd(reader->lines), 0, SEEK_CUR);
 }
 
 /* There may have been several rotations, and a copy may hold what we had not yet read: go on from
@@ -241,12 +316,12 @@ int reader_next(struct reader *reader, struct bytes *line, struct err *err)
     int rc = 0;
     /* Before each read: in a file that was emptied and has grown again, our place means nothing. */
     if (reader->follow && reader->next_file == reader->file_count &&
-        !lines_has_buffered(&reader->lines) && was_rotated(reader))
+        !(reader->lines && lines_has_buffered(reader->lines)) && was_rotated(reader))
         rc = resume(reader, err);
     while (rc == 0) {
         bool is_last = reader->next_file == reader->file_count;
-        if (reader->lines.fd >= 0)
-            rc = lines_next(&reader->lines, reader->follow && is_last, line, err);
+        if (reader->lines)
+            rc = lines_next(reader->lines, reader->follow && is_last, line, err);
         if (rc > 0)
             rc = is_new(reader, *line);
         else if (rc == 0 && is_last)

@@ -2,37 +2,12 @@
 #pragma once
 
 #include "audit/chain.h"
-#include "audit/lines.h"
 #include "base/strlist.h"
 
-struct reader_file {
-    char *path;
-    dev_t device;
-    ino_t inode;
-    uint64_t first_seq;
-    size_t rank; /* the order in which it was found */
-    int fd;      /* held for the file being written, which may be renamed; else -1 */
-};
-
-struct reader {
-    struct strlist named; /* the files that the user gave; "-" is standard input */
-    char *live;           /* the one of those that is being written, or NULL */
-    bool follow;
-    struct chain_head journal_head; /* read before any file was opened */
-
-    struct reader_file *files;
-    size_t file_count;
-    size_t next_file;
-    struct lines lines;
-
-    /* For following. */
-    uint64_t last_seq;
-    uint64_t skip_through;
-    char opening[64]; /* the first bytes of the file being read, which truncation changes */
-};
+struct reader;
 
 struct readers {
-    struct reader *items;
+    struct reader **items;
     size_t count;
 };
 
@@ -44,5 +19,15 @@ int readers_open(struct readers *readers, const struct strlist *paths, bool foll
 void readers_close(struct readers *readers);
 
 const char *reader_name(const struct reader *reader);
-/* As lines_next(); `lines` says where the line is. When following, 0 means nothing more for now. */
+/* 1 and a line, without its end; 0 at the end, which when following is only for now. */
 int reader_next(struct reader *reader, struct bytes *line, struct err *err);
+/* Where the last line was. Unless it follows, the name lasts as long as the reader. */
+const char *reader_file(const struct reader *reader);
+uint64_t reader_line(const struct reader *reader);
+/* May the log still grow? */
+bool reader_follows(const struct reader *reader);
+/* The head as the journal had it before any file was opened; its seq is 0 if there is none. */
+struct chain_head reader_journal_head(const struct reader *reader);
+
+/* Is `path` a file of one of these logs, or of any other? */
+bool readers_know_as_log(const struct readers *readers, const char *path);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define TOP_ROWS 15
@@ -43,13 +44,25 @@ static double percent(uint64_t part, uint64_t whole)
     return 100.0 * (double)part / (double)whole;
 }
 
+/* One failure in ten thousand runs is not "0.0%". */
+static const char *share(char out[CHART_NUMBER_SIZE], uint64_t part, uint64_t whole)
+{
+    double value = percent(part, whole);
+    if (part && value < 0.1)
+        return "&lt;0.1%";
+    if (part < whole && value > 99.9)
+        return "&gt;99.9%";
+    snprintf(out, CHART_NUMBER_SIZE, "%.1f%%", value);
+    return out;
+}
+
 static void add_bar_cell(struct buf *page, const char *colour, uint64_t part, uint64_t whole)
 {
     buf_printf(page, "<td class='bar'><div class='%s' style='width:%.1f%%'></div></td>", colour,
                percent(part, whole));
 }
 
-static void add_header(struct buf *page, const struct summary *summary, const struct strlist *logs)
+static void add_header(struct buf *page, const struct overview *all, const char *scope)
 {
     buf_printf(page,
                "<!doctype html>\n<html lang='en'>\n<meta charset='utf-8'>\n"
@@ -60,29 +73,29 @@ static void add_header(struct buf *page, const struct summary *summary, const st
                "<header><h1>fumehood audit report</h1><p>",
                asset_find("audit/assets/report.css").data);
     char first[STAMP_SIZE], last[STAMP_SIZE];
-    if (summary->total.runs)
+    if (all->total.runs)
         buf_printf(page, "%s to %s UTC &middot; ",
-                   stamp_format(first, "%Y-%m-%d %H:%M:%S", summary->first_ms),
-                   stamp_format(last, "%Y-%m-%d %H:%M:%S", summary->last_ms));
-    AUTO_FREE char *names = strlist_join(logs, ", ");
-    add_text(page, bytes_of(names));
+                   stamp_format(first, "%Y-%m-%d %H:%M:%S", all->first_ms),
+                   stamp_format(last, "%Y-%m-%d %H:%M:%S", all->last_ms));
+    add_text(page, bytes_of(scope));
     buf_add_text(page, "</p></header>\n");
 }
 
-static void add_figures(struct buf *page, const struct summary *summary)
+static void add_figures(struct buf *page, const struct overview *all)
 {
-    const struct stats *total = &summary->total;
+    const struct stats *total = &all->total;
     char runs[CHART_NUMBER_SIZE], median[CHART_NUMBER_SIZE], p99[CHART_NUMBER_SIZE];
+    char failed[CHART_NUMBER_SIZE], rejected[CHART_NUMBER_SIZE], denied[CHART_NUMBER_SIZE];
     buf_printf(page,
                "<dl id='figures'><div><dt>Runs</dt><dd>%s</dd></div>"
-               "<div><dt>Failed</dt><dd>%.1f%%</dd></div>"
-               "<div><dt>Rejected</dt><dd>%.1f%%</dd></div>"
-               "<div><dt>With denials</dt><dd>%.1f%%</dd></div>"
+               "<div><dt>Failed</dt><dd>%s</dd></div>"
+               "<div><dt>Rejected</dt><dd>%s</dd></div>"
+               "<div><dt>With denials</dt><dd>%s</dd></div>"
                "<div><dt>Median duration</dt><dd>%s</dd></div>"
                "<div><dt>p99 duration</dt><dd>%s</dd></div></dl>\n",
-               chart_count(runs, total->runs), percent(total->failed, total->runs),
-               percent(total->by_status[STATUS_REJECTED], total->runs),
-               percent(summary->with_denials, total->runs),
+               chart_count(runs, total->runs), share(failed, total->failed, total->runs),
+               share(rejected, total->by_status[STATUS_REJECTED], total->runs),
+               share(denied, all->with_denials, total->runs),
                chart_time(median, stats_quantile(total, 0.5)),
                chart_time(p99, stats_quantile(total, 0.99)));
 }
@@ -104,11 +117,12 @@ static void add_period(struct buf *page, int64_t ms)
 
 static void add_charts(struct buf *page, const struct summary *summary)
 {
+    const struct overview *all = summary_overview(summary);
     buf_add_text(page, "<section id='volume'><h2>Volume <small>runs per ");
-    add_period(page, summary->period_ms);
+    add_period(page, all->period_ms);
     buf_add_text(page, "</small></h2><p class='legend'>");
     for (size_t status = 0; status < STATUS_COUNT; status++)
-        if (summary->total.by_status[status])
+        if (all->total.by_status[status])
             buf_printf(page, "<span><i class='%s'></i>%s</span>", status_names[status],
                        status_names[status]);
     buf_add_text(page, "</p>\n");
@@ -130,7 +144,8 @@ static void add_outcomes(struct buf *page, const struct stats *total)
             continue;
         buf_printf(page, "<tr><td>%s</td>", status_names[status]);
         add_count_cell(page, runs);
-        buf_printf(page, "<td class='number'>%.1f%%</td>", percent(runs, total->runs));
+        char text[CHART_NUMBER_SIZE];
+        buf_printf(page, "<td class='number'>%s</td>", share(text, runs, total->runs));
         add_bar_cell(page, status_names[status], runs, total->runs);
         buf_add_text(page, "</tr>\n");
     }
@@ -177,6 +192,7 @@ static void add_action(struct buf *page, const struct summary_row *row, uint64_t
 }
 
 struct table {
+    enum summary_table rows;
     const char *id;
     const char *title;
     const char *headings;
@@ -184,27 +200,33 @@ struct table {
     void (*add_row)(struct buf *page, const struct summary_row *row, uint64_t most);
 };
 
-static const struct table violations = {"violations", "Top violations",
-                                        "<th>Finding<th class='number'>Count<th>", TOP_ROWS,
-                                        add_violation};
-static const struct table denials = {"denials", "Top denials",
-                                     "<th>Kind<th>Target<th class='number'>Count<th>", TOP_ROWS,
-                                     add_denial};
+static const struct table violations = {
+    SUMMARY_VIOLATIONS, "violations", "Top violations", "<th>Finding<th class='number'>Count<th>",
+    TOP_ROWS,           add_violation};
+static const struct table denials = {
+    SUMMARY_DENIALS, "denials", "Top denials", "<th>Kind<th>Target<th class='number'>Count<th>",
+    TOP_ROWS,        add_denial};
 static const struct table agents = {
-    "agents", "Agents",
+    SUMMARY_AGENTS,
+    "agents",
+    "Agents",
     "<th>Agent<th>Tenant<th class='number'>Runs<th><th class='number'>Failed"
     "<th class='number'>Rejected<th class='number'>With denials<th class='number'>Mean"
     "<th class='number'>Longest",
-    AGENT_ROWS, add_agent};
+    AGENT_ROWS,
+    add_agent};
 static const struct table actions = {
-    "actions", "Actions <small>not counted as runs</small>",
-    "<th>Kind<th>Reason or path<th class='number'>Count<th><th class='number'>Failed", TOP_ROWS,
+    SUMMARY_ACTIONS,
+    "actions",
+    "Actions <small>not counted as runs</small>",
+    "<th>Kind<th>Reason or path<th class='number'>Count<th><th class='number'>Failed",
+    TOP_ROWS,
     add_action};
 
-static void add_table(struct buf *page, const struct table *table, const struct tally *tally)
+static void add_table(struct buf *page, const struct table *table, const struct summary *summary)
 {
     size_t count;
-    AUTO_FREE const struct summary_row **rows = summary_ranked(tally, &count);
+    AUTO_FREE const struct summary_row **rows = summary_ranked(summary, table->rows, &count);
     buf_printf(page, "<section id='%s'><h2>%s</h2>", table->id, table->title);
     if (count)
         buf_printf(page, "<table><thead><tr>%s</tr></thead><tbody>\n", table->headings);
@@ -215,7 +237,7 @@ static void add_table(struct buf *page, const struct table *table, const struct 
     }
     buf_add_text(page, count ? "</tbody></table>" : "<p class='note'>There were none.</p>");
     char more[CHART_NUMBER_SIZE];
-    if (tally->pushed_out)
+    if (summary_has_dropped(summary, table->rows))
         buf_add_text(page, "<p class='note'>There are too many to track them all: rare ones were "
                            "dropped, and a count may be too low.</p>");
     else if (count > table->max_rows)
@@ -224,26 +246,27 @@ static void add_table(struct buf *page, const struct table *table, const struct 
     buf_add_text(page, "</section>\n");
 }
 
-void report_render(struct buf *page, const struct summary *summary, const struct strlist *logs,
+void report_render(struct buf *page, const struct summary *summary, const char *scope,
                    uint64_t skipped_lines)
 {
-    add_header(page, summary, logs);
-    if (summary->total.runs) {
-        add_figures(page, summary);
+    const struct overview *all = summary_overview(summary);
+    add_header(page, all, scope);
+    if (all->total.runs) {
+        add_figures(page, all);
         add_charts(page, summary);
-        add_outcomes(page, &summary->total);
+        add_outcomes(page, &all->total);
         buf_add_text(page, "<div class='pair'>\n");
-        add_table(page, &violations, &summary->violations);
-        add_table(page, &denials, &summary->denials);
+        add_table(page, &violations, summary);
+        add_table(page, &denials, summary);
         buf_add_text(page, "</div>\n");
-        add_table(page, &agents, &summary->agents);
-    } else if (summary->records) {
-        add_table(page, &denials, &summary->denials);
+        add_table(page, &agents, summary);
+    } else if (all->actions) {
+        add_table(page, &denials, summary);
     } else {
         buf_add_text(page, "<section><p class='note'>No records match.</p></section>\n");
     }
-    if (summary->records > summary->total.runs)
-        add_table(page, &actions, &summary->actions);
+    if (all->actions)
+        add_table(page, &actions, summary);
     char skipped[CHART_NUMBER_SIZE];
     buf_add_text(page, "<footer class='note'>");
     if (skipped_lines)

@@ -3,10 +3,8 @@
 
 #include "audit/entry.h"
 
-#include <sodium.h>
-
-/* Sixteen bins to each doubling, from 0.01 ms: a quantile is right to about 2%. */
-#define STATS_BINS 512
+/* Sixteen bins to each doubling, from 0.01 ms to four months: a quantile is right to about 2%. */
+#define STATS_BINS 640
 
 /* What is known of a number of records. */
 struct stats {
@@ -22,22 +20,3 @@ void stats_count(struct stats *stats, const struct entry *entry);
 void stats_merge(struct stats *into, const struct stats *other, int sign);
 /* Milliseconds, or -1 if nothing was timed. */
 double stats_quantile(const struct stats *stats, double fraction);
-
-/* A table of a fixed size. When it is crowded, a new key pushes out a row of little weight. */
-struct tally {
-    char *rows;
-    size_t row_size;
-    size_t row_count;
-    bool pushed_out;
-    unsigned char secret[crypto_shorthash_KEYBYTES]; /* so that nobody can choose keys that crowd */
-};
-
-/* Rows begin with this. */
-struct tally_row {
-    uint64_t hash;
-    uint64_t weight; /* 0 in a new row; the caller raises it */
-};
-
-void tally_init(struct tally *tally, size_t row_count, size_t row_size);
-void tally_free(struct tally *tally);
-void *tally_find(struct tally *tally, const struct bytes *key_parts, size_t count);

@@ -6,41 +6,49 @@
 
 #define ROWS 8192
 
+struct summary {
+    struct overview all;
+    struct stats periods[SUMMARY_PERIODS];
+    struct tally *tables[SUMMARY_TABLES];
+};
+
 struct summary *summary_new(void)
 {
     struct summary *summary = mem_alloc(sizeof *summary);
-    summary->period_ms = 1000;
-    tally_init(&summary->violations, ROWS, sizeof(struct summary_row));
-    tally_init(&summary->denials, ROWS, sizeof(struct summary_row));
-    tally_init(&summary->agents, ROWS, sizeof(struct summary_row));
-    tally_init(&summary->actions, ROWS, sizeof(struct summary_row));
+    summary->all.period_ms = 1000;
+    for (size_t i = 0; i < SUMMARY_TABLES; i++)
+        summary->tables[i] = tally_new(ROWS, sizeof(struct summary_row));
     return summary;
 }
 
 void summary_free(struct summary *summary)
 {
-    tally_free(&summary->violations);
-    tally_free(&summary->denials);
-    tally_free(&summary->agents);
-    tally_free(&summary->actions);
+    for (size_t i = 0; i < SUMMARY_TABLES; i++)
+        tally_free(summary->tables[i]);
     free(summary);
+}
+
+const struct overview *summary_overview(const struct summary *summary)
+{
+    return &summary->all;
 }
 
 size_t summary_period_count(const struct summary *summary)
 {
-    return (size_t)(summary->last_ms / summary->period_ms -
-                    summary->first_ms / summary->period_ms) +
+    return (size_t)(summary->all.last_ms / summary->all.period_ms -
+                    summary->all.first_ms / summary->all.period_ms) +
            1;
 }
 
 int64_t summary_period_start(const struct summary *summary, size_t index)
 {
-    return (summary->first_ms / summary->period_ms + (int64_t)index) * summary->period_ms;
+    return (summary->all.first_ms / summary->all.period_ms + (int64_t)index) *
+           summary->all.period_ms;
 }
 
 static size_t slot_of(const struct summary *summary, int64_t time_ms)
 {
-    return (size_t)(time_ms / summary->period_ms % SUMMARY_PERIODS);
+    return (size_t)(time_ms / summary->all.period_ms % SUMMARY_PERIODS);
 }
 
 const struct stats *summary_period(const struct summary *summary, size_t index)
@@ -61,24 +69,24 @@ static int64_t longer_period(int64_t ms)
 static void lengthen_periods(struct summary *summary)
 {
     AUTO_FREE struct stats *merged = mem_alloc(sizeof summary->periods);
-    int64_t longer = longer_period(summary->period_ms);
+    int64_t longer = longer_period(summary->all.period_ms);
     for (size_t i = 0; i < summary_period_count(summary); i++)
         stats_merge(&merged[summary_period_start(summary, i) / longer % SUMMARY_PERIODS],
                     summary_period(summary, i), 1);
     memcpy(summary->periods, merged, sizeof summary->periods);
-    summary->period_ms = longer;
+    summary->all.period_ms = longer;
 }
 
 static void make_room(struct summary *summary, int64_t time_ms)
 {
-    if (!summary->total.runs)
-        summary->first_ms = summary->last_ms = time_ms;
-    int64_t first = time_ms < summary->first_ms ? time_ms : summary->first_ms;
-    int64_t last = time_ms > summary->last_ms ? time_ms : summary->last_ms;
-    while (last / summary->period_ms - first / summary->period_ms >= SUMMARY_PERIODS)
+    if (!summary->all.total.runs)
+        summary->all.first_ms = summary->all.last_ms = time_ms;
+    int64_t first = time_ms < summary->all.first_ms ? time_ms : summary->all.first_ms;
+    int64_t last = time_ms > summary->all.last_ms ? time_ms : summary->all.last_ms;
+    while (last / summary->all.period_ms - first / summary->all.period_ms >= SUMMARY_PERIODS)
         lengthen_periods(summary);
-    summary->first_ms = first;
-    summary->last_ms = last;
+    summary->all.first_ms = first;
+    summary->all.last_ms = last;
 }
 
 static void set_label(struct label *label, struct bytes value)
@@ -109,28 +117,31 @@ static void count_action(struct summary *summary, const struct entry *entry)
     struct bytes paths = entry->touched, subject = entry->reason;
     if (!subject.len || subject.data[0] != '"')
         entry_next_item(&paths, &subject);
-    count_row(&summary->actions, entry->language, subject)->failed += entry_failed(entry);
+    summary->all.actions++;
+    count_row(summary->tables[SUMMARY_ACTIONS], entry->language, subject)->failed +=
+        entry_failed(entry);
 }
 
 void summary_feed(struct summary *summary, const struct entry *entry)
 {
     bool denied = false;
     for (struct bytes list = entry->denials, item; entry_next_item(&list, &item); denied = true)
-        count_row(&summary->denials, entry_member(item, "kind"), entry_member(item, "target"));
-    summary->records++;
+        count_row(summary->tables[SUMMARY_DENIALS], entry_member(item, "kind"),
+                  entry_member(item, "target"));
     if (!entry_is_run(entry)) {
         count_action(summary, entry);
         return;
     }
 
     make_room(summary, entry->time_ms);
-    stats_count(&summary->total, entry);
+    stats_count(&summary->all.total, entry);
     stats_count(&summary->periods[slot_of(summary, entry->time_ms)], entry);
     for (struct bytes list = entry->violations, item; entry_next_item(&list, &item);)
-        count_row(&summary->violations, (struct bytes){0}, item);
-    summary->with_denials += denied;
+        count_row(summary->tables[SUMMARY_VIOLATIONS], (struct bytes){0}, item);
+    summary->all.with_denials += denied;
 
-    struct summary_row *agent = count_row(&summary->agents, entry->tenant, entry->agent_id);
+    struct summary_row *agent =
+        count_row(summary->tables[SUMMARY_AGENTS], entry->tenant, entry->agent_id);
     double ms = entry->status == STATUS_REJECTED ? -1 : entry_number(entry->duration_ms);
     agent->failed += entry_failed(entry);
     agent->rejected += entry->status == STATUS_REJECTED;
@@ -150,14 +161,21 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : memcmp(one->group.text, other->group.text, sizeof one->group.text);
 }
 
-const struct summary_row **summary_ranked(const struct tally *tally, size_t *count)
+bool summary_has_dropped(const struct summary *summary, enum summary_table table)
 {
-    const struct summary_row *rows = (const struct summary_row *)tally->rows;
-    const struct summary_row **ranked = mem_alloc(tally->row_count * sizeof *ranked);
+    return tally_has_pushed_out(summary->tables[table]);
+}
+
+const struct summary_row **summary_ranked(const struct summary *summary, enum summary_table table,
+                                          size_t *count)
+{
+    const struct summary_row **ranked = mem_alloc(ROWS * sizeof *ranked);
     *count = 0;
-    for (size_t i = 0; i < tally->row_count; i++)
-        if (rows[i].row.weight)
-            ranked[(*count)++] = &rows[i];
+    for (size_t i = 0; i < ROWS; i++) {
+        const struct summary_row *row = tally_row(summary->tables[table], i);
+        if (row->row.weight)
+            ranked[(*count)++] = row;
+    }
     qsort(ranked, *count, sizeof *ranked, compare_rows);
     return ranked;
 }

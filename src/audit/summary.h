@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/stats.h"
+#include "audit/tally.h"
 
 #define SUMMARY_PERIODS 120
 #define SUMMARY_LABEL_SIZE 160
@@ -22,22 +23,34 @@ struct summary_row {
     double total_ms, longest_ms;
 };
 
-struct summary {
-    uint64_t records; /* those of runs and of actions */
-    struct stats total;
+enum summary_table {
+    SUMMARY_VIOLATIONS,
+    SUMMARY_DENIALS,
+    SUMMARY_AGENTS,
+    SUMMARY_ACTIONS,
+    SUMMARY_TABLES,
+};
+
+struct overview {
+    uint64_t actions;
+    struct stats total; /* the rest is of runs */
     uint64_t with_denials;
     int64_t first_ms, last_ms;
-    int64_t period_ms; /* grows, so that the periods always span all the records */
-    struct stats periods[SUMMARY_PERIODS];
-    struct tally violations, denials, agents, actions;
+    int64_t period_ms; /* grows, so that the periods always span all the runs */
 };
+
+struct summary;
 
 struct summary *summary_new(void);
 void summary_free(struct summary *summary);
 void summary_feed(struct summary *summary, const struct entry *entry);
 
+const struct overview *summary_overview(const struct summary *summary);
 size_t summary_period_count(const struct summary *summary);
 int64_t summary_period_start(const struct summary *summary, size_t index);
 const struct stats *summary_period(const struct summary *summary, size_t index);
 /* The rows in use, the most frequent first. The caller frees the array. */
-const struct summary_row **summary_ranked(const struct tally *tally, size_t *count);
+const struct summary_row **summary_ranked(const struct summary *summary, enum summary_table table,
+                                          size_t *count);
+/* Were there too many to keep them all? */
+bool summary_has_dropped(const struct summary *summary, enum summary_table table);

@@ -8,13 +8,14 @@
 #include <string.h>
 
 struct place {
-    char *file;
+    const char *file;
     uint64_t line;
 };
 
 struct check {
     struct reader *reader;
     const struct verify_options *options;
+    struct chain_head written; /* says the journal */
     struct chain_head head;
     uint64_t first_seq;
     uint64_t records;
@@ -41,7 +42,7 @@ static PRINTF_LIKE(5, 6) void blame(struct check *check, const char *kind, uint6
 
 static struct place here(const struct check *check)
 {
-    return (struct place){check->reader->lines.path, check->reader->lines.number};
+    return (struct place){reader_file(check->reader), reader_line(check->reader)};
 }
 
 /* The number that the next record should have, or 0 if any will do. */
@@ -74,8 +75,7 @@ static void check_hash(struct check *check, struct bytes line, const struct chai
 /* Reads on, to tell a record that has moved from one that is gone. */
 static void blame_gap(struct check *check, uint64_t first, uint64_t last)
 {
-    AUTO_FREE char *file = mem_strdup(here(check).file);
-    struct place gap = {file, here(check).line};
+    struct place gap = here(check);
     struct bytes line;
     struct chain_link link;
     while (reader_next(check->reader, &line, NULL) > 0) {
@@ -132,12 +132,12 @@ static void check_anchor(struct check *check)
     else if (check->in_file)
         blame_hash(check, anchor->seq, here(check), "the given head");
     else if (!check->rival.file)
-        check->rival = (struct place){mem_strdup(here(check).file), here(check).line};
+        check->rival = here(check);
 }
 
 static void check_journal(struct check *check)
 {
-    const struct chain_head *written = &check->reader->journal_head;
+    const struct chain_head *written = &check->written;
     if (written->seq == check->head.seq && strcmp(written->hash, check->head.hash) != 0)
         blame_hash(check, written->seq, here(check), "the journal");
 }
@@ -149,11 +149,7 @@ static void accept_record(struct check *check, const struct chain_link *link)
     check->head = link->head;
     check->in_file |= link->file_start;
     check->torn_since_head = false;
-    if (!check->head_place.file || strcmp(check->head_place.file, here(check).file) != 0) {
-        free(check->head_place.file);
-        check->head_place.file = mem_strdup(here(check).file);
-    }
-    check->head_place.line = here(check).line;
+    check->head_place = here(check);
     check_anchor(check);
     check_journal(check);
 }
@@ -206,7 +202,7 @@ static void check_reaches(struct check *check, uint64_t seq, const char *source)
 static void check_ends(struct check *check)
 {
     const struct verify_options *options = check->options;
-    uint64_t written = check->reader->journal_head.seq;
+    uint64_t written = check->written.seq;
     /* A power cut can tear a record that the journal has confirmed. */
     check_reaches(check, written && check->torn_since_head ? written - 1 : written, "the journal");
     if (!check->anchor_found && check->rival.file)
@@ -223,14 +219,12 @@ static void check_ends(struct check *check)
 int verify_log(struct reader *reader, const struct verify_options *options, json_t **report,
                struct err *err)
 {
-    struct check check = {reader, options};
+    struct check check = {reader, options, reader_journal_head(reader)};
     struct bytes line;
     int rc = 0;
     while (rc == 0 && !check.problem && (rc = reader_next(reader, &line, err)) > 0)
         rc = check_line(&check, line, err);
     check_ends(&check);
-    free(check.head_place.file);
-    free(check.rival.file);
     if (rc < 0) {
         json_decref(check.problem);
         return rc;

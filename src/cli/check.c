@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/source.h"
+#include "planner/languages.h"
 
 #include <string.h>
 
@@ -17,7 +18,7 @@ struct choices {
 static const struct flag flags[] = {
     {"code", 'c', FLAG_TEXT, offsetof(struct choices, code), "CODE", "check this, not a file"},
     {"language", 'l', FLAG_TEXT, offsetof(struct choices, language), "LANGUAGE",
-     SOURCE_LANGUAGE_HELP},
+     "python, bash or sh; else by extension or #! line, else python"},
     {0},
 };
 
@@ -39,6 +40,10 @@ static int validate(struct backend *backend, const char *operand, const struct c
     AUTO_SOURCE source = {0};
     if (source_load(&source, backend->policy, operand, choices->code, choices->language, err) < 0)
         return -EINVAL;
+    const struct language *language = language_find(source.language, NULL);
+    if (language && language->kind == LANGUAGE_OTHER)
+        return err_set(err, -ENOTSUP, "%s was not checked: the validator does not read %s code",
+                       operand, language->name);
     struct request request = {
         .kind = REQUEST_VALIDATE,
         .language = source.language,
@@ -115,5 +120,5 @@ int command_check(int argc, char **argv)
         status = check_one(&backend, options.operands.items[i], &choices, report);
         worst = status > worst ? status : worst;
     }
-    return report && output_json(report) != 0 ? EXIT_OURS : worst;
+    return report && output_report(report) != 0 ? EXIT_OURS : worst;
 }

@@ -16,7 +16,7 @@ static const struct usage usage = {
     .about = "Shows what holds on this host under the policy: the isolation level, each layer with "
              "its mechanism, and the step that would strengthen it. It also runs an empty program, "
              "which the audit log records.\n"
-             "Exit status: 0 if code can run here; 1 if not.",
+             "Exit status: 0 if code can run here; 1 if not; 125 for a wrong call or policy.",
     .examples = "fumehood doctor\n"
                 "fumehood doctor --profile strict --set require+=memory --json\n",
     .groups = OPTIONS_POLICY | OPTIONS_JSON,
@@ -57,12 +57,18 @@ static int try_run(struct backend *backend, json_t *notes, struct err *err)
     int rc = backend_perform(backend, &request, false, &ending, err);
     if (rc < 0)
         return rc;
+    if (ending.signal) {
+        backend_close(backend);
+        exit(ending_raise(&ending));
+    }
     json_array_extend(notes, json_object_get(ending.result, "warnings"));
+    if (ending.audit_failed)
+        return err_set(err, -EIO, "the audit log did not take a record");
     if (member_is(ending.result, "status", "ok"))
         return 0;
     return err_set(err, -EIO, "an empty Python program did not succeed: %s %s",
                    member_text_or(ending.result, "message", ""),
-                   member_text(ending.result, "stderr"));
+                   member_text_or(ending.result, "stderr", ""));
 }
 
 static json_t *examine(struct backend *backend)
@@ -106,8 +112,8 @@ static void print_layers(const json_t *report)
     printf("\nLevel: %s\n", member_text(report, "level"));
     for (size_t i = 0; i < LAYER_COUNT; i++) {
         const json_t *layer = json_object_get(json_object_get(report, "layers"), layer_names[i]);
-        printf("  %-14s%-13s%s\n", layer_names[i], member_text(layer, "state"),
-               member_text(layer, "mechanism"));
+        printf("  %-14s%-13s", layer_names[i], member_text(layer, "state"));
+        print_line("", member_text(layer, "mechanism"));
     }
 }
 
@@ -155,6 +161,6 @@ int command_doctor(int argc, char **argv)
     if (backend_open(&backend, &options, &err) < 0)
         return output_error(&err);
     json_auto_t *report = examine(&backend);
-    status = options.json ? output_json(report) : print_report(report);
+    status = options.json ? output_report(report) : print_report(report);
     return status == 0 && member_text(report, "problem") ? EXIT_CANNOT_RUN : status;
 }

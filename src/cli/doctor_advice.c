@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/member.h"
 #include "explain/layers.h"
+#include "sandbox/level.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -15,10 +16,26 @@ static bool setting_is(const char *path, const char *value)
     return fd_read_text_at(AT_FDCWD, path, text, sizeof text) > 0 && strcmp(text, value) == 0;
 }
 
-static char *get_namespaces(const struct policy *policy)
+/* Our own path, as one word of a command that people paste after sudo. */
+static char *quoted_binary(void)
 {
     AUTO_FREE char *binary = realpath("/proc/self/exe", NULL);
-    if (policy->isolation == LEVEL_LANDLOCK)
+    return binary && !strchr(binary, '\'') ? mem_printf("'%s'", binary) : mem_strdup("fumehood");
+}
+
+/* `isolation` is engine_describe()'s. */
+static const struct level_traits *traits_of(const json_t *isolation)
+{
+    enum level level = LEVEL_AUTO;
+    while (level + 1 < COUNT_OF(level_names) && !member_is(isolation, "level", level_names[level]))
+        level++;
+    return level_traits(level);
+}
+
+static char *get_namespaces(const struct policy *policy)
+{
+    AUTO_FREE char *binary = quoted_binary();
+    if (policy->isolation != LEVEL_AUTO && !level_traits(policy->isolation)->own_users)
         return mem_strdup("the policy asks for the landlock level: --set isolation=auto");
     if (setting_is("/proc/sys/user/max_user_namespaces", "0\n"))
         return mem_strdup("user namespaces are off: sudo sysctl -w user.max_user_namespaces=15000");
@@ -29,8 +46,7 @@ static char *get_namespaces(const struct policy *policy)
         return mem_strdup("a seccomp filter around fumehood, as in a container, refuses namespaces "
                           "or mounts: run it on the host, or give it a profile that allows them");
     if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n"))
-        return mem_printf("AppArmor restricts user namespaces: sudo '%s' setup --apply",
-                          binary ? binary : "fumehood");
+        return mem_printf("AppArmor restricts user namespaces: sudo %s setup --apply", binary);
     return mem_strdup("allow user namespaces and mounts in them; the kernel's log may name the "
                       "security module that refused");
 }
@@ -43,11 +59,18 @@ static char *get_landlock(void)
 
 static char *get_cgroup(const struct host *host)
 {
+    bool systemd = access("/run/systemd/system", F_OK) == 0;
+    if (host->cgroups.version == 1)
+        return mem_strdup("no cgroup of this controller is writable: mount its v1 hierarchy for "
+                          "writing, or boot with cgroup v2");
+    if (host->cgroups.version == 2 && (!systemd || host->uid == 0))
+        return mem_strdup("our cgroup lacks this controller: add it to cgroup.subtree_control in "
+                          "the cgroups above ours");
     if (host->cgroups.version == 2)
         return mem_strdup(
             "our cgroup lacks this controller: run `sudo systemctl edit "
             "user@.service`, add [Service] Delegate=cpu memory pids, and log in anew");
-    if (access("/run/systemd/system", F_OK) < 0)
+    if (!systemd)
         return mem_strdup(
             "no cgroup is writable: start fumehood alone in one that it may write, or "
             "put a limit on the container as a whole");
@@ -81,17 +104,20 @@ char *advice_for(enum layer layer, const json_t *isolation, const struct policy 
     const json_t *layers = json_object_get(isolation, "layers");
     bool enforced = member_is(json_object_get(layers, layer_names[layer]), "state",
                               layer_state_names[STATE_ENFORCED]);
-    bool namespaces = member_is(isolation, "level", level_names[LEVEL_NAMESPACES]);
+    const struct level_traits *traits = traits_of(isolation);
     const char *setting = missing_setting(layer, policy);
     if (setting)
         return mem_printf("the policy sets no bound: --set %s, for example", setting);
     switch (layer) {
     case LAYER_FILESYSTEM:
     case LAYER_COMMANDS:
-        return !namespaces ? get_namespaces(policy) : host->landlock_abi ? NULL : get_landlock();
+        return !traits->private_root ? get_namespaces(policy)
+               : host->landlock_abi  ? NULL
+                                     : get_landlock();
     case LAYER_NETWORK:
+        return traits->own_network ? NULL : get_namespaces(policy);
     case LAYER_PROCESS_TREE:
-        return namespaces ? NULL : get_namespaces(policy);
+        return traits->own_processes ? NULL : get_namespaces(policy);
     case LAYER_MEMORY:
     case LAYER_CPU:
     case LAYER_PROCESSES:
@@ -112,7 +138,7 @@ void advice_add_notes(const json_t *isolation, const struct host *host, json_t *
     char memberships[4096];
     fd_read_text_at(AT_FDCWD, "/proc/self/cgroup", memberships, sizeof memberships);
     const char *refusal = member_text(isolation, "namespaces_error");
-    bool brokered = member_is(isolation, "level", level_names[LEVEL_LANDLOCK]);
+    bool brokered = traits_of(isolation)->brokered;
     const struct {
         bool applies;
         const char *text;

@@ -72,6 +72,11 @@ static int run_command(int argc, char **argv)
     return EXIT_OURS;
 }
 
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 1) {
@@ -82,10 +87,11 @@ static int dispatch(int argc, char **argv)
         puts("fumehood " FUMEHOOD_VERSION);
         return 0;
     }
-    if (strcmp(argv[0], "help") == 0 && argc > 1)
+    if (strcmp(argv[0], "help") == 0 && argc > 2 && strcmp(argv[1], "audit") == 0)
+        return run_command(3, (char *[]){argv[1], argv[2], "--help", NULL});
+    if (strcmp(argv[0], "help") == 0 && argc > 1 && !asks_for_help(argv[1]))
         return run_command(2, (char *[]){argv[1], "--help", NULL});
-    if (strcmp(argv[0], "help") == 0 || strcmp(argv[0], "--help") == 0 ||
-        strcmp(argv[0], "-h") == 0) {
+    if (asks_for_help(argv[0])) {
         print_help(stdout);
         return 0;
     }
@@ -116,7 +122,7 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL);
 
     int status = dispatch(argc - 1, argv + 1);
-    if (fflush(stdout) != 0 && status == 0) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status != EXIT_OURS) {
         if (errno != EPIPE)
             err_log("cannot write to standard output: %s", strerror(errno));
         return EXIT_OURS;

@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include "audit/record.h"
 #include "base/fd.h"
 #include "cli/exit_status.h"
 
@@ -20,12 +21,25 @@ int output_bytes(struct bytes data)
     return rc < 0 ? EXIT_OURS : 0;
 }
 
-int output_json(const json_t *value)
+static int output_line(struct buf *line)
 {
-    AUTO_BUF line = buf_with_max(2 * GIB);
-    if (codec_add_json(&line, value) < 0 || buf_add_text(&line, "\n") < 0) {
+    if (buf_add_text(line, "\n") < 0 || line->overflowed) {
         err_log("the report is too large to print");
         return EXIT_OURS;
     }
-    return output_bytes(buf_bytes(&line));
+    return output_bytes(buf_bytes(line));
+}
+
+int output_json(const json_t *value)
+{
+    AUTO_BUF line = buf_with_max(2 * GIB);
+    line.overflowed = codec_add_json(&line, value) < 0;
+    return output_line(&line);
+}
+
+int output_report(const json_t *value)
+{
+    AUTO_BUF line = buf_with_max(2 * GIB);
+    record_add_json(&line, value);
+    return output_line(&line);
 }

@@ -10,3 +10,5 @@ int output_error(const struct err *err);
 int output_bytes(struct bytes data);
 /* One line. */
 int output_json(const json_t *value);
+/* The same in printable ASCII, for a small report that people read in a terminal too. */
+int output_report(const json_t *value);

@@ -1,4 +1,5 @@
 #include "base/member.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -74,6 +75,16 @@ static bool emit_value(yaml_emitter_t *emitter, json_t *value)
                        !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
 }
 
+/* Has it characters that libyaml takes for printable, but that can reorder a terminal's line? */
+static bool hides_text(const json_t *whole)
+{
+    AUTO_BUF text = buf_with_max(4 * DOCUMENT_MAX);
+    AUTO_BUF escaped = buf_with_max(16 * DOCUMENT_MAX);
+    codec_add_json(&text, whole);
+    text_add_escaped(&escaped, text.data, text.len);
+    return escaped.len != text.len;
+}
+
 static int print_yaml(json_t *whole)
 {
     yaml_emitter_t emitter;
@@ -81,7 +92,7 @@ static int print_yaml(json_t *whole)
     if (!yaml_emitter_initialize(&emitter))
         abort();
     yaml_emitter_set_output_file(&emitter, stdout);
-    yaml_emitter_set_unicode(&emitter, true);
+    yaml_emitter_set_unicode(&emitter, !hides_text(whole));
     bool good = yaml_stream_start_event_initialize(&event, YAML_UTF8_ENCODING) &&
                 yaml_emitter_emit(&emitter, &event) &&
                 yaml_document_start_event_initialize(&event, NULL, NULL, NULL, true) &&
@@ -98,7 +109,7 @@ static int print_keys(bool json)
 {
     json_auto_t *list = policy_describe_keys();
     if (json)
-        return output_json(list);
+        return output_report(list);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *key = json_array_get(list, i);
         printf("%-28s %s (%s)\n", member_text(key, "key"), member_text(key, "about"),
@@ -122,5 +133,5 @@ int command_policy(int argc, char **argv)
     if (options_policy(&options, &policy, &err) < 0)
         return output_error(&err);
     json_auto_t *whole = policy_to_json(policy);
-    return options.json ? output_json(whole) : print_yaml(whole);
+    return options.json ? output_report(whole) : print_yaml(whole);
 }

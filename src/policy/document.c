@@ -198,11 +198,18 @@ static int read_stream(struct reader *reader)
 }
 
 /* Not all JSON is YAML to libyaml: it refuses the surrogate pairs that json.dump() writes. */
-static bool read_as_json(struct bytes text, struct document *document)
+static bool read_as_json(struct reader *reader, bool at_escape)
 {
+    struct document *document = reader->document;
+    struct bytes text = reader->text;
+    size_t mark = text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t error;
     json_object_clear(document->lines);
     json_decref(document->root);
-    document->root = json_loadb(text.data, text.len, JSON_REJECT_DUPLICATES, NULL);
+    document->root = json_loadb(text.data + mark, text.len - mark, JSON_REJECT_DUPLICATES, &error);
+    /* Then such a pair is not the mistake. Jansson's own words would quote the file. */
+    if (!document->root && at_escape && text.data[mark] == '{')
+        refuse_at(reader, (size_t)error.line, "this is not valid JSON");
     return document->root != NULL;
 }
 
@@ -216,9 +223,10 @@ int document_parse(const char *name, struct bytes text, struct document *out, st
                                  text.len);
     int rc = read_stream(&reader);
     bool syntax = reader.parser.error != YAML_NO_ERROR;
+    bool at_escape = reader.parser.problem && strstr(reader.parser.problem, "invalid Unicode");
     yaml_event_delete(&reader.event);
     yaml_parser_delete(&reader.parser);
-    if (syntax && read_as_json(text, out))
+    if (syntax && read_as_json(&reader, at_escape))
         return 0;
     if (rc < 0)
         document_free(out);

@@ -1,5 +1,6 @@
 """query, alerts and report."""
 
+import gzip
 import json
 import re
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.audit_logs import OK, START, Writer, chained, record, save
+from support.audit_logs import OK, START, Writer, chained, record, save, write
 from support.service import wait_for
 
 HOUR = 3600
@@ -249,7 +250,8 @@ def test_the_report_is_written_where_asked_but_never_over_a_log(log, tmp_path, c
     assert "<dt>Runs</dt><dd>2</dd>" in page
     cli("audit", "report", "--tenant", "acme", "-o", tmp_path / "page.html", log, check=True)
     assert (tmp_path / "page.html").read_text() == page
-    assert cli("audit", "report", "-o", log, log).returncode == 125
+    refused = cli("audit", "report", "-o", log, log)
+    assert (refused.returncode, "--output names an audit log" in refused.stderr) == (125, True)
     assert log.read_bytes() == before
     assert "No records match" in cli("audit", "report", "--agent", "nobody", log).stdout
 
@@ -262,3 +264,62 @@ def test_the_report_keeps_the_busiest_agent_among_too_many(log, cli):
     assert "a count may be too low" in page
     volume = re.findall(r": ([\d,]+) ok</title>", page)
     assert sum(int(count.replace(",", "")) for count in volume) == 12050
+
+
+@pytest.mark.parametrize("form", ["compressed", "marked", "just rotated"])
+def test_the_report_overwrites_no_form_of_log(log, tmp_path, cli, form):
+    text = save(log, chained(RECORDS)).read_bytes()
+    other = write(tmp_path / "other.jsonl") if form == "just rotated" else tmp_path / "other"
+    content = {"compressed": gzip.compress(text), "marked": b"\xef\xbb\xbf" + text}.get(form, b"")
+    other.write_bytes(content)
+    assert "--output names an audit log" in cli("audit", "report", "-o", other, log).stderr
+    assert other.read_bytes() == content
+
+
+def test_the_report_does_not_round_a_failure_away(log, cli):
+    save(log, (json.dumps(each).encode() for each in [record()] * 3000 + [record(**FAILED)]))
+    page = cli("audit", "report", log).stdout
+    assert "<dt>Failed</dt><dd>&lt;0.1%</dd></div><div><dt>Rejected</dt><dd>0.0%</dd>" in page
+    assert ">&gt;99.9%<" in page
+
+
+def test_the_report_says_what_it_leaves_out(log, cli):
+    flags = ["--tenant", "acme", "--agent", "<ann>", "--until", "2026-03-02"]
+    page = cli("audit", "report", *flags, save(log, chained(RECORDS))).stdout
+    assert "; only tenant acme; only agent &#60;ann&#62;; until 2026-03-02T00:00:00Z" in page
+
+
+def test_the_percentiles_of_long_runs_are_right(log, cli):
+    page = cli("audit", "report", save(log, chained([record(duration_ms=2 * 10**8)]))).stdout
+    seconds = int(re.search(r"Median duration</dt><dd>(\d+) s", page)[1])
+    assert seconds == pytest.approx(2 * 10**5, rel=0.025)
+
+
+def test_a_log_that_is_named_twice_counts_once(log, cli):
+    save(log, chained(RECORDS))
+    done = cli("audit", "query", log, log.name, cwd=log.parent)
+    assert len(done.stdout.splitlines()) == len(RECORDS)
+
+
+@pytest.mark.parametrize("command", ["query", "alerts", "report"])
+def test_a_file_with_no_record_does_not_pass_for_a_quiet_log(log, cli, command):
+    log.write_text(save(log, chained(RECORDS)).read_text(), encoding="utf-16")
+    done = cli("audit", command, log)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert f"{log} is not an audit log" in done.stderr
+    for quiet in ("", '{"v":1,"request_id":"to'):
+        log.write_text(quiet)
+        assert cli("audit", command, log).returncode == 0
+
+
+def test_json_keeps_a_record_that_not_every_parser_takes(log, cli):
+    fields = record(agent_id="zoë", error="\ud800", stdout_bytes=10**30)
+    text = json.dumps(fields, separators=(",\t", ":")).replace("\\u00eb", "ë")
+    assert json.loads(cli("audit", "query", "--json", save(log, [text.encode()])).stdout) == fields
+
+
+def test_a_clock_that_was_once_ahead_neither_silences_nor_invents_alerts(fired):
+    ahead = [record(10**8, "same")]
+    records = period(0, 100, 10, FAILED) + period(5 * HOUR, 100, 50, FAILED)
+    assert fired(ahead + records, "--skip", "nonzero_exit") == ["error_rate"]
+    assert fired(ahead + [record(each * HOUR, "same") for each in range(9)]) == []

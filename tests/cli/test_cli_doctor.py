@@ -1,11 +1,16 @@
 """`fumehood doctor` says what a run really gets, and what would strengthen it."""
 
 import json
+import os
+import resource
+import signal
+import subprocess
 
 import pytest
 
 from support import hosts
 from support.hosts import Host
+from support.service import wait_for
 
 
 def doctor_on(*traits, flags=(), before=""):
@@ -74,3 +79,35 @@ def test_a_missing_interpreter_is_a_problem(cli):
     done = cli("doctor", "--python", "/no/such/python")
     assert done.returncode == 1
     assert "/no/such/python" in done.stdout
+
+
+def test_a_log_that_takes_no_record_is_a_problem(cli, tmp_path):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**30, 2**30))
+
+    log = tmp_path / "log"
+    log.touch()
+    os.truncate(log, 2**30)
+    done = cli(
+        "doctor", "--audit", log, "--set", "audit.max_size=unlimited", preexec_fn=limit_files
+    )
+    assert done.returncode == 1
+    assert "Code can't run here: the audit log did not take a record" in done.stdout
+    assert "File too large" in done.stdout
+
+
+def test_an_interrupt_is_no_verdict_on_the_host(binary, tmp_path):
+    python, started = tmp_path / "python", tmp_path / "work" / "started"
+    started.parent.mkdir()
+    subprocess.run([hosts.PYTHON, "-m", "venv", "--without-pip", python], check=True)
+    [site] = python.glob("lib/python*/site-packages")
+    hook = (
+        "import os, time; os.getcwd().endswith('/work') and (open('started', 'w'), time.sleep(9))"
+    )
+    (site / "slow.pth").write_text(hook)
+    command = [binary, "doctor", "--python", python / "bin/python", "--work-dir", started.parent]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as doctor:
+        wait_for(started.exists, "the empty program")
+        doctor.terminate()
+        assert (doctor.stdout.read(), doctor.wait()) == (b"", -signal.SIGTERM)

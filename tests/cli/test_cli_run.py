@@ -249,3 +249,17 @@ def test_check_goes_on_past_a_file_that_it_cannot_read(cli, tmp_path):
     assert done.returncode == 125
     assert "missing.py" in done.stderr
     assert done.stdout.startswith("a\\x1b.sh:1:1: ")
+
+
+def test_check_does_not_pass_code_that_it_cannot_read(cli, tmp_path):
+    (tmp_path / "a.js").write_text("require('child_process')")
+    done = cli("check", "a.js", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "a.js was not checked: the validator does not read node" in done.stderr
+
+
+def test_the_json_of_check_cannot_steer_the_terminal(cli):
+    flags = ["--json", "--set", "allowed_commands=bash", "-l", "bash"]
+    printed = cli("check", *flags, "-c", "a\x9b2J\u202e").stdout
+    assert printed.rstrip("\n").isprintable()
+    assert json.loads(printed)[0]["findings"]

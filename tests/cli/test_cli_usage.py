@@ -31,6 +31,8 @@ def test_every_command_has_help_with_examples(cli, binary, generator):
         assert any(command.about), command.name
         assert command.examples or command.children, command.name
     assert cli("help", "run").stdout == cli("run", "-h").stdout == cli("run", "--help").stdout
+    assert cli("help", "audit", "query").stdout == cli("audit", "query", "-h").stdout
+    assert cli("help", "help").stdout == cli("help", "-h").stdout == cli("--help").stdout
 
 
 def test_the_examples_use_options_that_exist(binary, generator):
@@ -93,9 +95,11 @@ def test_our_messages_cannot_move_the_cursor(cli):
     assert "\\x1b[2J" in cli("run", "\x1b[2J.py").stderr
 
 
-@pytest.mark.parametrize("call", ["--help", "policy", "policy --json", "run -c print(1)"])
+@pytest.mark.parametrize(
+    "call", ["--help", "policy", "policy --json", "run -c print(1)", "doctor --python /none"]
+)
 def test_output_that_cannot_be_written_is_our_failure(cli, call):
     with open("/dev/full", "w") as full:
         done = cli(*call.split(), stdout=full)
     assert done.returncode == 125
-    assert "cannot" in done.stderr
+    assert re.search("cannot (write|print).*(No space|write error)", done.stderr)

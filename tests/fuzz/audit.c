@@ -44,7 +44,7 @@ static void summarise(struct reader *reader)
     }
     alerts_compare(alerts);
     AUTO_BUF page = buf_with_max(64 * MIB);
-    report_render(&page, summary, &(struct strlist){0}, 0);
+    report_render(&page, summary, "", 0);
     if (page.overflowed || strlen(page.data) != page.len || strstr(page.data, "<script"))
         abort();
     summary_free(summary);
@@ -72,7 +72,7 @@ static void read_as_file(const uint8_t *data, size_t size)
         AUTO_READERS readers = {0};
         if (readers_open(&readers, &paths, false, NULL) < 0)
             abort();
-        uses[i](readers.items);
+        uses[i](readers.items[0]);
     }
 }
 

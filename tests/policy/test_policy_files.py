@@ -288,24 +288,44 @@ def test_json_with_escaped_surrogate_pairs(load):
     assert load(file=json.dumps({"env": {"FACE": "😀"}}))["env"] == {"FACE": "😀"}
 
 
+def test_json_with_a_surrogate_pair_may_have_a_mark_and_is_blamed_for_its_real_mistake(load):
+    text = json.dumps({"env": {"FACE": "😀"}, "limits": {"cpus": 1}}, indent=2)
+    assert load(file="\ufeff" + text.replace("\n", "\r\n"))["env"] == {"FACE": "😀"}
+    assert "p.yaml:7: this is not valid JSON" in load.error(file=text.replace(": 1", ": 1,"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_printed_policy_cannot_steer_the_terminal(cli, load, flags):
+    hostile = "é\u202e\x9b\x7f"
+    printed = cli("policy", "--env", f"A={hostile}", *flags).stdout
+    assert all(line.isprintable() for line in printed.split("\n"))
+    assert load(file=printed)["env"] == {"A": hostile}
+    assert "A: é" in cli("policy", "--env", "A=é").stdout
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hun@ter2hunter2"])
+def test_a_proxys_credentials_are_hidden(cli, password):
+    done = cli("policy", "--set", f"network.proxy=http://me:{password}@proxy:3128")
+    assert "hunter2" not in done.stdout + done.stderr
+    assert (done.returncode, "http://***@proxy:3128" in done.stdout) == (0, True)
+
+
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "cause"),
     [
-        "network.proxy=http://me:hunter2@proxy:3128",
-        "network.proxy=http://me:hun@ter2hunter2@proxy:3128",
-        "network.proxy=https://me:hunter2@proxy:3128",
-        "network.proxy=http://me:hunter2@proxy",
-        "network.proxy=http://me:hunter2",
-        "network.proxi=http://me:hunter2@proxy:3128",
-        "network.proxy:http://me:hunter2@proxy:3128",
-        "network.allow=http://me:hunter2@proxy:3128",
-        "env_pass=KEY=hunter2",
+        ("network.proxy=https://me:hunter2@proxy:3128", "network.proxy: write it as http://"),
+        ("network.proxy=http://me:hunter2@proxy", "network.proxy: write it as http://"),
+        ("network.proxy=http://me:hunter2", "network.proxy: write it as http://"),
+        ("network.proxi=http://me:hunter2@proxy:3128", "unknown key 'network.proxi'"),
+        ("network.proxy:http://me:hunter2@proxy:3128", "'network.proxy' is not KEY=VALUE"),
+        ("network.allow=http://me:hunter2@proxy:3128", "not a URL"),
+        ("env_pass=KEY=hunter2", "values belong in env"),
     ],
 )
-def test_credentials_are_never_printed(cli, setting):
-    done = cli("policy", "--set", setting)
-    assert "hunter2" not in done.stdout + done.stderr
-    assert "http://***@proxy:3128" in done.stdout or done.returncode == 125
+def test_a_refusal_never_prints_credentials(load, setting, cause):
+    refusal = load.error("--set", setting)
+    assert cause in refusal
+    assert "hunter2" not in refusal
 
 
 def test_hidden_credentials_do_not_read_back_as_real_ones(load):

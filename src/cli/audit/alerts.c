@@ -1,6 +1,9 @@
 #include "audit/alerts.h"
 #include "audit/stamp.h"
+#include "cli/audit/choice.h"
 #include "cli/audit/command.h"
+#include "cli/audit/logs.h"
+#include "cli/audit/printer.h"
 #include "cli/output.h"
 #include "policy/spelling.h"
 
@@ -55,70 +58,61 @@ static const struct usage usage = {
 };
 
 struct watch {
-    struct printer printer;
-    struct walk walk;
+    struct printer *printer;
+    const struct filter *filter;
     struct alerts *current;
+    uint64_t skipped_lines;
     bool json;
-    bool live; /* each alert is printed as it fires */
     bool fired;
 };
 
-static void add_ending(struct printer *printer, const struct entry *entry, bool json)
+static void add_field(const struct watch *watch, const char *json_lead, struct bytes value)
 {
-    if (!json) {
-        buf_add_text(&printer->text, "\t");
-        audit_print_remark(printer, entry);
+    printer_add(watch->printer, bytes_of(watch->json ? json_lead : "\t"));
+    (watch->json ? printer_add_json : printer_add_value)(watch->printer, value);
+}
+
+static void add_ending(const struct watch *watch, const struct entry *entry)
+{
+    if (!watch->json) {
+        printer_add(watch->printer, bytes_of("\t"));
+        printer_add_remark(watch->printer, entry);
         return;
     }
-    buf_add_text(&printer->text, ",\"error\":");
-    audit_print_json(printer, entry->error);
+    add_field(watch, ",\"error\":", entry->error);
     if (!entry_is_run(entry)) {
-        buf_add_text(&printer->text, ",\"language\":");
-        audit_print_json(printer, entry->language);
-        buf_add_text(&printer->text, ",\"touched\":");
-        audit_print_json(printer, entry->touched);
-        buf_add_text(&printer->text, ",\"reason\":");
-        audit_print_json(printer, entry->reason);
+        add_field(watch, ",\"language\":", entry->language);
+        add_field(watch, ",\"touched\":", entry->touched);
+        add_field(watch, ",\"reason\":", entry->reason);
     }
-    buf_add_text(&printer->text, "}");
+    printer_add(watch->printer, bytes_of("}"));
 }
 
 static void print_alert(void *context, const struct alert *alert)
 {
     static const struct entry none;
     struct watch *watch = context;
-    struct printer *printer = &watch->printer;
     const struct entry *entry = alert->entry ? alert->entry : &none;
-    const struct {
-        const char *lead;
-        struct bytes value;
-    } columns[] = {
-        {",\"request_id\":", entry->request_id},
-        {",\"code_hash\":", entry->code_hash},
-        {",\"tenant\":", entry->tenant},
-        {",\"agent_id\":", entry->agent_id},
-    };
     char stamp[STAMP_SIZE];
-    buf_printf(&printer->text,
-               watch->json ? "{\"timestamp\":\"%s\",\"rule\":\"%s\",\"message\":\"%s\""
-                           : "%s\t%s\t%s",
-               stamp_format(stamp, STAMP_RFC3339, alert->time_ms), rule_names[alert->rule],
-               alert->message);
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        buf_add_text(&printer->text, watch->json ? columns[i].lead : "\t");
-        (watch->json ? audit_print_json : audit_print_value)(printer, columns[i].value);
-    }
-    add_ending(printer, entry, watch->json);
-    audit_end_line(printer);
-    if (watch->live)
-        audit_flush(printer);
+    AUTO_FREE char *start = mem_printf(
+        watch->json ? "{\"timestamp\":\"%s\",\"rule\":\"%s\",\"message\":\"%s\"" : "%s\t%s\t%s",
+        stamp_format(stamp, STAMP_RFC3339, alert->time_ms), rule_names[alert->rule],
+        alert->message);
+    printer_add(watch->printer, bytes_of(start));
+    add_field(watch, ",\"request_id\":", entry->request_id);
+    add_field(watch, ",\"code_hash\":", entry->code_hash);
+    add_field(watch, ",\"tenant\":", entry->tenant);
+    add_field(watch, ",\"agent_id\":", entry->agent_id);
+    add_ending(watch, entry);
+    printer_end_line(watch->printer);
     watch->fired = true;
-    watch->walk.stopped = printer->status;
 }
 
-static void feed(void *context, const struct entry *entry)
+static bool feed(void *context, const struct entry *entry)
 {
-    alerts_feed(((struct watch *)context)->current, entry);
+    struct watch *watch = context;
+    alerts_feed(watch->current, entry);
+    return !printer_has_failed(watch->printer);
 }
 
 static int skip_rule(struct thresholds *limits, const char *name, struct err *err)
@@ -169,17 +163,18 @@ static bool wait_for_more(void)
 static int watch_logs(struct watch *watch, struct readers *readers, struct alerts **alerts,
                       struct err *err)
 {
+    struct visitor visitor = {watch->filter, feed, watch};
     for (bool going = true;; going = wait_for_more()) {
         bool growing = false;
         for (size_t i = 0; i < readers->count; i++) {
             watch->current = alerts[i];
-            int rc = audit_walk(&readers->items[i], &watch->walk, err);
+            int rc = audit_walk(readers->items[i], visitor, &watch->skipped_lines, err);
             if (rc < 0)
                 return rc;
             alerts_compare(alerts[i]);
-            growing |= readers->items[i].follow;
+            growing |= reader_follows(readers->items[i]);
         }
-        if (!going || !growing || watch->walk.stopped)
+        if (!going || !growing || printer_has_failed(watch->printer))
             return 0;
     }
 }
@@ -191,18 +186,16 @@ static int raise_alerts(const struct options *options, struct settings *settings
     if (settle(settings, &err) < 0 ||
         audit_open_logs(options, settings->follow, &readers, NULL, &err) < 0)
         return output_error(&err);
-    struct watch watch = {audit_printer(),
-                          {&settings->choice.filter, feed, &watch},
-                          .json = options->json,
-                          .live = settings->follow};
+    struct watch watch = {printer_new(settings->follow), &settings->choice.filter,
+                          .json = options->json};
     AUTO_FREE struct alerts **alerts = mem_alloc(readers.count * sizeof *alerts);
     for (size_t i = 0; i < readers.count; i++)
         alerts[i] = alerts_new(&settings->limits, print_alert, &watch);
     int rc = watch_logs(&watch, &readers, alerts, &err);
     for (size_t i = 0; i < readers.count; i++)
         alerts_free(alerts[i]);
-    int status = audit_printer_close(&watch.printer);
-    audit_warn_of_skipped(watch.walk.skipped_lines);
+    int status = printer_close(watch.printer);
+    audit_warn_of_skipped(watch.skipped_lines);
     return rc < 0 ? output_error(&err) : status ? status : watch.fired;
 }
 

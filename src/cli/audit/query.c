@@ -1,4 +1,7 @@
+#include "cli/audit/choice.h"
 #include "cli/audit/command.h"
+#include "cli/audit/logs.h"
+#include "cli/audit/printer.h"
 #include "cli/output.h"
 
 static const struct flag flags[] = {
@@ -26,8 +29,7 @@ static const struct usage usage = {
 };
 
 struct query {
-    struct printer printer;
-    struct walk walk;
+    struct printer *printer;
     bool json;
 };
 
@@ -38,23 +40,23 @@ static void print_columns(struct printer *printer, const struct entry *entry)
         entry->duration_ms, entry->code_hash,  entry->tenant,      entry->agent_id,
     };
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        audit_print_value(printer, columns[i]);
-        buf_add_text(&printer->text, "\t");
+        printer_add_value(printer, columns[i]);
+        printer_add(printer, bytes_of("\t"));
     }
-    audit_print_remark(printer, entry);
+    printer_add_remark(printer, entry);
 }
 
-static void print_record(void *context, const struct entry *entry)
+static bool print_record(void *context, const struct entry *entry)
 {
     struct query *query = context;
     if (!query->json)
-        print_columns(&query->printer, entry);
+        print_columns(query->printer, entry);
     else if (entry->is_printable)
-        buf_add(&query->printer.text, entry->line.data, entry->line.len);
+        printer_add(query->printer, entry->line);
     else
-        audit_print_json(&query->printer, entry->line);
-    audit_end_line(&query->printer);
-    query->walk.stopped = query->printer.status;
+        printer_add_json(query->printer, entry->line);
+    printer_end_line(query->printer);
+    return !printer_has_failed(query->printer);
 }
 
 static int query_logs(const struct options *options, struct choice *choice)
@@ -64,12 +66,14 @@ static int query_logs(const struct options *options, struct choice *choice)
     if (audit_choice_settle(choice, &err) < 0 ||
         audit_open_logs(options, false, &readers, NULL, &err) < 0)
         return output_error(&err);
-    struct query query = {audit_printer(), {&choice->filter, print_record, &query}, options->json};
+    struct query query = {printer_new(false), options->json};
+    struct visitor visitor = {&choice->filter, print_record, &query};
+    uint64_t skipped = 0;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < readers.count; i++)
-        rc = audit_walk(&readers.items[i], &query.walk, &err);
-    int status = audit_printer_close(&query.printer);
-    audit_warn_of_skipped(query.walk.skipped_lines);
+        rc = audit_walk(readers.items[i], visitor, &skipped, &err);
+    int status = printer_close(query.printer);
+    audit_warn_of_skipped(skipped);
     return rc < 0 ? output_error(&err) : status;
 }
 

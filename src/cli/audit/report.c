@@ -1,11 +1,12 @@
 #include "audit/report.h"
 #include "base/fd.h"
+#include "cli/audit/choice.h"
 #include "cli/audit/command.h"
+#include "cli/audit/logs.h"
 #include "cli/output.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct settings {
     struct choice choice;
@@ -30,16 +31,6 @@ static const struct usage usage = {
     .flags = flags,
 };
 
-/* A slip such as `report -o audit.jsonl` must not cost a log. */
-static bool holds_records(const char *path)
-{
-    struct stat info;
-    char head[8];
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
-           fd_read_text_at(AT_FDCWD, path, head, sizeof head) > 0 &&
-           strncmp(head, "{\"v\":", 5) == 0;
-}
-
 static int save(const char *path, struct bytes page)
 {
     if (!path || strcmp(path, "-") == 0)
@@ -51,33 +42,45 @@ static int save(const char *path, struct bytes page)
     return rc < 0 ? EXIT_OURS : 0;
 }
 
-static void feed(void *summary, const struct entry *entry)
+static bool feed(void *summary, const struct entry *entry)
 {
     summary_feed(summary, entry);
+    return true;
+}
+
+static int render(struct buf *page, const struct readers *readers, const struct choice *choice,
+                  struct err *err)
+{
+    struct summary *summary = summary_new();
+    struct visitor visitor = {&choice->filter, feed, summary};
+    AUTO_BUF scope = buf_with_max(8 * MIB);
+    uint64_t skipped = 0;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < readers->count; i++) {
+        buf_printf(&scope, "%s%s", i ? ", " : "", reader_name(readers->items[i]));
+        rc = audit_walk(readers->items[i], visitor, &skipped, err);
+    }
+    audit_choice_describe(choice, &scope);
+    report_render(page, summary, buf_text(&scope), skipped);
+    summary_free(summary);
+    audit_warn_of_skipped(skipped);
+    return rc;
 }
 
 static int write_report(const struct options *options, struct settings *settings)
 {
-    if (settings->output && holds_records(settings->output))
-        return options_refuse(&usage, "--output names an audit log: %s", settings->output);
     AUTO_READERS readers = {0};
     struct err err;
     if (audit_choice_settle(&settings->choice, &err) < 0 ||
         audit_open_logs(options, false, &readers, NULL, &err) < 0)
         return output_error(&err);
-    struct summary *summary = summary_new();
-    struct walk walk = {&settings->choice.filter, feed, summary};
-    AUTO_STRLIST names = {0};
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < readers.count; i++) {
-        strlist_add(&names, reader_name(&readers.items[i]));
-        rc = audit_walk(&readers.items[i], &walk, &err);
-    }
+    /* A slip such as `report -o audit.jsonl*` must not cost a log. */
+    if (settings->output && readers_know_as_log(&readers, settings->output))
+        return options_refuse(&usage, "--output names an audit log: %s", settings->output);
     AUTO_BUF page = buf_with_max(64 * MIB);
-    report_render(&page, summary, &names, walk.skipped_lines);
-    summary_free(summary);
-    audit_warn_of_skipped(walk.skipped_lines);
-    return rc < 0 ? output_error(&err) : save(settings->output, buf_bytes(&page));
+    if (render(&page, &readers, &settings->choice, &err) < 0)
+        return output_error(&err);
+    return save(settings->output, buf_bytes(&page));
 }
 
 int audit_report(int argc, char **argv)

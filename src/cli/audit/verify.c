@@ -1,6 +1,7 @@
 #include "audit/verify.h"
 #include "base/text.h"
 #include "cli/audit/command.h"
+#include "cli/audit/logs.h"
 #include "cli/output.h"
 
 #include <ctype.h>
@@ -88,7 +89,7 @@ static void add_success(struct buf *text, const json_t *report)
 static int print_report(const json_t *report, bool json)
 {
     if (json)
-        return output_json(report);
+        return output_report(report);
     AUTO_BUF text = buf_with_max(MIB);
     const json_t *problem = json_object_get(report, "problem");
     if (json_is_object(problem))
@@ -105,7 +106,7 @@ static int verify_each(struct readers *readers, const struct verify_options *how
     for (size_t i = 0; i < readers->count && status <= 1; i++) {
         json_t *report;
         struct err err;
-        if (verify_log(&readers->items[i], how, &report, &err) < 0)
+        if (verify_log(readers->items[i], how, &report, &err) < 0)
             return output_error(&err);
         int printed = print_report(report, json);
         status = printed ? printed : status || !json_is_true(json_object_get(report, "ok"));
