@@ -1,6 +1,6 @@
 #include "base/err.h"
 
-#include "base/fd.h"
+#include "base/log_relay.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -86,5 +86,5 @@ void err_log(const char *format, ...)
     buf_add_text(&line, "fumehood: ");
     text_add_escaped(&line, text, strlen(text));
     buf_add_text(&line, "\n");
-    fd_write_all(2, line.data, line.len);
+    log_relay_write(buf_bytes(&line));
 }

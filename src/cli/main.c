@@ -1,3 +1,4 @@
+#include "base/log_relay.h"
 #include "cli/commands.h"
 #include "engine/engine.h"
 #include "policy/spelling.h"
@@ -13,14 +14,15 @@ static const struct command {
     int (*function)(int argc, char **argv);
     const char *summary;
     bool seeks_scope; /* it can spare the time to ask systemd for a cgroup */
+    bool serves;      /* many callers, whom a stalled standard error must not hold up */
 } commands[] = {
     {"run", command_run, "run Python, shell or JavaScript code in a sandbox"},
     {"exec", command_exec, "run a program in a sandbox"},
     {"check", command_check, "validate code without running it"},
     {"policy", command_policy, "print the policy in force"},
-    {"serve", command_serve, "serve runs over HTTP", true},
+    {"serve", command_serve, "serve runs over HTTP", true, true},
     {"token", command_token, "make a token for a server's tenant"},
-    {"mcp", command_mcp, "serve runs to an MCP host on standard input and output", true},
+    {"mcp", command_mcp, "serve runs to an MCP host on standard input and output", true, true},
     {"audit", command_audit, "verify, query and summarise the audit log"},
     {"doctor", command_doctor, "show what holds on this host, and how to strengthen it", true},
     {"selftest", command_selftest, "probe the sandbox's walls with harmless canaries", true},
@@ -121,7 +123,10 @@ int main(int argc, char **argv)
     /* If our parent ignores this signal, so would we, and then no child could be waited for. */
     signal(SIGCHLD, SIG_DFL);
 
+    if (command && command->serves)
+        log_relay_begin();
     int status = dispatch(argc - 1, argv + 1);
+    log_relay_end();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status != EXIT_OURS) {
         if (errno != EPIPE)
             err_log("cannot write to standard output: %s", strerror(errno));

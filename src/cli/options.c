@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "base/log_relay.h"
 #include "base/text.h"
 #include "policy/spelling.h"
 
@@ -261,7 +262,8 @@ int options_refuse(const struct usage *usage, const char *format, ...)
     vsnprintf(err.text, sizeof err.text, format, args);
     va_end(args);
     err_log("%s", err.text);
-    fprintf(stderr, "See 'fumehood %s --help'.\n", usage->name);
+    AUTO_FREE char *hint = mem_printf("See 'fumehood %s --help'.\n", usage->name);
+    log_relay_write(bytes_of(hint));
     return EXIT_OURS;
 }
 

@@ -258,8 +258,9 @@ def test_check_does_not_pass_code_that_it_cannot_read(cli, tmp_path):
     assert "a.js was not checked: the validator does not read node" in done.stderr
 
 
-def test_the_json_of_check_cannot_steer_the_terminal(cli):
-    flags = ["--json", "--set", "allowed_commands=bash", "-l", "bash"]
-    printed = cli("check", *flags, "-c", "a\x9b2J\u202e").stdout
+def test_the_json_of_check_cannot_steer_the_terminal(cli, tmp_path):
+    script = tmp_path / "a\x9b2J\u202e.py"
+    script.write_text("import socket")
+    printed = cli("check", "--json", script).stdout
     assert printed.rstrip("\n").isprintable()
-    assert json.loads(printed)[0]["findings"]
+    assert json.loads(printed)[0]["file"] == str(script)
