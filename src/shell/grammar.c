@@ -1,4 +1,6 @@
 /* Follows bash's grammar only as far as it decides which words are commands. */
+#include "shell/grammar.h"
+
 #include "shell/lexer.h"
 
 #include <string.h>
@@ -9,7 +11,7 @@ enum { WORDS_MAX = 4096 };
 struct pending {
     struct shell_word *words;
     size_t count;
-    char *piped_in;
+    char *alongside;
 };
 
 static bool is_keyword(const struct shell_word *word, const char *keyword)
@@ -28,7 +30,7 @@ static void drop_words(struct pending *pending)
 static void add_word(struct lexer *lexer, struct pending *pending, struct shell_word *word)
 {
     if (pending->count == WORDS_MAX) {
-        lexer_give_up(lexer, lexer->at, "a command has too many words");
+        lexer_give_up(lexer, word->offset, "a command has too many words");
         return;
     }
     if (pending->count % 16 == 0)
@@ -41,10 +43,11 @@ static void end_command(struct lexer *lexer, struct pending *pending, enum token
 {
     if (!pending->count)
         return;
-    struct shell_command command = {pending->words, pending->count, pending->piped_in};
-    lexer->visitor->command(lexer->visitor->context, &command);
-    free(pending->piped_in);
-    pending->piped_in = ending == TOKEN_PIPE ? mem_take(&pending->words[0].text) : NULL;
+    struct shell_command command = {pending->words, pending->count, pending->alongside};
+    const struct shell_visitor *visitor = lexer_visitor(lexer);
+    visitor->command(visitor->context, &command);
+    free(pending->alongside);
+    pending->alongside = ending == TOKEN_ALONGSIDE ? mem_take(&pending->words[0].text) : NULL;
     drop_words(pending);
 }
 
@@ -63,13 +66,17 @@ static void skip_loop_head(struct lexer *lexer)
 
 static void skip_through(struct lexer *lexer, const char *keyword)
 {
-    size_t start = lexer->at;
+    size_t start = lexer_offset(lexer);
     for (;;) {
         AUTO_WORD word = {0};
-        if (lexer_next(lexer, &word) == TOKEN_END)
+        if (lexer_next(lexer, &word) == TOKEN_END) {
             lexer_give_up(lexer, start, "a test or a case is never closed");
-        if (lexer->lost || is_keyword(&word, keyword))
             return;
+        }
+        if (is_keyword(&word, keyword))
+            return;
+        if (is_keyword(&word, "=~"))
+            lexer_skip_regex(lexer);
     }
 }
 
@@ -93,23 +100,39 @@ static enum token skip_case_patterns(struct lexer *lexer)
 
 static void read_case(struct lexer *lexer)
 {
-    size_t start = lexer->at;
+    size_t start = lexer_offset(lexer);
     enum token token = TOKEN_CASE_BREAK;
     skip_through(lexer, "in");
     while (token == TOKEN_CASE_BREAK) {
         token = skip_case_patterns(lexer);
         if (token == TOKEN_CLOSE)
-            token = grammar_read_list(lexer);
+            token = lexer_read_list(lexer);
     }
     if (token != TOKEN_ESAC)
         lexer_give_up(lexer, start, "a test or a case is never closed");
+}
+
+static void define_function(struct lexer *lexer, const struct shell_word *name)
+{
+    lexer_visitor(lexer)->function(lexer_visitor(lexer)->context, name);
 }
 
 static void read_function_name(struct lexer *lexer)
 {
     AUTO_WORD name = {0};
     if (lexer_next(lexer, &name) == TOKEN_WORD)
-        lexer->visitor->function(lexer->visitor->context, &name);
+        define_function(lexer, &name);
+    lexer_take_brackets(lexer);
+}
+
+static void open_block(struct lexer *lexer)
+{
+    lexer_visitor(lexer)->block(lexer_visitor(lexer)->context, true);
+}
+
+static void close_block(struct lexer *lexer)
+{
+    lexer_visitor(lexer)->block(lexer_visitor(lexer)->context, false);
 }
 
 /* After each of these, and after what `read` takes, a command may start. */
@@ -126,14 +149,15 @@ static const struct {
     {"until"},
     {"do"},
     {"done"},
-    {"{"},
-    {"}"},
+    {"{", open_block},
+    {"}", close_block},
     {"!"},
     {"time"},
     {"-p"}, /* time's option */
     {"coproc"},
     {"for", skip_loop_head},
     {"select", skip_loop_head},
+    {"in", skip_loop_head}, /* on a line of its own */
     {"[[", skip_test},
     {"case", read_case},
     {"function", read_function_name},
@@ -151,56 +175,67 @@ static bool read_keyword(struct lexer *lexer, const struct shell_word *word)
     return false;
 }
 
-/* "NAME ()" defines a function; any other bracket is arithmetic or a subshell. */
-static void read_bracket(struct lexer *lexer, struct pending *pending)
+/* After TOKEN_OPEN: arithmetic, or a subshell. */
+static void read_bracket(struct lexer *lexer, const struct pending *pending)
 {
-    if (!pending->count) {
-        if (!lexer_skip_arithmetic(lexer))
-            lexer_read_subshell(lexer);
-        return;
+    if (pending->count) {
+        lexer_give_up(lexer, lexer_offset(lexer) - 1, "a bracket stands inside a command");
+    } else if (!lexer_skip_arithmetic(lexer)) {
+        open_block(lexer);
+        lexer_read_subshell(lexer);
+        close_block(lexer);
     }
-    AUTO_WORD word = {0};
-    size_t start = lexer->at - 1;
-    if (pending->count == 1 && lexer_next(lexer, &word) == TOKEN_CLOSE) {
-        lexer->visitor->function(lexer->visitor->context, &pending->words[0]);
-        drop_words(pending);
-    } else {
-        lexer_give_up(lexer, start, "a bracket stands inside a command");
-    }
+}
+
+/* Is it anything but the name of a command? */
+static bool read_prefix(struct lexer *lexer, const struct shell_word *word)
+{
+    if (word->assignment || read_keyword(lexer, word))
+        return true;
+    if (!lexer_take_brackets(lexer))
+        return false;
+    define_function(lexer, word);
+    return true;
 }
 
 static enum token read_command(struct lexer *lexer, struct pending *pending)
 {
-    for (;;) {
+    for (bool coprocess = false;;) {
         AUTO_WORD word = {0};
-        enum token token = lexer_next(lexer, &word);
+        enum token token = pending->count ? lexer_next(lexer, &word) : lexer_first(lexer, &word);
+        if (coprocess && pending->count == 1 && (token == TOKEN_OPEN || is_keyword(&word, "{")))
+            drop_words(pending); /* that was its name */
+        coprocess |= !pending->count && is_keyword(&word, "coproc");
         if (token == TOKEN_OPEN)
             read_bracket(lexer, pending);
         else if (token != TOKEN_WORD)
             return token;
         else if (!pending->count && is_keyword(&word, "esac"))
             return TOKEN_ESAC;
-        else if (pending->count || !(word.assignment || read_keyword(lexer, &word)))
+        else if (pending->count || !read_prefix(lexer, &word))
             add_word(lexer, pending, &word);
     }
 }
 
-enum token grammar_read_list(struct lexer *lexer)
+static enum token read_list(struct lexer *lexer)
 {
     struct pending pending = {0};
     enum token token;
-    lexer_descend(lexer);
     do {
         token = read_command(lexer, &pending);
         end_command(lexer, &pending, token);
-    } while (token == TOKEN_NEWLINE || token == TOKEN_SEPARATOR || token == TOKEN_PIPE);
-    free(pending.piped_in);
-    lexer->depth--;
+    } while (token == TOKEN_NEWLINE || token == TOKEN_SEPARATOR || token == TOKEN_ALONGSIDE);
+    free(pending.alongside);
     return token;
 }
 
-void shell_parse(struct bytes script, size_t origin, const struct shell_visitor *visitor)
+void shell_parse(struct bytes script, const struct shell_visitor *visitor)
 {
-    struct lexer lexer = {.script = script, .origin = origin, .visitor = visitor};
-    lexer_run(&lexer);
+    lexer_run(&(struct lexer_job){script, visitor, read_list});
+}
+
+void shell_parse_quoted(struct bytes script, size_t offset, struct bytes text,
+                        const struct shell_visitor *visitor)
+{
+    lexer_run_quoted(&(struct lexer_job){script, visitor, read_list}, offset, text);
 }

@@ -1,33 +1,9 @@
 /* Finds the simple commands of a shell script without running any of it. */
 #pragma once
 
-#include "base/buf.h"
+#include "shell/visitor.h"
 
-struct shell_word {
-    char *text;    /* without its quotes; an expansion stays as it was written, cut short */
-    size_t offset; /* in the script */
-    bool quoted;
-    bool expands;    /* it has a variable or a substitution */
-    bool pattern;    /* it has an unquoted wildcard or brace */
-    bool assignment; /* it starts with NAME= */
-};
-
-/* Borrowed for the call. Leading assignments and all redirections are left out. */
-struct shell_command {
-    const struct shell_word *words;
-    size_t count;         /* at least 1 */
-    const char *piped_in; /* the first word of the command before a `|`, or NULL */
-};
-
-/* A substitution's commands come before the command that holds it. */
-struct shell_visitor {
-    void (*command)(void *context, const struct shell_command *command);
-    void (*function)(void *context, const struct shell_word *name);
-    void (*output_file)(void *context, const struct shell_word *path);
-    /* The script can't be followed from here on. */
-    void (*lost)(void *context, size_t offset, const char *reason);
-    void *context;
-};
-
-/* `origin` is added to each offset. */
-void shell_parse(struct bytes script, size_t origin, const struct shell_visitor *visitor);
+void shell_parse(struct bytes script, const struct shell_visitor *visitor);
+/* For `text` that the script has from `offset` on, in quotes. Offsets are still the script's. */
+void shell_parse_quoted(struct bytes script, size_t offset, struct bytes text,
+                        const struct shell_visitor *visitor);

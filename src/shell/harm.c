@@ -14,8 +14,8 @@ static const char *const raw_devices[] = {
 
 /* Without their final slashes, so the first is the root. */
 static const char *const vital_folders[] = {
-    "",     "~",      "$HOME", "${HOME}", "/bin",  "/boot", "/dev", "/etc", "/home",
-    "/lib", "/lib64", "/opt",  "/root",   "/sbin", "/srv",  "/usr", "/var",
+    "",      "~",    "$HOME",  "${HOME}", "${HOME:?}", "/bin",  "/boot", "/dev", "/etc",
+    "/home", "/lib", "/lib64", "/opt",    "/root",     "/sbin", "/srv",  "/usr", "/var",
 };
 
 bool shell_is_raw_device(const char *path)
@@ -29,6 +29,8 @@ bool shell_is_raw_device(const char *path)
 /* The folder itself, or all that it holds. */
 static bool is_vital(const char *path)
 {
+    while (text_starts(path, "//"))
+        path++;
     size_t len = strlen(path);
     while (len && (path[len - 1] == '/' ||
                    (len > 1 && path[len - 2] == '/' && strchr("*.", path[len - 1]))))
@@ -87,11 +89,17 @@ static const struct {
     {"poweroff"},
 };
 
+/* `rm -r '~'` is how one is rid of a folder that was given that name by mistake. */
+static bool is_literal_tilde(const struct shell_word *word)
+{
+    return word->quoted && !strcmp(word->text, "~");
+}
+
 static bool any_argument(bool (*test)(const char *), const struct shell_word *words, size_t first,
                          size_t count)
 {
     for (size_t i = 1 + first; test && i < count; i++)
-        if (test(words[i].text))
+        if (test(words[i].text) && !is_literal_tilde(&words[i]))
             return true;
     return !test;
 }

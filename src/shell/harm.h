@@ -1,7 +1,7 @@
 /* Commands that are plainly destructive, whatever the allowlist says. */
 #pragma once
 
-#include "shell/grammar.h"
+#include "shell/visitor.h"
 
 bool shell_is_destructive(const struct shell_word *words, size_t count);
 /* Would writing to this path overwrite a disk or the like? */

@@ -3,7 +3,25 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { DEPTH_MAX = 48, EXPANSION_SHOWN = 40 };
+enum { DEPTH_MAX = 48, EXPANSION_SHOWN = 40, HEREDOCS_MAX = 16 };
+
+struct heredoc {
+    char *delimiter;
+    bool literal;
+    bool indented;
+};
+
+struct lexer {
+    const struct lexer_job *job;
+    struct bytes text;
+    const uint32_t
+        *offsets; /* of each byte in the script, and of the end; NULL if it is the text */
+    size_t at;
+    unsigned depth;
+    bool lost;
+    struct heredoc heredocs[HEREDOCS_MAX]; /* their bodies start at the next line */
+    size_t heredoc_count;
+};
 
 /* Longest first. */
 static const struct {
@@ -12,11 +30,11 @@ static const struct {
 } operators[] = {
     {";;&", TOKEN_CASE_BREAK}, {"<<<", TOKEN_INPUT},     {"<<-", TOKEN_HEREDOC},
     {"&>>", TOKEN_OUTPUT},     {";;", TOKEN_CASE_BREAK}, {";&", TOKEN_CASE_BREAK},
-    {"&&", TOKEN_SEPARATOR},   {"||", TOKEN_SEPARATOR},  {"|&", TOKEN_PIPE},
+    {"&&", TOKEN_SEPARATOR},   {"||", TOKEN_SEPARATOR},  {"|&", TOKEN_ALONGSIDE},
     {"<<", TOKEN_HEREDOC},     {">>", TOKEN_OUTPUT},     {"&>", TOKEN_OUTPUT},
     {">&", TOKEN_OUTPUT},      {">|", TOKEN_OUTPUT},     {"<>", TOKEN_OUTPUT},
-    {"<&", TOKEN_INPUT},       {";", TOKEN_SEPARATOR},   {"&", TOKEN_SEPARATOR},
-    {"|", TOKEN_PIPE},         {"(", TOKEN_OPEN},        {")", TOKEN_CLOSE},
+    {"<&", TOKEN_INPUT},       {";", TOKEN_SEPARATOR},   {"&", TOKEN_ALONGSIDE},
+    {"|", TOKEN_ALONGSIDE},    {"(", TOKEN_OPEN},        {")", TOKEN_CLOSE},
     {"<", TOKEN_INPUT},        {">", TOKEN_OUTPUT},      {"\n", TOKEN_NEWLINE},
 };
 
@@ -41,20 +59,34 @@ static void free_draft(struct draft *draft)
 
 #define AUTO_DRAFT CLEANUP(free_draft) struct draft
 
+static size_t offset_of(const struct lexer *lexer, size_t at)
+{
+    return lexer->offsets ? lexer->offsets[at] : at;
+}
+
+size_t lexer_offset(const struct lexer *lexer)
+{
+    return offset_of(lexer, lexer->at);
+}
+
+const struct shell_visitor *lexer_visitor(const struct lexer *lexer)
+{
+    return lexer->job->visitor;
+}
+
 static struct draft new_draft(const struct lexer *lexer)
 {
-    return (struct draft){buf_with_max(lexer->script.len + 1),
-                          {.offset = lexer->origin + lexer->at}};
+    return (struct draft){buf_with_max(lexer->text.len + 1), {.offset = lexer_offset(lexer)}};
 }
 
 static bool at_end(const struct lexer *lexer)
 {
-    return lexer->lost || lexer->at >= lexer->script.len;
+    return lexer->lost || lexer->at >= lexer->text.len;
 }
 
 static char peek(const struct lexer *lexer, size_t ahead)
 {
-    return lexer->at + ahead < lexer->script.len ? lexer->script.data[lexer->at + ahead] : '\0';
+    return lexer->at + ahead < lexer->text.len ? lexer->text.data[lexer->at + ahead] : '\0';
 }
 
 static bool is_one_of(char c, const char *set)
@@ -73,17 +105,23 @@ static bool take(struct lexer *lexer, const char *text)
     return true;
 }
 
-void lexer_give_up(struct lexer *lexer, size_t at, const char *reason)
+void lexer_give_up(struct lexer *lexer, size_t offset, const char *reason)
 {
     if (!lexer->lost)
-        lexer->visitor->lost(lexer->visitor->context, lexer->origin + at, reason);
+        lexer->job->visitor->lost(lexer->job->visitor->context, offset, reason);
     lexer->lost = true;
 }
 
-void lexer_descend(struct lexer *lexer)
+static void give_up_at(struct lexer *lexer, size_t at, const char *reason)
+{
+    if (!lexer->lost)
+        lexer_give_up(lexer, offset_of(lexer, at), reason);
+}
+
+static void descend(struct lexer *lexer)
 {
     if (++lexer->depth > DEPTH_MAX)
-        lexer_give_up(lexer, lexer->at, "it is nested too deeply");
+        give_up_at(lexer, lexer->at, "it is nested too deeply");
 }
 
 static void copy_char(struct lexer *lexer, struct draft *draft)
@@ -91,7 +129,7 @@ static void copy_char(struct lexer *lexer, struct draft *draft)
     if (at_end(lexer))
         return;
     if (peek(lexer, 0)) /* shells drop NULs */
-        buf_add(&draft->text, lexer->script.data + lexer->at, 1);
+        buf_add(&draft->text, lexer->text.data + lexer->at, 1);
     lexer->at++;
 }
 
@@ -107,7 +145,7 @@ static void read_single_quoted(struct lexer *lexer, struct draft *draft, bool es
     draft->word.quoted = true;
     while (!take(lexer, "'") && !lexer->lost) {
         if (at_end(lexer))
-            lexer_give_up(lexer, start, "a quote is never closed");
+            give_up_at(lexer, start, "a quote is never closed");
         if (escapes && peek(lexer, 0) == '\\') {
             draft->word.expands = true;
             copy_char(lexer, draft);
@@ -136,7 +174,7 @@ static void read_double_quoted(struct lexer *lexer, struct draft *draft)
     draft->word.quoted = true;
     while (!take(lexer, "\"") && !lexer->lost) {
         if (at_end(lexer))
-            lexer_give_up(lexer, start, "a quote is never closed");
+            give_up_at(lexer, start, "a quote is never closed");
         read_quoted_piece(lexer, draft);
     }
 }
@@ -166,10 +204,10 @@ static void skip_bracketed(struct lexer *lexer, char open, char close)
 {
     AUTO_DRAFT ignored = new_draft(lexer);
     size_t start = lexer->at - 1;
-    lexer_descend(lexer);
+    descend(lexer);
     for (size_t level = 1; level && !lexer->lost;) {
         if (at_end(lexer))
-            lexer_give_up(lexer, start, "a bracket is never closed");
+            give_up_at(lexer, start, "a bracket is never closed");
         level += open && peek(lexer, 0) == open;
         level -= peek(lexer, 0) == close;
         read_piece(lexer, &ignored);
@@ -184,23 +222,58 @@ bool lexer_skip_arithmetic(struct lexer *lexer)
         return false;
     skip_bracketed(lexer, '(', ')');
     if (!take(lexer, ")"))
-        lexer_give_up(lexer, start, "(( is not arithmetic here; write ( (");
+        give_up_at(lexer, start, "(( is not arithmetic here; write ( (");
     return true;
+}
+
+enum token lexer_read_list(struct lexer *lexer)
+{
+    descend(lexer);
+    enum token ending = lexer->job->read_list(lexer);
+    lexer->depth--;
+    return ending;
 }
 
 void lexer_read_subshell(struct lexer *lexer)
 {
     size_t start = lexer->at - 1;
-    if (grammar_read_list(lexer) != TOKEN_CLOSE)
-        lexer_give_up(lexer, start, "a bracket is never closed");
+    if (lexer_read_list(lexer) != TOKEN_CLOSE)
+        give_up_at(lexer, start, "a bracket is never closed");
 }
 
-void lexer_run(struct lexer *lexer)
+static void read_all(struct lexer *lexer)
 {
-    if (grammar_read_list(lexer) != TOKEN_END)
-        lexer_give_up(lexer, lexer->at - 1, "something is closed that was never opened");
+    if (lexer_read_list(lexer) != TOKEN_END)
+        give_up_at(lexer, lexer->at - 1, "something is closed that was never opened");
     for (size_t i = 0; i < lexer->heredoc_count; i++)
         free(lexer->heredocs[i].delimiter);
+}
+
+void lexer_run(const struct lexer_job *job)
+{
+    read_all(&(struct lexer){.job = job, .text = job->script});
+}
+
+/* Taking quotes off only drops bytes, so each that is left is found further on in the script. Where
+ * words were joined, a space may stand for a tab. */
+static uint32_t *trace(struct bytes script, size_t offset, struct bytes text)
+{
+    uint32_t *offsets = mem_resize(NULL, text.len + 1, sizeof *offsets);
+    for (size_t i = 0; i < text.len; i++) {
+        while (offset < script.len && script.data[offset] != text.data[i] &&
+               !(text.data[i] == ' ' && script.data[offset] == '\t'))
+            offset++;
+        offsets[i] = (uint32_t)offset;
+        offset += offset < script.len;
+    }
+    offsets[text.len] = (uint32_t)offset;
+    return offsets;
+}
+
+void lexer_run_quoted(const struct lexer_job *job, size_t offset, struct bytes text)
+{
+    AUTO_FREE uint32_t *offsets = trace(job->script, offset, text);
+    read_all(&(struct lexer){.job = job, .text = text, .offsets = offsets});
 }
 
 /* After "`". The shell takes off one level of backslashes, then reads the rest as a script. */
@@ -210,23 +283,27 @@ static void read_backquoted(struct lexer *lexer)
     size_t start = lexer->at - 1;
     while (!take(lexer, "`") && !lexer->lost) {
         if (at_end(lexer))
-            lexer_give_up(lexer, start, "a quote is never closed");
+            give_up_at(lexer, start, "a quote is never closed");
         if (peek(lexer, 0) == '\\' && is_one_of(peek(lexer, 1), "$`\\"))
             lexer->at++;
         copy_char(lexer, &inner);
     }
-    struct lexer nested = {.script = buf_bytes(&inner.text),
-                           .origin = inner.word.offset,
-                           .depth = lexer->depth,
-                           .lost = lexer->lost,
-                           .visitor = lexer->visitor};
-    lexer_run(&nested);
+    struct bytes text = buf_bytes(&inner.text);
+    AUTO_FREE uint32_t *offsets = trace(lexer->job->script, inner.word.offset, text);
+    struct lexer nested = {lexer->job, text, offsets, .depth = lexer->depth, .lost = lexer->lost};
+    read_all(&nested);
     lexer->lost = nested.lost;
 }
 
 static bool is_name_char(char c)
 {
     return isalnum((unsigned char)c) || c == '_';
+}
+
+static void add_as_written(const struct lexer *lexer, size_t start, struct draft *draft)
+{
+    size_t len = lexer->at - start;
+    buf_add(&draft->text, lexer->text.data + start, len < EXPANSION_SHOWN ? len : EXPANSION_SHOWN);
 }
 
 static void read_expansion(struct lexer *lexer, struct draft *draft)
@@ -240,17 +317,19 @@ static void read_expansion(struct lexer *lexer, struct draft *draft)
     } else if (take(lexer, "`")) {
         read_backquoted(lexer);
     } else if (take(lexer, "${")) {
+        if (is_one_of(peek(lexer, 0), " \t\n|"))
+            give_up_at(lexer, start, "${ holds commands here; write $(");
         skip_bracketed(lexer, '\0', '}');
+    } else if (take(lexer, "$[")) {
+        skip_bracketed(lexer, '[', ']');
     } else if (is_one_of(peek(lexer, 1), "@*#?$!-")) {
         lexer->at += 2;
     } else {
         for (lexer->at++; is_name_char(peek(lexer, 0));)
             lexer->at++;
     }
-    size_t len = lexer->at - start;
-    draft->word.expands |= len > 1;
-    buf_add(&draft->text, lexer->script.data + start,
-            len < EXPANSION_SHOWN ? len : EXPANSION_SHOWN);
+    draft->word.expands |= lexer->at - start > 1;
+    add_as_written(lexer, start, draft);
 }
 
 /* Is it NAME, NAME+ or NAME[...], so that "=" makes it an assignment? */
@@ -270,13 +349,13 @@ static void skip_array(struct lexer *lexer)
 {
     size_t start = lexer->at - 1;
     enum token token = TOKEN_WORD;
-    lexer_descend(lexer);
+    descend(lexer);
     while (token == TOKEN_WORD || token == TOKEN_NEWLINE) {
         AUTO_WORD word = {0};
         token = lexer_next(lexer, &word);
     }
     if (token != TOKEN_CLOSE)
-        lexer_give_up(lexer, start, "a bracket is never closed");
+        give_up_at(lexer, start, "a bracket is never closed");
     lexer->depth--;
 }
 
@@ -290,10 +369,32 @@ static bool at_blank(const struct lexer *lexer)
     return is_one_of(peek(lexer, 0), " \t") || (peek(lexer, 0) == '\r' && peek(lexer, 1) == '\n');
 }
 
-static void read_word(struct lexer *lexer, struct shell_word *word)
+/* As in "!(*.c)". Where a command may start, "!(" negates a subshell instead. */
+static bool at_extended_pattern(const struct lexer *lexer, bool starts_command)
+{
+    return is_one_of(peek(lexer, 0), starts_command ? "?*+@" : "?*+@!") && peek(lexer, 1) == '(' &&
+           peek(lexer, 2) != ')';
+}
+
+/* A leading "NAME[...]", whose index may have blanks and operators. */
+static void read_subscripted(struct lexer *lexer, struct draft *draft)
+{
+    while (is_name_char(peek(lexer, 0)) && !lexer->lost)
+        copy_char(lexer, draft);
+    if (peek(lexer, 0) != '[' || !is_variable(draft))
+        return;
+    size_t start = lexer->at++;
+    draft->word.pattern = true;
+    skip_bracketed(lexer, '[', ']');
+    add_as_written(lexer, start, draft);
+}
+
+static void read_word(struct lexer *lexer, bool first, struct shell_word *word)
 {
     AUTO_DRAFT draft = new_draft(lexer);
     bool seen_equals = false;
+    if (first)
+        read_subscripted(lexer, &draft);
     while (!at_end(lexer) && !at_blank(lexer)) {
         if (at_process_substitution(lexer)) {
             read_expansion(lexer, &draft);
@@ -305,10 +406,12 @@ static void read_word(struct lexer *lexer, struct shell_word *word)
             copy_char(lexer, &draft);
             if (draft.word.assignment && take(lexer, "("))
                 skip_array(lexer);
-        } else if (draft.text.len && is_one_of(peek(lexer, 0), "?*+@!") && peek(lexer, 1) == '(') {
-            lexer->at += 2; /* an extended pattern */
+        } else if (at_extended_pattern(lexer, first && !draft.text.len)) {
+            size_t start = lexer->at;
+            lexer->at += 2;
             draft.word.pattern = true;
             skip_bracketed(lexer, '(', ')');
+            add_as_written(lexer, start, &draft);
         } else {
             read_piece(lexer, &draft);
         }
@@ -367,18 +470,43 @@ static void skip_blanks(struct lexer *lexer)
     } while (take_continuation(lexer));
 }
 
+bool lexer_take_brackets(struct lexer *lexer)
+{
+    skip_blanks(lexer);
+    size_t start = lexer->at;
+    if (take(lexer, "(")) {
+        skip_blanks(lexer);
+        if (take(lexer, ")"))
+            return true;
+    }
+    lexer->at = start;
+    return false;
+}
+
+void lexer_skip_regex(struct lexer *lexer)
+{
+    AUTO_DRAFT ignored = new_draft(lexer);
+    skip_blanks(lexer);
+    while (!at_end(lexer) && !at_blank(lexer) && !is_one_of(peek(lexer, 0), "\n;&)")) {
+        if (take(lexer, "("))
+            skip_bracketed(lexer, '(', ')');
+        else
+            read_piece(lexer, &ignored);
+    }
+}
+
 /* After the operator. */
 static void read_redirection(struct lexer *lexer, enum token token)
 {
-    bool indented = lexer->script.data[lexer->at - 1] == '-';
+    bool indented = lexer->text.data[lexer->at - 1] == '-';
     AUTO_WORD word = {0};
     skip_blanks(lexer);
-    read_word(lexer, &word);
+    read_word(lexer, false, &word);
     if (token == TOKEN_OUTPUT)
-        lexer->visitor->output_file(lexer->visitor->context, &word);
+        lexer->job->visitor->output_file(lexer->job->visitor->context, &word);
     else if (token == TOKEN_HEREDOC && (lexer->heredoc_count == HEREDOCS_MAX || word.expands ||
                                         strlen(word.text) > UINT8_MAX))
-        lexer_give_up(lexer, lexer->at, "a here-document is too unusual");
+        give_up_at(lexer, lexer->at, "a here-document is too unusual");
     else if (token == TOKEN_HEREDOC)
         lexer->heredocs[lexer->heredoc_count++] =
             (struct heredoc){mem_take(&word.text), word.quoted, indented};
@@ -407,7 +535,7 @@ static enum token read_operator(struct lexer *lexer)
     return TOKEN_WORD;
 }
 
-enum token lexer_next(struct lexer *lexer, struct shell_word *word)
+static enum token read_token(struct lexer *lexer, bool first, struct shell_word *word)
 {
     for (;;) {
         skip_blanks(lexer);
@@ -418,11 +546,21 @@ enum token lexer_next(struct lexer *lexer, struct shell_word *word)
         skip_descriptor(lexer);
         enum token token = read_operator(lexer);
         if (token == TOKEN_WORD)
-            read_word(lexer, word);
+            read_word(lexer, first, word);
         if (token == TOKEN_NEWLINE)
             read_heredocs(lexer);
         if (token < TOKEN_INPUT)
             return token;
         read_redirection(lexer, token);
     }
+}
+
+enum token lexer_next(struct lexer *lexer, struct shell_word *word)
+{
+    return read_token(lexer, false, word);
+}
+
+enum token lexer_first(struct lexer *lexer, struct shell_word *word)
+{
+    return read_token(lexer, true, word);
 }

@@ -2,7 +2,9 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "shell/grammar.h"
 #include "shell/harm.h"
+#include "shell/wrappers.h"
 
 #include <string.h>
 
@@ -18,8 +20,11 @@ struct finding {
 
 struct review {
     const struct policy *policy;
+    struct bytes script;
     struct shell_visitor visitor;
-    json_t *functions; /* a set of names */
+    json_t *functions;  /* a set of names */
+    char *defining;     /* the function whose body this is, or NULL */
+    size_t open_blocks; /* of that body */
     unsigned nesting;
     struct finding findings[FINDINGS_MAX]; /* in source order */
     size_t count;
@@ -67,7 +72,9 @@ static void report(struct review *review, size_t offset, const char *before, con
 {
     if (review->count == FINDINGS_MAX) {
         review->left_out++;
-        return;
+        if (offset >= review->findings[FINDINGS_MAX - 1].offset)
+            return;
+        free(review->findings[--review->count].text);
     }
     AUTO_BUF text = buf_with_max(KIB);
     size_t len = strnlen(subject, SHOWN_MAX);
@@ -107,7 +114,7 @@ static void review_script(struct review *review, const struct shell_word *runner
     } else if (count) {
         join(&script, words, count);
         review->nesting++;
-        shell_parse(buf_bytes(&script), words[0].offset + words[0].quoted, &review->visitor);
+        shell_parse_quoted(review->script, words[0].offset, buf_bytes(&script), &review->visitor);
         review->nesting--;
     }
 }
@@ -141,17 +148,33 @@ static void follow_unknown(struct review *review, const struct shell_word *words
         report_unknown(review, words);
 }
 
+/* With -c anywhere among its options, its first operand is the script. */
 static void follow_shell(struct review *review, const struct shell_word *words, size_t count)
 {
-    for (size_t i = 1; i < count && words[i].text[0] == '-'; i++) {
-        const char *option = words[i].text;
-        if (!strcmp(option, "--version"))
+    bool has_script = false;
+    size_t at = 1;
+    for (; at < count && strspn(words[at].text, "-+"); at++) {
+        const char *option = words[at].text;
+        if (has_word(" --version --help ", option))
             return;
-        if (option[1] != '-' && strchr(option, 'c') && i + 1 < count) {
+        if (text_starts(option, "--"))
+            continue;
+        has_script |= strchr(option, 'c') != NULL;
+        at += strpbrk(option, "oO") != NULL;
+    }
+    if (has_script && at < count)
+        review_script(review, words, words + at, 1);
+    else
+        report_unknown(review, words);
+}
+
+static void follow_su(struct review *review, const struct shell_word *words, size_t count)
+{
+    for (size_t i = 1; i + 1 < count; i++) {
+        if (has_word(" -c -lc --command ", words[i].text)) {
             review_script(review, words, words + i + 1, 1);
             return;
         }
-        i += option[1] != '-' && text_ends(option, "o");
     }
     report_unknown(review, words);
 }
@@ -168,43 +191,37 @@ static void follow_find(struct review *review, const struct shell_word *words, s
     }
 }
 
-/* Commands that run another. Without `follow`, that is what comes after options and `operands`. */
-static const struct runner {
+static void follow_wrapper(struct review *review, const struct shell_word *words, size_t count)
+{
+    size_t at = shell_find_wrapped(words, count);
+    if (at == SHELL_WRAPPED_UNKNOWN)
+        report_unknown(review, words);
+    else
+        review_inner(review, words + at, count - at);
+}
+
+/* Commands that run another, each in a way of its own. */
+static const struct {
     const char *names;
     void (*follow)(struct review *review, const struct shell_word *words, size_t count);
-    const char *valued;  /* the options that take the next word */
-    const char *queries; /* the options with which it runs nothing */
-    size_t operands;
 } runners[] = {
     {" eval ", follow_eval},
     {" trap ", follow_trap},
     {" source . alias ", follow_unknown},
-    {" sh bash dash zsh ksh ", follow_shell},
+    {" sh ash bash dash zsh ksh ", follow_shell},
+    {" su ", follow_su},
     {" find ", follow_find},
-    {" builtin nohup setsid busybox "},
-    {" command ", .queries = " -v -V "},
-    {" exec ", .valued = " -a "},
-    {" env ", .valued = " -u -C --unset --chdir "},
-    {" nice ", .valued = " -n --adjustment "},
-    {" time ", .valued = " -f -o "},
-    {" stdbuf ", .valued = " -i -o -e "},
-    {" sudo doas ", .valued = " -u -g -h -p -C -D "},
-    {" xargs ", .valued = " -a -d -E -I -L -n -P -s "},
-    {" timeout ", .valued = " -k -s --kill-after --signal ", .operands = 1},
 };
 
-static void follow_wrapper(struct review *review, const struct runner *runner,
-                           const struct shell_word *words, size_t count)
+static void follow(struct review *review, const struct shell_word *words, size_t count)
 {
-    size_t at = 1;
-    for (; at < count && (words[at].text[0] == '-' || words[at].assignment); at++) {
-        if (runner->queries && has_word(runner->queries, words[at].text))
+    for (size_t i = 0; i < COUNT_OF(runners); i++) {
+        if (has_word(runners[i].names, path_name(words[0].text))) {
+            runners[i].follow(review, words, count);
             return;
-        at += runner->valued && has_word(runner->valued, words[at].text);
+        }
     }
-    at += runner->operands;
-    if (at < count)
-        review_inner(review, words + at, count - at);
+    follow_wrapper(review, words, count);
 }
 
 static void review_words(struct review *review, const struct shell_word *words, size_t count)
@@ -221,31 +238,46 @@ static void review_words(struct review *review, const struct shell_word *words, 
     } else if (!shell_command_listed(review->policy, command) && !has_word(builtins, command)) {
         report(review, words[0].offset, "command ", command, " is not allowed");
     }
-    for (const struct runner *runner = runners; runner < runners + COUNT_OF(runners); runner++) {
-        if (!has_word(runner->names, path_name(command)))
-            continue;
-        if (runner->follow)
-            runner->follow(review, words, count);
-        else
-            follow_wrapper(review, runner, words, count);
-    }
+    follow(review, words, count);
+}
+
+/* A function that starts itself twice at once. */
+static bool is_fork_bomb(const struct review *review, const struct shell_command *command)
+{
+    const char *name = command->words[0].text;
+    return command->count == 1 && review->defining && !strcmp(review->defining, name) &&
+           command->alongside && !strcmp(command->alongside, name);
 }
 
 static void on_command(void *context, const struct shell_command *command)
 {
     struct review *review = context;
     const struct shell_word *name = command->words;
-    /* A definition may never be reached, so it does not excuse a destructive line. */
+    /* A definition may never be reached, so it excuses a name, such as `shutdown`, and never
+     * destructive arguments. */
     if (!json_object_get(review->functions, name->text) ||
-        shell_is_destructive(command->words, command->count))
+        (shell_is_destructive(name, command->count) && !shell_is_destructive(name, 1)))
         review_words(review, command->words, command->count);
-    else if (command->count == 1 && command->piped_in && !strcmp(command->piped_in, name->text))
+    else if (is_fork_bomb(review, command))
         report(review, name->offset, "destructive command: fork bomb ", name->text, "");
 }
 
 static void on_function(void *context, const struct shell_word *name)
 {
-    json_object_set_new_nocheck(((struct review *)context)->functions, name->text, json_true());
+    struct review *review = context;
+    json_object_set_new_nocheck(review->functions, name->text, json_true());
+    free(review->defining);
+    review->defining = mem_strdup(name->text);
+    review->open_blocks = 0;
+}
+
+static void on_block(void *context, bool opens)
+{
+    struct review *review = context;
+    if (opens)
+        review->open_blocks++;
+    else if (review->open_blocks && --review->open_blocks == 0)
+        free(mem_take(&review->defining));
 }
 
 static void on_output_file(void *context, const struct shell_word *path)
@@ -264,6 +296,7 @@ static void forget_findings(struct review *review)
     while (review->count)
         free(review->findings[--review->count].text);
     review->left_out = 0;
+    free(mem_take(&review->defining));
 }
 
 static void add_finding(json_t *findings, size_t line, size_t column, const char *text)
@@ -298,14 +331,14 @@ void shell_validate(struct bytes script, const struct policy *policy, json_t *fi
     if (script.len >= mark && !memcmp(script.data, BYTE_ORDER_MARK, mark))
         script = (struct bytes){script.data + mark, script.len - mark};
 
-    struct review review = {.policy = policy, .functions = json_object()};
+    struct review review = {.policy = policy, .script = script, .functions = json_object()};
     review.visitor =
-        (struct shell_visitor){on_command, on_function, on_output_file, on_lost, &review};
-    shell_parse(script, 0, &review.visitor);
+        (struct shell_visitor){on_command, on_function, on_block, on_output_file, on_lost, &review};
+    shell_parse(script, &review.visitor);
     /* A function may call one that is defined further down: look again, now that all are known. */
     if (review.count && json_object_size(review.functions)) {
         forget_findings(&review);
-        shell_parse(script, 0, &review.visitor);
+        shell_parse(script, &review.visitor);
     }
     add_findings(&review, script, findings);
     forget_findings(&review);

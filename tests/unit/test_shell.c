@@ -61,6 +61,12 @@ static void commands_are_found_wherever_they_stand(void **state)
         {"find . -exec id {} \\;", ID}, {"exec id", ID}, {"bash -o pipefail -ec 'ls; id'", ID},
         {"eval 'ls;' id", ID}, {"trap id EXIT", ID}, {"id() { :; }; command id", ID},
         {"\xef\xbb\xbfls\r\nif ls; then\r\n  id\r\nfi\r\n", ID}, {"ls # x\nid", ID},
+        {"echo $[1 << 2]\nid", ID}, {"a[1 << 2]=x\nid", ID}, {"a[$(id) + 1]=x", ID}, {"!(id)", ID},
+        {"[[ $x =~ ^(#|$) ]] && id\n[[ -n y ]]", ID}, {"[[ $x =~ (a|$(id)) ]]", ID},
+        {"coproc NAME { id; }", ID}, {"coproc id", ID}, {"function f() { id; }", ID},
+        {"bash -c -e -- id", ID}, {"bash +e -O extglob -c id", ID}, {"env \"A=$B\" id", ID},
+        {"xargs -0rn 1 id", ID}, {"xargs -0I {} id {}", ID}, {"xargs -I{} id {}", ID},
+        {"xargs --max-args 1 id", ID}, {"xargs --max-args=1 id", ID}, {"xargs -in id", ID},
         {"who $(id)", "command who is not allowed; " ID},
         {"./ls", "command ./ls is not allowed"},
         {"'a\033b'", "command a\\x1bb is not allowed"});
@@ -78,7 +84,9 @@ static void other_words_are_not_commands(void **state)
         {"a=(id\nid); declare -A b=([x]=id); c[1]=id", ""}, {"(( id << 2 ))", ""},
         {"[ -f id ] && [[ id < id && -n id ]]", ""}, {"command -v id", ""}, {"ls *.!(id)", ""},
         {"case id in\n id) ;;\n *) ls\nesac", ""}, {"while read id; do :; done < id", ""},
-        {"echo $'it\\'s' ${#x} ${x%%(*} $# $", ""}, {"exec {fd}>id 2>&1", ""}, {"trap - EXIT", ""});
+        {"echo $'it\\'s' ${#x} ${x%%(*} $# $", ""}, {"exec {fd}>id 2>&1", ""}, {"trap - EXIT", ""},
+        {"ls !(id) @(id|who)", ""}, {"case x in +(id)) ;; esac", ""}, {"a[i + 1]=id", ""},
+        {"for x\nin id\ndo ls; done", ""}, {"command -pv id", ""}, {"f ( ) { ls; }", ""});
     /* clang-format on */
 }
 
@@ -93,6 +101,15 @@ static void destructive_commands_are_told_under_any_allowlist(void **state)
            {"echo >/dev/nvme0n1", "destructive command: > /dev/nvme0n1"},
            {"kill -9 -1", "destructive command: kill -9 -1"},
            {":(){ :|:& };:", "destructive command: fork bomb :"},
+           {"function f() { f & f & }", "destructive command: fork bomb f"},
+           {"f() ( { :; }; f | f )", "destructive command: fork bomb f"},
+           {"sudo -Eu root rm -r //usr", "destructive command: rm -r //usr"},
+           {"sudo --user root taskset -c 0 reboot", "destructive command: reboot"},
+           {"su - root -c reboot", "destructive command: reboot"},
+           {"rm -r \"${HOME:?}\"/*", "destructive command: rm -r ${HOME:?}/*"},
+           {"rm() { :; }; rm -r ~", "destructive command: rm -r ~"},
+           {"up() { tr a b; }; echo a | up | up; rm -r '~'", ""},
+           {"trap shutdown EXIT; shutdown() { kill $!; }", ""},
            {"rm -rf build /tmp/x ~/.cache ''; dd of=/dev/null; kill -1 42; mkfs.ext4 img", ""},
            {"echo rm -rf / >/dev/stderr; find / -name x", ""});
 }
@@ -105,24 +122,48 @@ static void doubt_is_told(void **state)
            {"eval \"$x\"", "can't tell what eval runs"}, {"ls | sh", "can't tell what sh runs"},
            {". ./x", "can't tell what . runs"}, {"echo 'x", LOST "a quote is never closed"},
            {"echo $(ls", LOST "a bracket is never closed"},
+           {"env -S 'rm -r /'", "can't tell what env runs"},
+           {"echo ${ id; }", LOST "${ holds commands here; write $("},
            {"ls )", LOST "something is closed that was never opened"});
+}
+
+static void expect_id_at(const char *script, int line, int column)
+{
+    json_auto_t *findings = validate(bytes_of(script), "[ls, bash]");
+    json_auto_t *expected = json_pack("[{sisiss}]", "line", line, "column", column, "text", ID);
+    if (!json_equal(findings, expected))
+        fail_msg("%s\ngave: %s", script, json_dumps(findings, 0));
 }
 
 static void positions_count_characters_from_one(void **state)
 {
     (void)state;
-    json_t *findings = validate(bytes_of("ls\necho \xc3\xa9; id"), "[ls]");
-    json_t *expected = json_pack("[{sisiss}]", "line", 2, "column", 9, "text", ID);
-    assert_true(json_equal(findings, expected));
-    json_decref(findings);
-    json_decref(expected);
+    expect_id_at("ls\necho \xc3\xa9; id", 2, 9);
+    expect_id_at("bash -c \"echo \\\"a\\\" \\\"b\\\"\nid\"", 2, 1);
+    expect_id_at("eval 'ls'\t'a;'    id", 1, 19);
+    expect_id_at("echo `echo \\$a \\`id\\``", 1, 18);
+    expect_id_at("bash -c 'eval \"ls \\$a;\n id\"'", 2, 2);
+}
+
+static void the_findings_that_are_kept_are_the_first(void **state)
+{
+    (void)state;
+    AUTO_BUF script = buf_with_max(KIB);
+    buf_add_text(&script, "who $(");
+    for (int i = 0; i < 150; i++)
+        buf_add_text(&script, "id;");
+    buf_add_text(&script, ")");
+    json_auto_t *findings = validate(buf_bytes(&script), "[ls]");
+    assert_string_equal(text_of(findings, 0), "command who is not allowed");
+    assert_string_equal(text_of(findings, 100), "and 51 more");
 }
 
 static void deep_and_huge_scripts_get_a_finding(void **state)
 {
     (void)state;
-    const char *const pieces[] = {"$(",  "${",   "\"$(", "a=(", "eval ", "env ",   "case x in x) ",
-                                  "id;", "<<E ", "$((",  "( ",  "x!(",   "<<E\n$("};
+    const char *const pieces[] = {
+        "$(",   "${",  "\"$(", "a=(", "eval ",   "env ", "case x in x) ", "id;",
+        "<<E ", "$((", "( ",   "x!(", "<<E\n$(", "$[",   "a[$(",          "[[ =~ ("};
     for (size_t i = 0; i < 2 * COUNT_OF(pieces); i++) {
         AUTO_BUF script = buf_with_max(i % 2 ? 2 * MIB : 12 * KIB);
         while (buf_add_text(&script, pieces[i / 2]) == 0)
@@ -141,6 +182,7 @@ int main(void)
         cmocka_unit_test(destructive_commands_are_told_under_any_allowlist),
         cmocka_unit_test(doubt_is_told),
         cmocka_unit_test(positions_count_characters_from_one),
+        cmocka_unit_test(the_findings_that_are_kept_are_the_first),
         cmocka_unit_test(deep_and_huge_scripts_get_a_finding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
