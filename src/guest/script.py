@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from channel import Frame
-    from validate import Finding
+    from validate_tree import Finding
 
 external = sys.modules["_frozen_importlib_external"]
 BOOT_MAIN = sys.modules["__main__"]

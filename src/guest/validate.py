@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _ast
 
-    Finding = tuple[int, int, str]
+    from validate_tree import Finding
 
 SOURCE_MAX = 1 << 20
 TEXT_MAX = 250
@@ -21,32 +21,13 @@ TEXT_MAX = 250
 LINKS = b"+ - * / % @ & | ^ < > . ( [ elif".split()
 LINKS_MAX = 20_000
 
-# Ways from any object to the builtins, or to a module that was never imported.
-WALKS = frozenset(
-    {"__subclasses__", "__globals__", "__builtins__", "__loader__", "f_globals", "f_builtins"}
-)
-# Calls that take the name of an attribute, and which argument that is.
-LOOKUPS = {
-    "getattr": 1,
-    "getattr_static": 1,
-    "attrgetter": 0,
-    "methodcaller": 0,
-    "__getattribute__": -1,
-}
-NAMESPACES = frozenset({"vars", "globals", "locals", "__dict__"})
-IMPORTERS = frozenset({"__import__", "import_module"})
-# What does the job of a listed name under another. A module `x` also has the twin `_x`.
-CALL_TWINS = {"open": ("FileIO", "open_code")}
-MODULE_TWINS = {
-    "os": ("posix",),
-    "subprocess": ("_posixsubprocess",),
-    "threading": ("_thread",),
-    "importlib": ("_imp", "_frozen_importlib", "_frozen_importlib_external"),
-    "cffi": ("_cffi_backend",),
-}
-
-TWINS = [twin for twins in (*CALL_TWINS.values(), *MODULE_TWINS.values()) for twin in twins]
-ALWAYS_WATCHED = " ".join((*WALKS, *LOOKUPS, *NAMESPACES, *IMPORTERS, *TWINS)).encode().split()
+# The names in validate_tree's tables. They are spelled out so that it need not be loaded for them.
+ALWAYS_WATCHED = b"""
+__subclasses__ __globals__ __builtins__ __loader__ f_globals f_builtins
+getattr getattr_static attrgetter methodcaller __getattribute__ __getattr__
+vars globals locals __dict__ __import__ import_module FileIO open_code
+posix _posixsubprocess _thread _imp _frozen_importlib _frozen_importlib_external _cffi_backend
+""".split()
 
 BOM = b"\xef\xbb\xbf"
 # Turns all but words and line feeds into spaces.
@@ -70,7 +51,7 @@ def watched_words(deny_imports: "frozenset[str]", deny_calls: "frozenset[str]") 
     global last_watched
     if last_watched[:2] != (deny_imports, deny_calls):
         listed = " ".join((*deny_imports, *deny_calls, "_" + " _".join(deny_imports)))
-        words = {*listed.replace(".", " ").encode().split(), *ALWAYS_WATCHED} - {b"_"}
+        words = {*listed.encode().split(), *ALWAYS_WATCHED} - {b"_"}
         last_watched = deny_imports, deny_calls, words if deny_imports or deny_calls else set()
     return last_watched[2]
 
@@ -82,8 +63,7 @@ def is_suspect(words: bytes, watched: "set[bytes]") -> bool:
         return True
     if words.isascii():
         return False
-    unusual_list = not b"".join(watched).isascii()
-    return unusual_list or any(may_fold(word) for word in split if not word.isascii())
+    return any(may_fold(word) for word in split if not word.isascii())
 
 
 def may_fold(word: bytes) -> bool:
@@ -148,13 +128,14 @@ def check(
     unchecked_recursion = sys.version_info < (3, 11) and len(source) > LINKS_MAX
     if unchecked_recursion and sum(map(source.count, LINKS)) > LINKS_MAX:
         return None, [(1, 1, "source too complex to validate before Python 3.11")]
-    marks = suspect_lines(source, watched_words(deny_imports, deny_calls))
+    watched = watched_words(deny_imports, deny_calls)
+    marks = suspect_lines(source, watched)
     if marks is not None and 1 not in marks:
         return None, []
     try:
         import validate_tree
 
-        rules = validate_tree.Rules(deny_imports, deny_calls)
+        rules = validate_tree.Rules(deny_imports, deny_calls, watched)
         return validate_tree.review(source, path, rules, allow, marks)
     except Exception as error:  # whatever stops the review must count against the source
         return None, with_refusal([], error)

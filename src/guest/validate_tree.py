@@ -3,25 +3,42 @@
 import _ast
 import builtins
 
-from validate import (
-    CALL_TWINS,
-    IMPORTERS,
-    LOOKUPS,
-    MODULE_TWINS,
-    NAMESPACES,
-    TEXT_MAX,
-    WALKS,
-    watched_words,
-)
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from validate import Finding
+    Finding = tuple[int, int, str]
 
 FINDINGS_MAX = 100
 NAME_PARTS_MAX = 32
+TEXT_MAX = 250
+NAME_BYTES = b"_0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+NOT_ASCII = bytes(range(128, 256))
+
+# Ways from any object to the builtins, or to a module that was never imported.
+WALKS = frozenset(
+    {"__subclasses__", "__globals__", "__builtins__", "__loader__", "f_globals", "f_builtins"}
+)
+# Calls that take the name of an attribute, and which arguments those are.
+LOOKUPS = {
+    "getattr": slice(1, 2),
+    "getattr_static": slice(1, 2),
+    "attrgetter": slice(None),
+    "methodcaller": slice(1),
+    "__getattribute__": slice(-1, None),
+    "__getattr__": slice(-1, None),
+}
+NAMESPACES = frozenset({"vars", "globals", "locals", "__dict__"})
+IMPORTERS = frozenset({"__import__", "import_module"})
+# What does the job of a listed name under another. A module `x` also has the twin `_x`.
+CALL_TWINS = {"open": ("FileIO", "open_code")}
+MODULE_TWINS = {
+    "os": ("posix",),
+    "subprocess": ("_posixsubprocess",),
+    "threading": ("_thread",),
+    "importlib": ("_imp", "_frozen_importlib", "_frozen_importlib_external"),
+    "cffi": ("_cffi_backend",),
+}
 # With any of these in a program, no name provably keeps its meaning.
 REBINDERS = NAMESPACES | WALKS | {"setattr", "__setattr__", "exec", "eval", "modules", "f_locals"}
 # Modules that others carry as attributes, as in `random._os`. Not `signal`: think of scipy's.
@@ -32,8 +49,10 @@ CARRIED |= {"_" + module for module in CARRIED}
 class Rules:
     """A policy's lists, with what follows from them."""
 
-    def __init__(self, deny_imports: "frozenset[str]", deny_calls: "frozenset[str]") -> None:
-        self.words = watched_words(deny_imports, deny_calls)
+    def __init__(
+        self, deny_imports: "frozenset[str]", deny_calls: "frozenset[str]", words: "set[bytes]"
+    ) -> None:
+        self.words = words
         self.imports = {*deny_imports, *["_" + module for module in deny_imports]}
         for module in deny_imports.intersection(MODULE_TWINS):
             self.imports.update(MODULE_TWINS[module])
@@ -44,8 +63,7 @@ class Rules:
         self.walks = WALKS if self.words else frozenset()
 
     def denies_import(self, module: str) -> bool:
-        parts = module.split(".", NAME_PARTS_MAX)
-        return any(".".join(parts[: n + 1]) in self.imports for n in range(len(parts)))
+        return module.partition(".")[0] in self.imports
 
 
 def walk(tree: _ast.AST, marks: "bytes | None" = None) -> "list[_ast.AST]":
@@ -109,21 +127,22 @@ def is_namespace(node: _ast.AST) -> bool:
 
 
 def bindings(node: _ast.AST) -> "Iterator[tuple[str, str]]":
-    """Each name that an import binds, and the dotted name that it stands for."""
+    """Each name that an import binds, and the end of the dotted name that it stands for."""
     if isinstance(node, _ast.Import):
         for alias in node.names:
             top = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (top, top)
+            yield (alias.asname, alias.name[-TEXT_MAX:]) if alias.asname else (top, top)
     elif isinstance(node, _ast.ImportFrom):
-        module = "." * node.level + (node.module or "")
+        module = ("." * node.level + (node.module or ""))[-TEXT_MAX:]
         for alias in node.names:
             yield alias.asname or alias.name, f"{module}.{alias.name}"
 
 
 def start_of(node: _ast.AST) -> "tuple[int, int]":
-    """For an attribute this is where its own name starts, so that chains read left to right."""
+    """For an attribute this is within its own name, so that chains read left to right. The name
+    may be spelled with other letters than the tree has, so only column_of() can find its start."""
     if isinstance(node, _ast.Attribute) and node.end_lineno and node.end_col_offset:
-        return node.end_lineno, max(node.end_col_offset - len(node.attr), 0)
+        return node.end_lineno, node.end_col_offset - 1
     return getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
 
 
@@ -191,7 +210,8 @@ class Review:
         self.rules = rules
         self.allow = allow | {"builtins." + name for name in allow if "." not in name}
         self.proof: Proof | None = None
-        self.imported: dict[str, list[str]] = {}
+        # For each name, the watched names that were imported as it.
+        self.imported: dict[str, set[str]] = {}
         self.callees: set[_ast.AST] = set()
         self.findings: list[Finding] = []
 
@@ -200,29 +220,25 @@ class Review:
         imports = [node for node in nodes if isinstance(node, (_ast.Import, _ast.ImportFrom))]
         for statement in imports:
             for name, meaning in bindings(statement):
-                meanings = self.imported.setdefault(name, [])
-                # Under another name, its uses are on lines that look innocent.
-                if meaning.rpartition(".")[2] != name and self.is_watched(meaning):
-                    nodes = nodes if marks is None else walk(self.tree)
-                    marks = None
-                if self.is_watched(meaning) and meaning not in meanings:
-                    meanings.append(meaning)
+                original = meaning.rpartition(".")[2]
+                if original.encode() in self.rules.words:
+                    self.imported.setdefault(name, set()).add(original)
+        # Under another name, its uses are on lines that look innocent.
+        if marks is not None and any(self.imported[name] != {name} for name in self.imported):
+            nodes = walk(self.tree)
         for node in nodes:
             visit = VISITS.get(type(node).__name__)
             if visit:
                 getattr(self, visit)(node)
         return self.findings
 
-    def is_watched(self, dotted: str) -> bool:
-        return dotted.rpartition(".")[2].encode() in self.rules.words
-
     def report(self, node: _ast.AST, text: str) -> None:
         self.findings.append((*start_of(node), text[:TEXT_MAX]))
 
-    def names_of(self, node: _ast.AST) -> "list[str]":
+    def names_of(self, node: _ast.AST) -> "set[str]":
         """The names that a function may go by: as written, and as it was imported."""
-        meanings = self.imported.get(node.id, ()) if isinstance(node, _ast.Name) else ()
-        return [*(meaning.rpartition(".")[2] for meaning in meanings), last_name(node)]
+        originals = self.imported.get(node.id, ()) if isinstance(node, _ast.Name) else ()
+        return {*originals, last_name(node)}
 
     def is_exempt(self, node: _ast.AST) -> bool:
         if not self.allow:
@@ -241,13 +257,12 @@ class Review:
                 self.report(node, f"import {alias.name}")
 
     def visit_import_from(self, node: _ast.ImportFrom) -> None:
-        module = "" if node.level else node.module or ""
+        module = "" if node.level else (node.module or "")[:TEXT_MAX]
         if self.rules.denies_import(module):
             self.report(node, f"from {module} import ...")
             return
         for alias in node.names:
-            reaches = alias.name in self.rules.carried or alias.name in self.rules.walks
-            if reaches or self.rules.denies_import(f"{module}.{alias.name}"):
+            if alias.name in self.rules.carried or alias.name in self.rules.walks:
                 self.report(node, f"from {module or '.'} import {alias.name}")
 
     def visit_name(self, node: _ast.Name) -> None:
@@ -255,13 +270,11 @@ class Review:
             self.report(node, f"access to {node.id}")
         if not isinstance(node.ctx, _ast.Load):
             return
-        for meaning in self.imported.get(node.id, ()):
-            name = meaning.rpartition(".")[2]
-            if name in self.rules.calls or meaning in self.rules.calls:
-                self.report_use(node, name)
-                return
+        listed = self.rules.calls.intersection(self.imported.get(node.id, ()))
+        if listed:
+            self.report_use(node, min(listed))
         # A variable of the program's own, such as `load`, is no finding until it is called.
-        if node.id in self.rules.calls and (node in self.callees or hasattr(builtins, node.id)):
+        elif node.id in self.rules.calls and (node in self.callees or hasattr(builtins, node.id)):
             self.report_use(node, node.id)
 
     def visit_attribute(self, node: _ast.Attribute) -> None:
@@ -271,29 +284,33 @@ class Review:
             self.report(node, f"access to .{node.attr}")
         elif not isinstance(node.ctx, _ast.Load):
             return
-        elif node.attr in self.rules.calls or self.is_listed_in_full(node):
+        elif node.attr in self.rules.calls:
             self.report_use(node, "." + node.attr)
         elif node.attr in self.rules.carried and name_parts(node)[:1] != ["self"]:
             self.report(node, f"access to .{node.attr}")
 
-    def is_listed_in_full(self, node: _ast.Attribute) -> bool:
-        return ".".join(name_parts(node)) in self.rules.calls
-
     def visit_call(self, node: _ast.Call) -> None:
         self.callees.add(node.func)
-        arguments = node.args or [keyword.value for keyword in node.keywords]
-        for name in set(self.names_of(node.func)) if arguments else ():
-            if name in IMPORTERS and self.rules.denies_import(constant_text(arguments[0])):
-                self.report(arguments[0], f"import {constant_text(arguments[0])}")
+        for name in self.names_of(node.func):
+            if name in IMPORTERS:
+                self.visit_importer(node)
             elif name in LOOKUPS:
-                for argument in arguments[LOOKUPS[name] :][:1]:
+                arguments = [*node.args, *[keyword.value for keyword in node.keywords]]
+                for argument in arguments[LOOKUPS[name]]:
                     self.visit_lookup(node, constant_text(argument))
-        if isinstance(node.func, _ast.Attribute) and is_namespace(node.func.value) and arguments:
-            self.visit_lookup(node, constant_text(arguments[0]))
+        if isinstance(node.func, _ast.Attribute) and is_namespace(node.func.value) and node.args:
+            self.visit_lookup(node, constant_text(node.args[0]))
+
+    def visit_importer(self, node: _ast.Call) -> None:
+        for argument in node.args[:1] or [k.value for k in node.keywords if k.arg == "name"]:
+            if self.rules.denies_import(constant_text(argument)):
+                self.report(argument, f"import {constant_text(argument)}")
 
     def visit_subscript(self, node: _ast.Subscript) -> None:
         if is_namespace(node.value):
-            self.visit_lookup(node, constant_text(node.slice))
+            name = constant_text(node.slice)
+            if isinstance(node.ctx, _ast.Load) or name in self.rules.walks:
+                self.visit_lookup(node, name)
 
     def visit_pattern(self, node: _ast.AST) -> None:
         self.visit_lookup(node, ".".join(vars(node)["kwd_attrs"]))
@@ -325,9 +342,19 @@ def declared_coding(source: bytes) -> "tuple[int, str]":
         if line.strip() and not line.lstrip().startswith(b"#"):
             break
         for rest in line.split(b"coding")[1:]:
-            if rest[:1] in (b":", b"=") and rest[1:].split():
-                return number, rest[1:].split()[0].split(b";")[0].decode("ascii", "replace")
+            rest, sign = rest[1:].lstrip(b" \t"), rest[:1]
+            name = rest[: len(rest) - len(rest.lstrip(NAME_BYTES + b"-."))]
+            if sign in (b":", b"=") and name:
+                return number, name.decode()
     return 0, "utf-8"
+
+
+def column_of(line: bytes, offset: int) -> int:
+    """Of the name that the byte at `offset` is part of, or else of that byte."""
+    before = line[:offset]
+    if not line[offset : offset + 1].strip(NAME_BYTES + NOT_ASCII):
+        before = before.rstrip(NAME_BYTES + NOT_ASCII)
+    return len(before.decode("utf-8", "replace")) + 1
 
 
 def finish(source: bytes, findings: "list[Finding]") -> "list[Finding]":
@@ -337,14 +364,14 @@ def finish(source: bytes, findings: "list[Finding]") -> "list[Finding]":
         text = source.decode(coding, "replace")
     except (LookupError, ValueError):  # a spelling that only the parser knows, such as utf-8-unix
         text = source.decode("utf-8", "replace")
-    if number and text.encode("ascii", "ignore") != source.translate(None, bytes(range(128, 256))):
+    if number and text.encode("ascii", "ignore") != source.translate(None, NOT_ASCII):
         findings.append((number, 0, f"coding line {coding[:40]} changes how the source reads"))
     findings.sort(key=lambda finding: finding[:2])
     lines = text.lstrip("\ufeff").encode("utf-8", "replace").splitlines()
-    result = []
-    for line, offset, message in findings[: FINDINGS_MAX + 1]:
-        before = b"".join(lines[line - 1 : line])[:offset].decode("utf-8", "replace")
-        result.append((line, len(before) + 1, message))
+    result = [
+        (line, column_of(b"".join(lines[line - 1 : line]), offset), message)
+        for line, offset, message in findings[: FINDINGS_MAX + 1]
+    ]
     if len(findings) > FINDINGS_MAX:
         result[-1] = (*result[-1][:2], f"and {len(findings) - FINDINGS_MAX} more")
     return result

@@ -2,11 +2,13 @@
 
 import ast
 import importlib.util
+import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tracemalloc
 import unicodedata
 from glob import glob
 from pathlib import Path
@@ -28,8 +30,8 @@ def load(name):
 
 validate, validate_tree = load("validate"), load("validate_tree")
 
-IMPORTS = frozenset({"os", "sys", "subprocess", "socket", "signal", "threading", "xml.sax"})
-CALLS = frozenset({"eval", "exec", "open", "system", "load", "loads", "read", "compile", "a.b"})
+IMPORTS = frozenset({"os", "sys", "subprocess", "socket", "signal", "threading"})
+CALLS = frozenset({"eval", "exec", "open", "system", "load", "loads", "read", "compile"})
 
 CASES = {
     "print(2 ** 10)": [],
@@ -40,9 +42,6 @@ CASES = {
     "import os; os.system('id')": ["import os", "call .system()"],
     "open('f').read()": ["call open()", "call .read()"],
     "def f():\n    return eval('1')\nimport os": ["call eval()", "import os"],
-    "import xml.sax.handler, xml.dom": ["import xml.sax.handler"],
-    "from xml import sax, dom": ["from xml import sax"],
-    "a.b(); c.b(); b()": ["call .b()"],
     # What simple list checks miss.
     "__import__('os')": ["call __import__()", "import os"],
     "import importlib; importlib.import_module('sub' + 'process')": ["import subprocess"],
@@ -57,6 +56,13 @@ CASES = {
     "getattr(x, 'sys' 't' + '\\x65m')": ["reference to .system"],
     "getattr(x, f'{\"ev\"}al')": ["reference to .eval"],
     "operator.attrgetter('real.__globals__')": ["access to .__globals__"],
+    "operator.attrgetter('real', 'system')": ["reference to .system"],
+    "inspect.getattr_static(x, attr='system')": ["reference to .system"],
+    "x.__getattr__('system')('id')": ["call .system()"],
+    "import_module(package=None, name='os')": ["import os"],
+    "# vim: fileencoding=utf-7:ts=4\n#+AAo-x = 1": [
+        "coding line utf-7 changes how the source reads"
+    ],
     "vars(x)['eval']('1')": ["call .eval()"],
     "x.__dict__.get('exec')": ["reference to .exec"],
     "globals()['__builtins__']": ["access to .__builtins__"],
@@ -92,6 +98,7 @@ CASES = {
     "from . import x\nfrom .os import y": [],
     "load = 3\nprint(load)": [],
     "x.system = f(read=1)": [],
+    "x.__dict__.update(mode='read'); vars(x)['system'] = 1": [],
     "class A:\n    def f(self):\n        return self.os": [],
     "getattr(x, name); getattr(x, 'size'); row['open']": [],
     "caf\xe9 = '\u2713'": [],
@@ -212,6 +219,43 @@ def test_allow_exempts_nothing_in_doubt(source):
 def test_positions_count_characters_from_one():
     source = "\ufeffimport os\r\n\xe9 = '\xe9'; x.read()\r\n"
     assert check(source)[1] == [(1, 1, "import os"), (2, 12, "call .read()")]
+    assert check("x.\uff52\uff45\uff41\uff44()")[1] == [(1, 3, "call .read()")]
+    latin = b"# vim: fileencoding=latin-1:ts=4\n'\xe9\xe9', x.read"
+    assert validate.check(latin, "", IMPORTS, CALLS, frozenset())[1] == [
+        (2, 9, "reference to .read")
+    ]
+
+
+MANY = 300
+REPEATING = {
+    "one name for many imports": "".join(f"from m{n} import open as f\n" for n in range(MANY))
+    + "f(1)\n" * MANY,
+    "many names of a long module": f"from {'a' * 100_000} import open"
+    + "".join(f", open as f{n}" for n in range(MANY))
+    + "\nopen(1)",
+}
+
+
+@pytest.mark.parametrize("source", REPEATING.values(), ids=REPEATING)
+def test_work_and_memory_grow_only_as_the_source_does(source):
+    calls = itertools.count()
+    tracemalloc.start()
+    sys.setprofile(lambda *_: next(calls))
+    try:
+        assert texts(source, ALLOW)[0] == "call open()"
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        sys.setprofile(None)
+        tracemalloc.stop()
+    assert next(calls) < 1000 * MANY
+    assert peak < 10_000_000
+
+
+def test_the_names_of_every_table_are_watched():
+    tree = validate_tree
+    twins = [*tree.CALL_TWINS.values(), *tree.MODULE_TWINS.values()]
+    names = set().union(tree.WALKS, tree.LOOKUPS, tree.NAMESPACES, tree.IMPORTERS, *twins)
+    assert {word.decode() for word in validate.ALWAYS_WATCHED} == names
 
 
 def test_a_syntax_error_is_told_once():
@@ -258,8 +302,7 @@ LINES = [
 @given(st.lists(st.sampled_from(LINES), max_size=6), st.sampled_from(["\n", "\r\n"]))
 def test_the_shortcuts_lose_no_finding(lines, ending):
     source = "\n".join(lines).replace("\n", ending).encode()
-    review = validate_tree.Review(
-        ast.parse(source), validate_tree.Rules(IMPORTS, CALLS), frozenset()
-    )
+    rules = validate_tree.Rules(IMPORTS, CALLS, validate.watched_words(IMPORTS, CALLS))
+    review = validate_tree.Review(ast.parse(source), rules, frozenset())
     in_full = validate_tree.finish(source, review.run(None))
     assert validate.check(source, "", IMPORTS, CALLS, frozenset())[1] == in_full
