@@ -8,11 +8,12 @@ import os
 import sys
 import threading
 from binascii import a2b_base64
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
+from ._body import Body, Member, attached_body, is_bulky, json_body
 from ._cancel import Cancellation
 from ._connection import finish
 from ._engine import ENGINE
@@ -26,6 +27,7 @@ _INFO = 20  # logging.INFO
 _CANCEL_TRIES = 8
 _CANCEL_PAUSE_S = 0.25
 _WARNINGS_MAX = 256
+_PLAIN_MAX = 65536
 
 _decode = json.JSONDecoder().raw_decode
 _warned: set[str] = set()
@@ -38,12 +40,12 @@ class Client:
         self._agent_id = None if agent_id is None else member("agent_id", agent_id)
         self._plain_start = b""
         if transport is ENGINE and policy.is_constant:
-            members = [*policy.members(), *self.common_members({}, frozenset()), b'"code":']
-            self._plain_start = _body(members)[:-1]
+            members = [*policy.members(), *filter(None, [self._agent_id]), b'"code":']
+            self._plain_start = b"{" + b",".join(members)
 
     def run_plain(self, code: str) -> Result | None:
         """The commonest call, Python with no options, by the shortest way. None if it can't be."""
-        if not (self._plain_start and code.isascii()):
+        if not (self._plain_start and len(code) <= _PLAIN_MAX and code.isascii()):
             return None
         end = b',"audit_record":true}' if _audit_is_heard() else b"}"
         answer = ENGINE.post_run(self._plain_start + encode_basestring_ascii(code).encode() + end)
@@ -53,22 +55,25 @@ class Client:
         return Result(fields)
 
     async def call(
-        self, line: str, members: list[bytes] | None, expected: str, blocking: bool
+        self, line: str, members: Sequence[Member] | None, expected: str, blocking: bool
     ) -> dict[str, Any]:
         """A call whose answer is an object that has the field `expected`."""
-        request = Request(line, b"" if members is None else _body(members))
+        request = Request(line, None if members is None else json_body(members))
         # Our own engine's sessions are all ours, so waiting would not free one.
         request.patient = not (self.transport.is_private and line == "POST /v1/sessions")
         return self._parse(await self.transport.perform(request, blocking=blocking), expected)
 
-    def common_members(self, options: Mapping[str, Any], known: frozenset[str]) -> list[bytes]:
-        members = option_members(options, known) if options else []
+    def option_members(self, options: Mapping[str, Any], known: frozenset[str]) -> list[Member]:
+        return option_members(options, known, local=self.transport.is_private) if options else []
+
+    def common_members(self, options: Mapping[str, Any], known: frozenset[str]) -> list[Member]:
+        members = self.option_members(options, known)
         if self._agent_id and options.get("agent_id") is None:
             members.append(self._agent_id)
         return members
 
     async def execute(
-        self, line: str, members: list[bytes], options: Mapping[str, Any], blocking: bool
+        self, line: str, members: list[Member], options: Mapping[str, Any], blocking: bool
     ) -> Result:
         """A run, an exec or a session's step."""
         on_output, cancel = options.get("on_output"), options.get("cancel")
@@ -82,7 +87,7 @@ class Client:
             members.append(canceller.key)
         if self.transport.is_private and _audit_is_heard():
             members.append(b'"audit_record":true')
-        request.body = _body(members)
+        request.body = await self._body(members, blocking)
         if canceller and cancel:
             body = await canceller.perform(cancel, blocking)
         else:
@@ -92,6 +97,11 @@ class Client:
             _log(fields)
         return Result(fields)
 
+    async def _body(self, members: list[Member], blocking: bool) -> Body:
+        if is_bulky(members) and await self.transport.takes_attachments(blocking):
+            return attached_body(members)
+        return json_body(members)
+
     def _parse(self, body: bytes, expected: str) -> dict[str, Any]:
         try:
             fields = json.loads(body.decode())
@@ -100,10 +110,6 @@ class Client:
         if not isinstance(fields, dict) or expected not in fields:
             raise FumehoodError(f"{self.transport.name} is not a fumehood server")
         return fields
-
-
-def _body(members: list[bytes]) -> bytes:
-    return b"{%b}" % b",".join(members)
 
 
 def _audit_is_heard() -> bool:
@@ -210,7 +216,7 @@ class _Canceller:
 
     async def _ask(self, blocking: bool) -> None:
         # Beside the request's own route, so that a step's reaches the replica with its session.
-        request = Request(f"{self._request.line.rpartition('/')[0]}/cancel", _body([self.key]))
+        request = Request(f"{self._request.line.rpartition('/')[0]}/cancel", json_body([self.key]))
         request.patient = False
         with suppress(FumehoodError):  # the run's own request reports a server that is gone
             await self._transport.perform(request, blocking=blocking)

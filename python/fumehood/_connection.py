@@ -81,7 +81,7 @@ class Connection:
             self.socket.setblocking(self.blocking)
         return False
 
-    async def send(self, data: bytes) -> None:
+    async def send(self, data: bytes | memoryview) -> None:
         if self.blocking:
             self.socket.sendall(data, NO_SIGNAL)
         else:
@@ -95,6 +95,22 @@ class Connection:
         import asyncio
 
         return await asyncio.get_running_loop().sock_recv(self.socket, READ_SIZE)
+
+    async def await_head(self, seconds: float) -> Head | None:
+        """None if none comes in that time."""
+        if self.blocking:
+            self.socket.settimeout(seconds)
+            try:
+                with suppress(TimeoutError):
+                    return await self.read_head()
+            finally:
+                self.socket.settimeout(None)
+            return None
+        import asyncio
+
+        with suppress(asyncio.TimeoutError):
+            return await asyncio.wait_for(self.read_head(), seconds)
+        return None
 
     async def read_head(self) -> Head:
         lines = (await self._read_until(b"\r\n\r\n")).lower() + b"\r\n"
@@ -186,7 +202,7 @@ class TlsConnection(Connection):
         except asyncio.TimeoutError:  # not an OSError before Python 3.11
             raise TimeoutError("timed out") from None
 
-    async def send(self, data: bytes) -> None:
+    async def send(self, data: bytes | memoryview) -> None:
         view = memoryview(data)
         while view:
             view = view[self._tls.write(view[:READ_SIZE]) :]

@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
+from ._body import ATTACHED, Body
 from ._connection import NO_SIGNAL, READ_SIZE, Connection, call_blocking, dial_unix, finish
 from ._errors import UnavailableError
 from ._transport import Request, Transport
@@ -78,6 +79,7 @@ class _Process:
 
         binary = find_binary()
         self.path = os.path.join(_make_folder(), "engine")
+        self.takes_attachments: bool | None = None  # until it has been asked
         self._relay: threading.Thread | None = None
         try:
             self.popen: Popen[bytes] = subprocess.Popen(
@@ -168,6 +170,16 @@ class Engine(Transport):
             if self._process:
                 self._process.relay_stdout()
 
+    async def takes_attachments(self, blocking: bool) -> bool:
+        """The program may be of an older release than this package."""
+        if (process := self._process) and process.takes_attachments is not None:
+            return process.takes_attachments
+        head, _ = await self._deliver(Request("GET /healthz"), blocking)
+        takes = ATTACHED.encode() in (head.get(b"accept-post") or b"")
+        if process := self._process:
+            process.takes_attachments = takes
+        return takes
+
     def post_run(self, body: bytes) -> bytes:
         """`perform` for a blocking run, in one send and one receive. After a pause the processor's
         caches are cold, and the general path's layers would take as long as a warm run does."""
@@ -192,7 +204,7 @@ class Engine(Transport):
         return self._perform_run(body, connection)
 
     def _perform_run(self, body: bytes, sent_on: Connection | None) -> bytes:
-        request = Request("POST /v1/run", body)
+        request = Request("POST /v1/run", Body([body]))
         request.connection = sent_on
         return finish(self.perform(request, blocking=True))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from ._body import Member
 from ._cancel import Cancellation
 from ._client import Client
 from ._closing import Closing
@@ -22,7 +23,6 @@ from ._options import (
     data_member,
     list_member,
     member,
-    option_members,
 )
 from ._policy import Amended, Policy, PolicySource
 from ._result import Result
@@ -70,8 +70,7 @@ class _BaseExecutor:
 
     async def _run(self, code: Data, language: str, options: Mapping[str, Any]) -> Result:
         client = self._client
-        members = client.policy.members()
-        members.append(data_member("code", code))
+        members: list[Member] = [*client.policy.members(), data_member("code", code)]
         if language != "python":
             members.append(member("language", language))
         members += client.common_members(options, RunOptions.__optional_keys__)
@@ -79,7 +78,7 @@ class _BaseExecutor:
 
     async def _exec(self, argv: Sequence[StrPath], options: Mapping[str, Any]) -> Result:
         client = self._client
-        members = [*client.policy.members(), list_member("argv", argv)]
+        members: list[Member] = [*client.policy.members(), list_member("argv", argv)]
         members += client.common_members(options, ExecOptions.__optional_keys__)
         return await client.execute("POST /v1/exec", members, options, self._blocking)
 
@@ -127,10 +126,10 @@ class Executor(_BaseExecutor, Closing):
         """Runs a program in python, bash, sh or node. Whatever it does, a Result comes back.
 
         timeout       seconds, or a time such as "2m"
-        stdin         its standard input, as text or bytes
+        stdin         its standard input, as text or bytes: up to 512 MiB
         env           variables to add
         agent_id      for the audit record
-        files         {path: content} to put in the workspace first
+        files         {path: content} to put in the workspace first: up to 128 MiB in all
         return_files  fill in `content` for each of `result.files`
         raw_output    fill in `result.stdout_bytes` and `result.stderr_bytes`
         on_output     called with ("stdout" or "stderr", text) as output comes
@@ -165,7 +164,8 @@ class Executor(_BaseExecutor, Closing):
         from concurrent.futures import ThreadPoolExecutor, as_completed
 
         programs, workers = _plan_map(codes, concurrency)
-        option_members(options, RunOptions.__optional_keys__)  # a wrong one fails before any run
+        # A wrong one fails before any run.
+        self._client.option_members(options, RunOptions.__optional_keys__)
         abandon, theirs = Cancellation(), options.get("cancel")
         if theirs and not theirs._subscribe(abandon.cancel):
             abandon.cancel()

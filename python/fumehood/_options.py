@@ -8,6 +8,7 @@ from binascii import b2a_base64
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
+from ._body import Files, Input, Member
 from ._cancel import Cancellation
 from ._errors import InvalidRequestError
 
@@ -15,6 +16,11 @@ StrPath = str | os.PathLike[str]
 Data = str | bytes | bytearray | memoryview
 # Called with "stdout" or "stderr", and text. With an AsyncExecutor it may be a coroutine function.
 OutputHandler = Callable[[str, str], object]
+
+_MIB = 2**20
+# The engine's own bounds, so that what it would refuse is not even encoded.
+_MAX_MIB = {"code": 16, "files": 128, "stdin": 512}
+_BULK = 65536
 
 
 class ExecOptions(TypedDict, total=False):
@@ -87,7 +93,20 @@ def as_path(name: str, value: object) -> str:
     return os.fsdecode(value)
 
 
+def _size_of(value: object) -> int:
+    """With no copy; for text it may be too little."""
+    if isinstance(value, memoryview):
+        return value.nbytes
+    return len(value) if isinstance(value, (str, bytes, bytearray)) else 0
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > _MAX_MIB[name] * _MIB:
+        raise InvalidRequestError(f"{name} is larger than {_MAX_MIB[name]}MiB", 413)
+
+
 def data_member(name: str, value: object) -> bytes:
+    _check_size(name, _size_of(value))
     if isinstance(value, str):
         try:
             return f'"{name}":{_encode(value)}'.encode()
@@ -103,23 +122,44 @@ def list_member(name: str, value: object) -> bytes:
     return member(name, list(value))
 
 
-def _files_member(name: str, value: object) -> bytes:
+def _input_member(value: object, local: bool) -> Member:
+    _check_size("stdin", size := _size_of(value))
+    # A server bounds the body, where text takes less room than its base64 would.
+    if size < _BULK or (isinstance(value, str) and not local):
+        return data_member("stdin", value)
+    content = as_bytes("stdin", value)
+    _check_size("stdin", len(content))
+    return Input(content)
+
+
+def _files_member(value: object) -> Member:
     if not isinstance(value, Mapping):
-        raise InvalidRequestError(f"{name} must map paths to contents")
-    files = {
-        as_path("each key of files", path): b2a_base64(
-            as_bytes(f"files[{path!r}]", content), newline=False
-        ).decode()
+        raise InvalidRequestError("files must map paths to contents")
+    _check_size("files", size := sum(map(_size_of, value.values())))
+    contents = {
+        as_path("each key of files", path): as_bytes(f"files[{path!r}]", content)
         for path, content in value.items()
     }
-    return member(name, files)
+    if size >= _BULK:
+        member("files", list(contents))  # refuses a name that JSON can't carry
+        return Files(contents)
+    return member("files", {p: b2a_base64(c, newline=False).decode() for p, c in contents.items()})
 
 
-_ENCODERS = {"stdin": data_member, "args": list_member, "files": _files_member}
+def _option_member(name: str, value: object, local: bool) -> Member:
+    if name == "stdin":
+        return _input_member(value, local)
+    if name == "files":
+        return _files_member(value)
+    return list_member(name, value) if name == "args" else member(name, value)
+
+
 _OURS = {"on_output": "a function", "cancel": "a fumehood.Cancellation"}
 
 
-def option_members(options: Mapping[str, Any], known: frozenset[str]) -> list[bytes]:
+def option_members(
+    options: Mapping[str, Any], known: frozenset[str], *, local: bool
+) -> list[Member]:
     members = []
     for name, value in options.items():
         if name not in known:
@@ -129,7 +169,7 @@ def option_members(options: Mapping[str, Any], known: frozenset[str]) -> list[by
         if value is None:
             continue
         if name not in _OURS:
-            members.append(_ENCODERS.get(name, member)(name, value))
+            members.append(_option_member(name, value, local))
         elif not (callable(value) if name == "on_output" else isinstance(value, Cancellation)):
             raise InvalidRequestError(f"{name} must be {_OURS[name]}")
     return members

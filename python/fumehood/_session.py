@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ._body import Body, Member
 from ._client import Client
 from ._closing import Closing
 from ._connection import T, finish, sleep
@@ -25,7 +26,6 @@ from ._options import (
     data_member,
     list_member,
     member,
-    option_members,
 )
 from ._result import Entry, Isolation, Mark, Result
 from ._transport import Request, Transport
@@ -100,7 +100,7 @@ class _BaseSession:
         if self._opened is not None:
             return
         client = self._client
-        members = client.policy.members() + client.common_members(self._options, _OPEN_OPTIONS)
+        members = [*client.policy.members(), *client.common_members(self._options, _OPEN_OPTIONS)]
         self._opened = await client.call("POST /v1/sessions", members, "session_id", self._blocking)
         self._path = f"/v1/sessions/{_quote(self.id)}"
         self._pid = os.getpid()
@@ -117,9 +117,9 @@ class _BaseSession:
         if self._opened and self._finalizer.detach() and os.getpid() == self._pid:
             await _delete(self._client.transport, self._path, blocking)
 
-    async def _step(self, verb: str, members: list[bytes], options: Mapping[str, Any]) -> Result:
+    async def _step(self, verb: str, members: list[Member], options: Mapping[str, Any]) -> Result:
         known = StepRunOptions if verb == "run" else StepExecOptions
-        members += option_members(options, known.__optional_keys__)
+        members += self._client.option_members(options, known.__optional_keys__)
         line = f"POST {self._route()}/{verb}"
         return await self._in_turn(
             lambda: self._client.execute(line, members.copy(), options, self._blocking)
@@ -149,7 +149,7 @@ class _BaseSession:
             await sleep(0.01, blocking=self._blocking)
 
     async def _run(self, code: Data, language: str, options: Mapping[str, Any]) -> Result:
-        members = [data_member("code", code), member("language", language)]
+        members: list[Member] = [data_member("code", code), member("language", language)]
         return await self._step("run", members, options)
 
     async def _exec(self, argv: Sequence[StrPath], options: Mapping[str, Any]) -> Result:
@@ -159,7 +159,7 @@ class _BaseSession:
         if not (name := _quote(path)):
             raise InvalidRequestError("path is empty")
         line = f"{method} {self._route()}/files/{name}"
-        request = Request(line, content, "application/octet-stream")
+        request = Request(line, Body([content], "application/octet-stream"))
         return await self._client.transport.perform(request, blocking=self._blocking)
 
     async def _list_files(self, path: StrPath) -> list[Entry]:

@@ -11,6 +11,7 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ._body import Body
 from ._connection import (
     Connection,
     Head,
@@ -36,6 +37,10 @@ _IDLE_MAX = 32
 # Shorter than any usual server's or proxy's own idle timeout: a request that crosses their closing
 # of the connection can't be told from one that ran.
 _REMOTE_IDLE_S = 4.0
+# A body of this size is sent only once the server agrees, or after the time for that is over.
+_ASK_FIRST = 2**20
+_ASK_S = 1.0
+_CONTINUE = 100
 
 _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 
@@ -43,12 +48,11 @@ _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 class Request:
     """One request, and from when it is sent until it is answered, its connection."""
 
-    __slots__ = ("body", "connection", "content_type", "line", "patient", "sink")
+    __slots__ = ("body", "connection", "line", "patient", "sink")
 
-    def __init__(self, line: str, body: bytes = b"", content_type: str = "application/json"):
+    def __init__(self, line: str, body: Body | None = None) -> None:
         self.line = line  # "METHOD /path"
-        self.body = body
-        self.content_type = content_type
+        self.body = body or Body()
         self.sink: Sink | None = None  # takes the body of a success as it comes
         self.patient = True  # waits as Retry-After asks
         self.connection: Connection | None = None
@@ -84,6 +88,9 @@ class Transport:
         return True
 
     def _proves_unread(self, error: OSError) -> bool:
+        return False
+
+    async def takes_attachments(self, blocking: bool) -> bool:
         return False
 
     def drop_idle(self) -> None:
@@ -129,10 +136,10 @@ class Transport:
         return connection
 
     async def _exchange(self, connection: Connection, request: Request) -> tuple[Head, bytes]:
-        data = b"" if request.connection else self._encode(request)
+        is_sent = request.connection is not None
         request.connection = connection
         try:
-            answer = await self._converse(connection, data, request.sink)
+            answer = await self._converse(connection, request, is_sent)
         except BaseException:
             connection.hang_up()  # which cancels the run, as after Ctrl-C
             raise
@@ -143,22 +150,43 @@ class Transport:
             self._idle[connection.blocking].append(connection)
         return answer
 
+    async def _send(self, connection: Connection, request: Request) -> Head | None:
+        """Gives the head of an answer that came in place of leave to send the body."""
+        body = request.body
+        method, _, path = request.line.partition(" ")
+        start = (
+            f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+            f"Content-Type: {body.content_type}\r\nContent-Length: {body.length}\r\n"
+        ).encode()
+        if body.length < _ASK_FIRST:
+            await connection.send(b"".join([start, b"\r\n", *body.pieces()]))
+            return None
+        await connection.send(start + b"Expect: 100-continue\r\n\r\n")
+        head = await connection.await_head(_ASK_S)
+        if head and head.status != _CONTINUE:
+            connection.reusable = False
+            return head
+        for piece in body.pieces():
+            await connection.send(piece)
+        return None
+
     async def _converse(
-        self, connection: Connection, data: bytes, sink: Sink | None
+        self, connection: Connection, request: Request, is_sent: bool
     ) -> tuple[Head, bytes]:
-        sent = True
+        sent, head = True, None
         try:
-            if data:
-                await connection.send(data)
+            if not is_sent:
+                head = await self._send(connection, request)
         except OSError:  # a refusal may have come before the server closed, so still read
             sent = connection.reusable = False
         try:
-            head = await connection.read_head()
+            while head is None or head.status == _CONTINUE:
+                head = await connection.read_head()
         except OSError as error:
             if not sent or self._proves_unread(error):
                 raise _NotDeliveredError(error) from None
             raise self._lost(error) from error
-        sink = _guarded(sink) if sink and head.status == 200 else None
+        sink = _guarded(request.sink) if request.sink and head.status == 200 else None
         try:
             return head, await connection.read_body(head, sink)
         except OSError as error:
@@ -168,14 +196,6 @@ class Transport:
 
     def _lost(self, error: OSError) -> ConnectionLostError:
         return ConnectionLostError(f"lost {self.name} ({error}); the code may have run")
-
-    def _encode(self, request: Request) -> bytes:
-        method, _, path = request.line.partition(" ")
-        head = (
-            f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
-            f"Content-Type: {request.content_type}\r\nContent-Length: {len(request.body)}\r\n\r\n"
-        )
-        return head.encode() + request.body
 
 
 class Remote(Transport):

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #define CODEC_SHA256_SIZE 65
 #define CODEC_UUID_SIZE 37
@@ -19,7 +20,10 @@ json_t *codec_json_text(struct bytes data);
 /* The same for a C string; NULL gives null. */
 json_t *codec_json_string(const char *text);
 json_t *codec_json_base64(struct bytes data);
-/* Returns 0, -EINVAL or -EMSGSIZE. */
+/* Returns the length, or -EINVAL. Line ends are skipped. `into` has room for three quarters of the
+ * text, and may be the text itself. */
+ssize_t codec_unbase64(char *into, struct bytes base64);
+/* The same, with that much room in a buffer. Returns 0, -EINVAL or -EMSGSIZE. */
 int codec_add_unbase64(struct buf *into, struct bytes base64);
 /* Adds compact JSON. */
 int codec_add_json(struct buf *into, const json_t *value);

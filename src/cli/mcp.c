@@ -6,6 +6,8 @@
 #include "cli/jobcontrol.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "service/bulk.h"
+#include "service/json_text.h"
 #include "service/service.h"
 
 #include <limits.h>
@@ -17,6 +19,7 @@
 /* A host that closes our input wants us gone; a shell pipe still wants its answers. */
 #define LAST_ANSWERS_MS 2000
 #define READ_SIZE (64 * KIB)
+#define WRITES_PER_TURN 256
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -41,10 +44,12 @@ static const struct usage usage = {
 
 struct host {
     struct event_base *events;
+    struct workers *workers;
     struct mcp *mcp;
-    struct mcp_message message; /* all but the body */
-    struct buf input;
-    bool skipping; /* the rest of a line that is too long */
+    struct mcp_message message; /* its body is the line's, once that is parsed */
+    struct buf unread;
+    struct buf line; /* it has overflowed while the rest of one that is too long is skipped */
+    bool parsing;    /* a worker has the line, and what follows it waits */
     bool input_ended;
     unsigned unanswered;
     struct buf output;
@@ -59,7 +64,8 @@ static void flush(struct host *host)
 {
     struct buf *output = &host->output;
     struct pollfd room = {STDOUT_FILENO, POLLOUT};
-    while (host->output_sent < output->len && poll(&room, 1, 0) > 0) {
+    for (int i = 0; i < WRITES_PER_TURN && host->output_sent < output->len && poll(&room, 1, 0) > 0;
+         i++) {
         size_t left = output->len - host->output_sent;
         ssize_t written = write(STDOUT_FILENO, output->data + host->output_sent,
                                 left < PIPE_BUF ? left : PIPE_BUF);
@@ -77,9 +83,9 @@ static void flush(struct host *host)
     }
     buf_free(output);
     host->output_sent = 0;
-    if (!host->input_ended)
+    if (!host->input_ended && !host->parsing)
         event_add(host->readable, NULL);
-    else if (!host->unanswered)
+    else if (host->input_ended && !host->unanswered)
         event_base_loopbreak(host->events);
 }
 
@@ -89,32 +95,92 @@ static void on_writable(evutil_socket_t fd, short what, void *host)
     flush(host);
 }
 
+static void on_encoded(void *context, struct buf *text)
+{
+    struct host *host = context;
+    struct buf *output = &host->output;
+    host->unanswered--;
+    if (text && output->len) {
+        buf_add(output, text->data, text->len);
+    } else if (text) {
+        *output = *text;
+        *text = buf_with_max(0);
+    }
+    buf_add_text(output, text ? "\n" : "");
+    flush(host);
+}
+
 static void on_reply(void *context, const struct mcp_reply *reply)
 {
     struct host *host = context;
-    host->unanswered--;
-    if (reply->body) {
-        codec_add_json(&host->output, reply->body);
-        buf_add_text(&host->output, "\n");
-    }
+    if (reply->body)
+        bulk_encode(host->workers, reply->body, host->output.max, on_encoded, host);
+    else
+        on_encoded(host, NULL);
+}
+
+static void parse_line(void *context)
+{
+    struct host *host = context;
+    if (!host->line.overflowed)
+        json_text_parse(buf_bytes(&host->line), &host->message.body, NULL);
+    buf_free(&host->line);
+}
+
+static void serve_line(struct host *host)
+{
+    mcp_receive(host->mcp, &host->message, (struct mcp_replier){on_reply, host});
+    bulk_discard(host->workers, mem_take(&host->message.body));
+}
+
+static void take_lines(struct host *host);
+
+static void on_parsed(void *context)
+{
+    struct host *host = context;
+    serve_line(host);
+    host->parsing = false;
+    take_lines(host);
     flush(host);
+}
+
+static bool is_blank(const struct buf *line)
+{
+    const char *text = buf_text(line);
+    size_t start = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    return !line->overflowed && start + strspn(text + start, " \t\r") == line->len;
 }
 
 static void receive_line(struct host *host)
 {
-    struct bytes line = buf_bytes(&host->input);
-    size_t start = strncmp(line.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    if (host->skipping || start + strspn(line.data + start, " \t\r") < line.len) {
-        struct mcp_message message = host->message;
-        size_t how = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES;
-        if (!host->skipping)
-            message.body = json_loadb(line.data + start, line.len - start, how, NULL);
-        host->unanswered++;
-        mcp_receive(host->mcp, &message, (struct mcp_replier){on_reply, host});
-        json_decref(message.body);
+    if (is_blank(&host->line)) {
+        buf_free(&host->line);
+        return;
     }
-    buf_free(&host->input);
-    host->skipping = false;
+    host->unanswered++;
+    if (host->line.len > BULK_BYTES) {
+        host->parsing = true;
+        event_del(host->readable);
+        workers_add(host->workers, (struct chore){parse_line, on_parsed, host});
+    } else {
+        parse_line(host);
+        serve_line(host);
+    }
+}
+
+static void take_lines(struct host *host)
+{
+    struct bytes unread = buf_bytes(&host->unread);
+    size_t at = 0;
+    while (at < unread.len && !host->parsing) {
+        const char *newline = memchr(unread.data + at, '\n', unread.len - at);
+        size_t end = newline ? (size_t)(newline - unread.data) : unread.len;
+        buf_add(&host->line, unread.data + at, end - at);
+        at = end + (newline != NULL);
+        if (newline)
+            receive_line(host);
+    }
+    buf_consume(&host->unread, at);
 }
 
 static void end_input(struct host *host)
@@ -131,19 +197,11 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
     struct host *host = context;
-    char chunk[READ_SIZE];
-    ssize_t len = read(fd, chunk, sizeof chunk);
+    ssize_t len = read(fd, buf_reserve(&host->unread, READ_SIZE), READ_SIZE);
     if (len == 0 || (len < 0 && errno != EINTR && errno != EAGAIN))
         end_input(host);
-    for (ssize_t at = 0; at < len;) {
-        const char *newline = memchr(chunk + at, '\n', (size_t)(len - at));
-        ssize_t end = newline ? newline - chunk : len;
-        host->skipping =
-            host->skipping || buf_add(&host->input, chunk + at, (size_t)(end - at)) < 0;
-        if (newline)
-            receive_line(host);
-        at = end + 1;
-    }
+    buf_commit(&host->unread, len > 0 ? (size_t)len : 0);
+    take_lines(host);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *events)
@@ -163,6 +221,7 @@ static void serve(struct host *host)
     host->writable = event_new(host->events, STDOUT_FILENO, EV_WRITE, on_writable, host);
     event_add(host->readable, NULL);
     event_base_dispatch(host->events);
+    workers_finish(host->workers);
     mcp_abandon_all(host->mcp);
     event_free(host->readable);
     event_free(host->writable);
@@ -193,7 +252,8 @@ static int run_host(struct host *host, struct policy *policy, struct err *err)
     config_for_owner(policy, &config);
     int rc = service_new(&(struct service_options){host->events}, &config, &service, err);
     if (rc == 0) {
-        host->mcp = mcp_new();
+        host->workers = service_workers(service);
+        host->mcp = mcp_new(host->workers);
         host->message.tenant = service_tenant(service, NULL);
         serve(host);
         service_stop(service);
@@ -201,7 +261,8 @@ static int run_host(struct host *host, struct policy *policy, struct err *err)
         service_free(service);
     }
     event_base_free(host->events);
-    buf_free(&host->input);
+    buf_free(&host->unread);
+    buf_free(&host->line);
     buf_free(&host->output);
     return rc;
 }
@@ -221,7 +282,8 @@ int command_mcp(int argc, char **argv)
         return output_error(&err);
     struct host host = {
         .message = {.agent_id = options.agent_id, .max_output_bytes = settings.max_output_bytes},
-        .input = buf_with_max(MCP_MESSAGE_MAX),
+        .unread = buf_with_max(READ_SIZE),
+        .line = buf_with_max(MCP_MESSAGE_MAX),
         .output = buf_with_max(SIZE_MAX / 2), /* flush() bounds it */
     };
     return run_host(&host, policy, &err) < 0 ? output_error(&err) : 0;

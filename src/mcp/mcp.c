@@ -5,6 +5,7 @@
 #include "mcp/content.h"
 #include "mcp/schema.h"
 #include "mcp/tools.h"
+#include "service/bulk.h"
 
 #include <string.h>
 #include <sys/queue.h>
@@ -34,6 +35,7 @@ static const char instructions[] =
     "the limits and the network policy, which can't be changed from here.";
 
 struct mcp {
+    struct workers *workers;
     struct mcp_tools *tools;
     char *client_name;                   /* from `initialize` on standard input */
     TAILQ_HEAD(pendings, pending) calls; /* oldest first */
@@ -172,7 +174,7 @@ static void on_call_done(void *context, json_t *result)
         json_decref(result);
     else
         add_result(exchange, json_object_get(call->message, "id"), call->stateless, result);
-    json_decref(call->message);
+    bulk_discard(exchange->mcp->workers, call->message);
     free(call->agent_id);
     free(call);
     exchange_release(exchange);
@@ -474,9 +476,10 @@ const char *mcp_session_named(const json_t *message)
     return same_text(name, MCP_NEW_SESSION) ? NULL : name;
 }
 
-struct mcp *mcp_new(void)
+struct mcp *mcp_new(struct workers *workers)
 {
     struct mcp *mcp = mem_alloc(sizeof *mcp);
+    mcp->workers = workers;
     mcp->tools = mcp_tools_new();
     TAILQ_INIT(&mcp->calls);
     return mcp;

@@ -2,6 +2,7 @@
  * It serves the stateless revision and those that start with `initialize`, at the same time. */
 #pragma once
 
+#include "io/workers.h"
 #include "service/tenant.h"
 
 /* Room for the largest code or file, in JSON. */
@@ -29,7 +30,7 @@ struct mcp_message {
     uint64_t max_output_bytes;      /* of text for the model; 0 takes the default */
 };
 
-/* Borrowed for the call. */
+/* Borrowed for the call. The body will not change, so a reference to it may be kept. */
 struct mcp_reply {
     int http_status;
     const json_t *body;     /* NULL: there is nothing to send */
@@ -42,7 +43,7 @@ struct mcp_replier {
 };
 
 /* One serves all tenants. */
-struct mcp *mcp_new(void);
+struct mcp *mcp_new(struct workers *workers);
 /* Comes after service_stop(), which ends whatever is still in flight. */
 void mcp_free(struct mcp *mcp);
 

@@ -6,58 +6,22 @@
 
 #define CANCEL_KEY_MAX 256
 
-/* Skips to the closing quote of the string that opens at `at`. */
-static size_t end_of_string(struct bytes text, size_t at)
-{
-    for (at++; at < text.len && text.data[at] != '"'; at++)
-        at += text.data[at] == '\\';
-    return at;
-}
-
-static int check_shape(struct bytes text, struct err *err)
-{
-    size_t depth = 0, values = 0;
-    for (size_t at = 0; at < text.len; at++) {
-        char c = text.data[at];
-        bool opens = c == '[' || c == '{';
-        if (c == '"')
-            at = end_of_string(text, at);
-        else if ((c == ']' || c == '}') && depth)
-            depth--;
-        else if (opens && ++depth > BODY_DEPTH_MAX)
-            return err_set(err, -EINVAL, "the JSON is nested more than %d deep", BODY_DEPTH_MAX);
-        else if ((opens || c == ',') && ++values > BODY_VALUES_MAX)
-            return err_set(err, -E2BIG, "the JSON has more than %d values", BODY_VALUES_MAX);
-    }
-    return 0;
-}
-
-int body_parse_json(struct bytes text, json_t **out, struct err *err)
-{
-    if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
-        text = (struct bytes){text.data + 3, text.len - 3};
-    int rc = check_shape(text, err);
-    if (rc < 0)
-        return rc;
-    json_error_t error = {0};
-    size_t flags = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY;
-    *out = text.len ? json_loadb(text.data, text.len, flags, &error) : json_object();
-    if (!*out)
-        return err_set(err, -EINVAL, "the body is not JSON: %s (line %d, column %d)", error.text,
-                       error.line, error.column);
-    return 0;
-}
-
 /* Each reader checks one field's value, and stores it at `place`. */
 
 static int read_bytes(struct body *body, json_t *value, void *place, struct err *err)
 {
-    (void)body;
+    struct bytes *bytes = place;
     if (!json_is_string(value))
-        return err_set(err, -EINVAL, "must be a string");
-    if (((struct bytes *)place)->data)
-        return err_set(err, -EINVAL, "is given both as text and as base64");
-    *(struct bytes *)place = (struct bytes){json_string_value(value), json_string_length(value)};
+        return err_refuse(err, ERR_INVALID, "must be a string");
+    if (bytes->data)
+        return err_refuse(err, ERR_INVALID, "is given both as text and as base64");
+    char *text;
+    ssize_t len = long_strings_take(&body->long_strings, value, &text);
+    if (len == -EINVAL)
+        return err_refuse(err, ERR_INVALID,
+                          "is not JSON: it has a control character, a bad escape or bad UTF-8");
+    *bytes = len < 0 ? (struct bytes){json_string_value(value), json_string_length(value)}
+                     : (struct bytes){text, (size_t)len};
     return 0;
 }
 
@@ -67,12 +31,36 @@ static int read_base64(struct body *body, json_t *value, void *place, struct err
     int rc = read_bytes(body, value, bytes, err);
     if (rc < 0)
         return rc;
-    AUTO_BUF decoded = buf_with_max(bytes->len);
-    if (codec_add_unbase64(&decoded, *bytes) < 0)
-        return err_set(err, -EINVAL, "is not valid base64");
-    *bytes = buf_bytes(&decoded);
-    strlist_push(&body->decoded, mem_take(&decoded.data));
+    char *decoded = (char *)bytes->data;
+    if (bytes->data == json_string_value(value))
+        strlist_push(&body->decoded, decoded = mem_alloc(bytes->len + 1));
+    ssize_t len = codec_unbase64(decoded, *bytes);
+    if (len < 0)
+        return err_refuse(err, ERR_INVALID, "is not valid base64");
+    decoded[len] = '\0';
+    *bytes = (struct bytes){decoded, (size_t)len};
     return 0;
+}
+
+static int read_attached(struct body *body, json_t *value, void *place, struct err *err)
+{
+    struct bytes *left = &body->attached;
+    uint64_t len = (uint64_t)json_integer_value(value);
+    if (!json_is_integer(value) || len > left->len)
+        return err_refuse(err, ERR_INVALID, "must be the length of what is attached");
+    *(struct bytes *)place = (struct bytes){left->data, len};
+    *left = (struct bytes){left->data + len, left->len - len};
+    return 0;
+}
+
+static bool is_attached(const struct body *body, const json_t *value)
+{
+    return body->attached.data && json_is_integer(value);
+}
+
+static int read_input(struct body *body, json_t *value, void *place, struct err *err)
+{
+    return (is_attached(body, value) ? read_attached : read_bytes)(body, value, place, err);
 }
 
 static int read_text(struct body *body, json_t *value, void *place, struct err *err)
@@ -80,7 +68,7 @@ static int read_text(struct body *body, json_t *value, void *place, struct err *
     struct bytes text = {0};
     int rc = read_bytes(body, value, &text, err);
     if (text.len && memchr(text.data, '\0', text.len))
-        return err_set(err, -EINVAL, "must not hold a NUL");
+        return err_refuse(err, ERR_INVALID, "must not hold a NUL");
     *(const char **)place = text.data;
     return rc;
 }
@@ -90,7 +78,7 @@ static int read_key(struct body *body, json_t *value, void *place, struct err *e
     int rc = read_text(body, value, place, err);
     size_t len = json_string_length(value);
     if (rc == 0 && (!len || len > CANCEL_KEY_MAX))
-        return err_set(err, -EINVAL, "must have 1 to %d bytes", CANCEL_KEY_MAX);
+        return err_refuse(err, ERR_INVALID, "must have 1 to %d bytes", CANCEL_KEY_MAX);
     return rc;
 }
 
@@ -98,14 +86,14 @@ static int read_flag(struct body *body, json_t *value, void *place, struct err *
 {
     (void)body;
     *(bool *)place = json_is_true(value);
-    return json_is_boolean(value) ? 0 : err_set(err, -EINVAL, "must be true or false");
+    return json_is_boolean(value) ? 0 : err_refuse(err, ERR_INVALID, "must be true or false");
 }
 
 static int read_object(struct body *body, json_t *value, void *place, struct err *err)
 {
     (void)body;
     *(json_t **)place = value;
-    return json_is_object(value) ? 0 : err_set(err, -EINVAL, "must be an object");
+    return json_is_object(value) ? 0 : err_refuse(err, ERR_INVALID, "must be an object");
 }
 
 static int read_timeout(struct body *body, json_t *value, void *place, struct err *err)
@@ -116,18 +104,19 @@ static int read_timeout(struct body *body, json_t *value, void *place, struct er
     if (text && spelling_same(text, "unlimited"))
         *ms = UNLIMITED;
     else if (!text || policy_parse_duration(text, ms, NULL) < 0 || !*ms)
-        return err_set(err, -EINVAL, "must be more than 0: seconds, or a time such as \"500ms\"");
+        return err_refuse(err, ERR_INVALID,
+                          "must be more than 0: seconds, or a time such as \"500ms\"");
     return 0;
 }
 
 static int read_list(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_array(value))
-        return err_set(err, -EINVAL, "must be a list of strings");
+        return err_refuse(err, ERR_INVALID, "must be a list of strings");
     for (size_t i = 0; i < json_array_size(value); i++) {
         const char *item = "";
         if (read_text(body, json_array_get(value, i), &item, NULL) < 0)
-            return err_set(err, -EINVAL, "must be a list of strings without NULs");
+            return err_refuse(err, ERR_INVALID, "must be a list of strings without NULs");
         strlist_add(place, item);
     }
     return 0;
@@ -136,15 +125,15 @@ static int read_list(struct body *body, json_t *value, void *place, struct err *
 static int read_env(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_object(value))
-        return err_set(err, -EINVAL, "must map names to strings");
+        return err_refuse(err, ERR_INVALID, "must map names to strings");
     const char *name, *text = "";
     json_t *item;
     json_object_foreach(value, name, item)
     {
         if (!*name || strchr(name, '='))
-            return err_set(err, -EINVAL, "has '%s', which can't be a variable's name", name);
+            return err_refuse(err, ERR_INVALID, "has '%s', which can't be a variable's name", name);
         if (read_text(body, item, &text, NULL) < 0)
-            return err_set(err, -EINVAL, "must give %s a string without NULs", name);
+            return err_refuse(err, ERR_INVALID, "must give %s a string without NULs", name);
         strlist_push(place, mem_printf("%s=%s", name, text));
     }
     return 0;
@@ -159,7 +148,7 @@ static int read_inherited(struct body *body, json_t *value, void *place, struct 
 static int read_files(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_object(value))
-        return err_set(err, -EINVAL, "must map paths to base64");
+        return err_refuse(err, ERR_INVALID, "must map paths to base64");
     struct request_file *file = mem_alloc((json_object_size(value) + 1) * sizeof *file);
     *(struct request_file **)place = file;
     const char *path;
@@ -167,8 +156,9 @@ static int read_files(struct body *body, json_t *value, void *place, struct err 
     json_object_foreach(value, path, content)
     {
         file->path = path;
-        if (read_base64(body, content, &file->content, NULL) < 0)
-            return err_set(err, -EINVAL, "must give %s as base64", file->path);
+        if ((is_attached(body, content) ? read_attached : read_base64)(body, content,
+                                                                       &file->content, NULL) < 0)
+            return err_refuse(err, ERR_INVALID, "must give %s as base64", file->path);
         body->request.file_count++;
         file++;
     }
@@ -202,7 +192,7 @@ static const struct field {
     {"timeout", read_timeout, AT(request.timeout_ms), JOBS},
     {"agent_id", read_text, AT(request.agent_id), JOBS | BODY_OPEN},
     {"env", read_env, AT(request.env), RUNS | BODY_OPEN},
-    {"stdin", read_bytes, AT(request.input), RUNS},
+    {"stdin", read_input, AT(request.input), RUNS},
     {"stdin_base64", read_base64, AT(request.input), RUNS},
     {"files", read_files, AT(request.files), RUNS},
     {"return_files", read_flag, AT(request.return_files), RUNS},
@@ -223,6 +213,9 @@ static const struct field {
 };
 #undef AT
 
+static const char *const bulk_fields[] = {"code",         "code_base64", "stdin",
+                                          "stdin_base64", "files",       NULL};
+
 static bool is_allowed(const struct field *field, unsigned use)
 {
     return (field->uses & use & ~BODY_PRIVATE) && !(field->uses & ~use & BODY_PRIVATE);
@@ -235,9 +228,9 @@ static int refuse_field(const char *name, unsigned use, struct err *err)
         if (is_allowed(field, use))
             spelling_offer(&spelling, field->name);
     if (spelling.nearest && spelling_is_close(&spelling))
-        return err_set(err, -EINVAL, "this route has no field '%s'; the nearest is '%s'", name,
-                       spelling.nearest);
-    return err_set(err, -EINVAL, "this route has no field '%s'", name);
+        return err_refuse(err, ERR_INVALID, "this route has no field '%s'; the nearest is '%s'",
+                          name, spelling.nearest);
+    return err_refuse(err, ERR_INVALID, "this route has no field '%s'", name);
 }
 
 static int read_field(struct body *body, const char *name, json_t *value, unsigned use,
@@ -250,28 +243,27 @@ static int read_field(struct body *body, const char *name, json_t *value, unsign
         return refuse_field(name, use, err);
     struct err why;
     if (!json_is_null(value) && field->read(body, value, (char *)body + field->offset, &why) < 0)
-        return err_set(err, -EINVAL, "'%s' %s", name, why.text);
+        return err_refuse(err, ERR_INVALID, "'%s' %s", name, why.text);
     return 0;
 }
 
 static int check_required(const struct body *body, unsigned use, struct err *err)
 {
     if ((use & SOURCES) && !body->request.code.data)
-        return err_set(err, -EINVAL, "'code' is missing");
+        return err_refuse(err, ERR_INVALID, "'code' is missing");
     if ((use & PROGRAMS) && !body->request.args.count)
-        return err_set(err, -EINVAL, "'argv' must name a program");
+        return err_refuse(err, ERR_INVALID, "'argv' must name a program");
     if ((use & BODY_CANCEL) && !body->cancel_key)
-        return err_set(err, -EINVAL, "'cancel_key' is missing");
+        return err_refuse(err, ERR_INVALID, "'cancel_key' is missing");
     if ((use & BODY_ROLLBACK) && !body->mark)
-        return err_set(err, -EINVAL, "'mark' is missing");
+        return err_refuse(err, ERR_INVALID, "'mark' is missing");
     return 0;
 }
 
-int body_read(json_t *json, unsigned use, struct body *out, struct err *err)
+static int read_fields(json_t *json, unsigned use, struct body *out, struct err *err)
 {
-    *out = (struct body){0};
     if (!json_is_object(json))
-        return err_set(err, -EINVAL, "the body must be a JSON object");
+        return err_refuse(err, ERR_INVALID, "the body must be a JSON object");
     if (use & (PROGRAMS | BODY_VALIDATE))
         out->request.kind = use & PROGRAMS ? REQUEST_EXEC : REQUEST_VALIDATE;
     const char *name;
@@ -285,8 +277,31 @@ int body_read(json_t *json, unsigned use, struct body *out, struct err *err)
     return check_required(out, use, err);
 }
 
+int body_read(struct buf *text, unsigned use, struct body *out, struct err *err)
+{
+    *out = (struct body){0};
+    if (use & BODY_ANY_JSON) {
+        json_text_parse(buf_bytes(text), &out->json, NULL);
+        return 0;
+    }
+    size_t len = use & BODY_ATTACHED ? strlen(buf_text(text)) : text->len;
+    if (len < text->len)
+        out->attached = (struct bytes){text->data + len + 1, text->len - len - 1};
+    int rc = 0;
+    if (len)
+        rc = long_strings_parse(&out->long_strings, text->data, len, bulk_fields, &out->json, err);
+    else
+        out->json = json_object();
+    if (rc == 0)
+        rc = read_fields(out->json, use, out, err);
+    if (rc == 0 && out->attached.len)
+        return err_refuse(err, ERR_INVALID, "more is attached than the body's lengths add up to");
+    return rc;
+}
+
 void body_free(struct body *body)
 {
+    json_decref(body->json);
     strlist_free(&body->request.args);
     strlist_free(&body->request.env);
     strlist_free(&body->inherited);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "server/long_strings.h"
 #include "service/policies.h"
 
-#define BODY_DEPTH_MAX 32
-#define BODY_VALUES_MAX 100000
+/* For a private server: JSON, a NUL, and the bytes of `stdin` and of each of `files`, in the order
+ * in which the JSON gives their lengths in place of their contents. */
+#define BODY_ATTACHED_TYPE "application/vnd.fumehood.attached"
 
-/* Which fields a body may have: one route, and perhaps BODY_PRIVATE. */
+/* Which fields a body may have: one route, and perhaps BODY_PRIVATE and BODY_ATTACHED. */
 enum body_use {
     BODY_RUN = 1 << 0,
     BODY_EXEC = 1 << 1,
@@ -19,9 +21,11 @@ enum body_use {
     BODY_CHECKPOINT = 1 << 7,
     BODY_ROLLBACK = 1 << 8,
     BODY_PRIVATE = 1 << 9,
+    BODY_ATTACHED = 1 << 10,
+    BODY_ANY_JSON = 1 << 11, /* only `json` is set, and is NULL for what is not JSON */
 };
 
-/* Borrows from the JSON. */
+/* Borrows from the text. */
 struct body {
     struct request request; /* without its policy, tenant and session */
     struct stated_policy policy;
@@ -30,12 +34,14 @@ struct body {
     bool stream;
     bool audit_record;
     struct strlist inherited; /* the caller's environment, for env_pass */
-    struct strlist decoded;   /* owns what came as base64 */
+    json_t *json;
+
+    struct strlist decoded; /* owns what came as short base64 */
+    struct long_strings long_strings;
+    struct bytes attached; /* what is left of it */
 };
 
-/* Parses within the bounds above, which are checked first: a parsed value takes up to a hundred
- * times the room of its text. Empty text is an empty object. -EINVAL or -E2BIG. */
-int body_parse_json(struct bytes text, json_t **out, struct err *err);
-/* A field that is null counts as absent. Call body_free() after a failure too. */
-int body_read(json_t *json, unsigned use, struct body *out, struct err *err);
+/* Decodes the text in place, but for BODY_ANY_JSON. Empty text is an empty object, and a field that
+ * is null counts as absent. Call body_free() after a failure too. Any thread may call either. */
+int body_read(struct buf *text, unsigned use, struct body *out, struct err *err);
 void body_free(struct body *body);

@@ -1,5 +1,7 @@
 #include "server/call.h"
 
+#include "service/bulk.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,28 +14,46 @@ struct api_call {
     const struct http_head *head;
     bool accepted;
 
-    enum body_use use;
+    unsigned use;
     void (*handle)(struct api_call *call);
     struct buf text;
     uint64_t claimed_bytes;
-    json_t *json;
     struct body body;
+    int read_code;
+    struct err *read_err;
+
+    int status; /* of a reply that is being encoded */
+    char *headers;
 
     const struct api_hooks *hooks;
     void *state;
 };
 
-static void call_free(struct api_call *call)
+static struct workers *workers_of(const struct api_call *call)
 {
-    if (call->tenant)
-        tenant_end_call(call->tenant, call->claimed_bytes);
+    return service_workers(call->site->service);
+}
+
+static void dispose(void *context)
+{
+    struct api_call *call = context;
     body_free(&call->body);
-    json_decref(call->json);
     buf_free(&call->text);
+    free(call->headers);
     free(call->target.session_id);
     free(call->target.file);
     free(call->target.peer_session);
     free(call);
+}
+
+static void call_free(struct api_call *call)
+{
+    if (call->tenant)
+        tenant_end_call(call->tenant, call->claimed_bytes);
+    if (call->text.len > BULK_BYTES)
+        workers_add(workers_of(call), (struct chore){dispose, NULL, call});
+    else
+        dispose(call);
 }
 
 void api_reply_bytes(struct api_call *call, const struct http_reply *reply, struct bytes body)
@@ -43,14 +63,34 @@ void api_reply_bytes(struct api_call *call, const struct http_reply *reply, stru
     call_free(call);
 }
 
+static void on_reply_encoded(void *context, struct buf *text)
+{
+    struct api_call *call = context;
+    struct http_reply reply = {call->status, "application/json", call->headers};
+    if (text->overflowed) {
+        api_refuse(call, 413, "the result is too large to send: lower limits.output, or stream it");
+        return;
+    }
+    if (call->connection)
+        http_respond_taking(call->connection, &reply, text);
+    call_free(call);
+}
+
+void api_reply_with(struct api_call *call, int status, const char *headers, const json_t *json)
+{
+    if (!json || !call->connection) {
+        api_reply_bytes(call, &(struct http_reply){status, NULL, headers}, bytes_of(""));
+        return;
+    }
+    call->hooks = NULL;
+    call->status = status;
+    call->headers = mem_strdup(headers);
+    bulk_encode(workers_of(call), json, HTTP_REPLY_MAX, on_reply_encoded, call);
+}
+
 void api_reply(struct api_call *call, int status, const json_t *json)
 {
-    AUTO_BUF text = buf_with_max(HTTP_REPLY_MAX);
-    if (json && call->connection && codec_add_json(&text, json) < 0)
-        api_refuse(call, 413, "the result is too large to send: lower limits.output, or stream it");
-    else
-        api_reply_bytes(call, &(struct http_reply){status, json ? "application/json" : NULL},
-                        buf_bytes(&text));
+    api_reply_with(call, status, NULL, json);
 }
 
 void api_problem(struct api_call *call, int status, const char *headers, const char *detail)
@@ -107,6 +147,21 @@ void api_finish(struct api_call *call, bool whole)
     call_free(call);
 }
 
+static void on_line_encoded(void *context, struct buf *text)
+{
+    struct api_call *call = context;
+    bool whole = !text->overflowed && buf_add_text(text, "\n") == 0;
+    if (call->connection && whole)
+        http_send_taking(call->connection, text);
+    api_finish(call, whole);
+}
+
+void api_finish_with(struct api_call *call, const json_t *line)
+{
+    call->hooks = NULL;
+    bulk_encode(workers_of(call), line, HTTP_REPLY_MAX, on_line_encoded, call);
+}
+
 /* Claims room for a body of `len` bytes, or refuses the call. */
 static bool claim_room(struct api_call *call, uint64_t len)
 {
@@ -123,25 +178,38 @@ static void collect_piece(struct api_call *call, struct bytes data)
         buf_add(&call->text, data.data, data.len);
 }
 
-static int read_body(struct api_call *call, struct err *err)
+static void read_body(void *context)
 {
-    unsigned use = call->use | (call->site->private ? BODY_PRIVATE : 0);
-    int rc = body_parse_json(buf_bytes(&call->text), &call->json, err);
-    buf_free(&call->text);
-    return rc < 0 ? rc : body_read(call->json, use, &call->body, err);
+    struct api_call *call = context;
+    struct err err;
+    call->read_code = call->use ? body_read(&call->text, call->use, &call->body, &err) : 0;
+    if (call->read_code < 0)
+        call->read_err = (struct err *)mem_copy(&err, sizeof err);
 }
 
-static void collect_end(struct api_call *call)
+static void on_body_read(void *context)
 {
-    struct err err;
-    call->hooks = NULL;
-    int rc = call->use ? read_body(call, &err) : 0;
-    if (rc < 0)
-        api_fail(call, rc, &err);
+    struct api_call *call = context;
+    AUTO_FREE struct err *err = mem_take(&call->read_err);
+    if (!call->connection)
+        call_free(call);
+    else if (err)
+        api_fail(call, call->read_code, err);
     else if (tenant_is_removed(call->tenant))
         api_refuse(call, 401, "the tenant has been removed");
     else
         call->handle(call);
+}
+
+static void collect_end(struct api_call *call)
+{
+    call->hooks = NULL;
+    if (call->text.len > BULK_BYTES) {
+        workers_add(workers_of(call), (struct chore){read_body, on_body_read, call});
+    } else {
+        read_body(call);
+        on_body_read(call);
+    }
 }
 
 static void on_piece(void *context, struct bytes data)
@@ -188,7 +256,11 @@ void api_accept(struct api_call *call, const struct api_hooks *hooks, void *stat
 void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call))
 {
     static const struct api_hooks collecting = {collect_piece, collect_end, NULL, call_free};
+    const char *type = http_header(call->head, "Content-Type");
     call->use = use;
+    if (use && call->site->private)
+        call->use |=
+            BODY_PRIVATE | (type && strcmp(type, BODY_ATTACHED_TYPE) == 0 ? BODY_ATTACHED : 0);
     call->handle = handle;
     call->text = buf_with_max(call->head->chunked ? SIZE_MAX / 2 : call->head->length);
     if (claim_room(call, call->head->length))
@@ -259,7 +331,7 @@ const struct body *api_body(const struct api_call *call)
     return &call->body;
 }
 
-struct buf *api_text(struct api_call *call)
+const struct buf *api_text(const struct api_call *call)
 {
     return &call->text;
 }

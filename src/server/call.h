@@ -45,8 +45,8 @@ struct api_call *api_new(const struct site *site, struct connection *connection,
  * tenant_begin_call() does. */
 int api_identify(struct api_call *call, struct tenant *tenant, struct api_target *target,
                  struct err *err);
-/* Reads the whole body, and then calls `handle`; or refuses the call. With a `use` it is parsed for
- * api_body(), and otherwise left for api_text(). */
+/* Reads the whole body, and then calls `handle`; or refuses the call. With a `use` it is read for
+ * api_body(). */
 void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call));
 /* For a handler that does not answer at once. If the body is still to come, `hooks` get it. */
 void api_accept(struct api_call *call, const struct api_hooks *hooks, void *state);
@@ -60,13 +60,16 @@ const struct http_head *api_head(const struct api_call *call);
 /* The token of `Authorization: Bearer`, or NULL. */
 const char *api_token(const struct api_call *call);
 const struct body *api_body(const struct api_call *call);
-struct buf *api_text(struct api_call *call);
+/* The body as it came, on a route of BODY_ANY_JSON. */
+const struct buf *api_text(const struct api_call *call);
 void *api_state(const struct api_call *call);
 /* The session that the path names, or NULL after refusing the call. */
 struct session *api_find_session(struct api_call *call);
 
-/* `json` may be NULL. */
+/* `json` may be NULL. A large one is encoded later, so it must not be changed. */
 void api_reply(struct api_call *call, int status, const json_t *json);
+/* The same with `headers`, which are whole lines or NULL. */
+void api_reply_with(struct api_call *call, int status, const char *headers, const json_t *json);
 void api_reply_bytes(struct api_call *call, const struct http_reply *reply, struct bytes body);
 /* `headers` are whole lines. */
 void api_problem(struct api_call *call, int status, const char *headers, const char *detail);
@@ -75,3 +78,5 @@ void api_refuse(struct api_call *call, int status, const char *format, ...) PRIN
 void api_fail(struct api_call *call, int code, const struct err *err);
 /* Ends a reply that the handler sent in parts; `whole` is false if it had to break off. */
 void api_finish(struct api_call *call, bool whole);
+/* Ends a reply of JSON lines with this one. */
+void api_finish_with(struct api_call *call, const json_t *line);

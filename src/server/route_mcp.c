@@ -8,14 +8,9 @@
 
 static void on_reply(void *context, const struct mcp_reply *reply)
 {
-    AUTO_BUF text = buf_with_max(HTTP_REPLY_MAX);
     AUTO_FREE char *header =
         reply->session_id ? mem_printf("Mcp-Session-Id: %s\r\n", reply->session_id) : NULL;
-    if (reply->body)
-        codec_add_json(&text, reply->body);
-    const char *type = reply->body ? "application/json" : NULL;
-    api_reply_bytes(context, &(struct http_reply){reply->http_status, type, header},
-                    buf_bytes(&text));
+    api_reply_with(context, reply->http_status, header, reply->body);
 }
 
 static void on_gone(struct api_call *call)
@@ -49,15 +44,11 @@ void route_mcp(struct api_call *call)
         api_refuse(call, 404, "a private server has no policy of its own to serve MCP under");
         return;
     }
-    struct buf *text = api_text(call);
-    json_auto_t *body = NULL;
-    if (text->len)
-        body_parse_json(buf_bytes(text), &body, NULL);
+    json_t *body = api_body(call)->json;
     const char *session = mcp_session_named(body), *vouched = api_target(call)->peer_session;
     if (vouched && (!session || strcmp(session, vouched) != 0)) {
         api_refuse(call, 401, "the pass is for another session");
-    } else if (!router_pass_on(call, session, text)) {
-        buf_free(text);
+    } else if (!router_pass_on(call, session, api_text(call))) {
         receive(call, body);
     }
 }

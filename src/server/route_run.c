@@ -21,19 +21,30 @@ void route_cancel(struct api_call *call)
 }
 
 /* The head waits for the first event, so that a refusal after queueing still has its own status. */
-static void send_event(struct run_call *run, const json_t *event)
+static struct connection *begin_stream(struct run_call *run)
 {
     static const struct http_reply reply = {200, "application/x-ndjson",
                                             "X-Accel-Buffering: no\r\n"};
     struct connection *connection = api_connection(run->call);
-    if (!connection)
-        return;
-    if (!run->streaming)
+    if (connection && !run->streaming)
         http_begin(connection, &reply, HTTP_UNKNOWN_LENGTH);
     run->streaming = true;
+    return connection;
+}
+
+/* Base64 needs no escapes, so it is spared the encoder. */
+static void send_output(struct run_call *run, enum stream stream, struct bytes data)
+{
+    struct connection *connection = begin_stream(run);
+    if (!connection)
+        return;
+    json_auto_t *base64 = codec_json_base64(data);
     AUTO_BUF line = buf_with_max(HTTP_REPLY_MAX);
-    if (codec_add_json(&line, event) == 0 && buf_add_text(&line, "\n") == 0)
-        http_send(connection, buf_bytes(&line));
+    buf_printf(&line, "{\"event\":\"output\",\"stream\":\"%s\",\"data_base64\":\"",
+               stream == STREAM_STDOUT ? "stdout" : "stderr");
+    buf_add(&line, json_string_value(base64), json_string_length(base64));
+    buf_add_text(&line, "\"}\n");
+    http_send(connection, buf_bytes(&line));
 }
 
 static void on_output(void *context, enum stream stream, struct bytes data)
@@ -43,10 +54,7 @@ static void on_output(void *context, enum stream stream, struct bytes data)
     run->paused_bytes = run->paused ? run->paused_bytes + data.len : 0;
     if (run->paused_bytes > PAUSED_OUTPUT_MAX)
         return;
-    json_auto_t *event = json_pack("{ss ss so}", "event", "output", "stream",
-                                   stream == STREAM_STDOUT ? "stdout" : "stderr", "data_base64",
-                                   codec_json_base64(data));
-    send_event(run, event);
+    send_output(run, stream, data);
     if (api_connection(run->call) && http_is_behind(api_connection(run->call)) && !run->paused) {
         run->paused = true;
         job_pause_output(run->job, true);
@@ -111,8 +119,8 @@ static void on_done(void *context, const struct outcome *outcome)
         reply_verdict(run_call_free(run), result);
     } else if (body->stream) {
         json_auto_t *event = json_pack("{ss sO}", "event", "result", "result", result);
-        send_event(run, event);
-        api_finish(run_call_free(run), true);
+        begin_stream(run);
+        api_finish_with(run_call_free(run), event);
     } else {
         api_reply(run_call_free(run), 200, result);
     }

@@ -10,20 +10,18 @@
 
 #define METRICS_MAX (256 * MIB)
 
-static void reply_text(struct api_call *call, const char *text)
-{
-    api_reply_bytes(call, &(struct http_reply){200, "text/plain"}, bytes_of(text));
-}
-
 static void route_health(struct api_call *call)
 {
-    reply_text(call, "ok\n");
+    const char *headers = api_site(call)->private
+                              ? "Accept-Post: application/json, " BODY_ATTACHED_TYPE "\r\n"
+                              : NULL;
+    api_reply_bytes(call, &(struct http_reply){200, "text/plain", headers}, bytes_of("ok\n"));
 }
 
 static void route_ready(struct api_call *call)
 {
     if (!api_site(call)->leaving)
-        reply_text(call, "ready\n");
+        api_reply_bytes(call, &(struct http_reply){200, "text/plain"}, bytes_of("ready\n"));
     else
         api_refuse(call, 503, "the server is shutting down");
 }
@@ -73,7 +71,7 @@ const struct route routes[] = {
     {"GET", SESSION "/files", route_files_list},
     {"GET", SESSION "/files/{file}", route_file_get},
     {"PUT", SESSION "/files/{file}", route_file_put, ROUTE_STREAMED},
-    {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY},
+    {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},
     {"GET", "/metrics", route_metrics, ROUTE_OPEN},

@@ -191,7 +191,7 @@ static int start_site(struct server *server, struct config *config, struct err *
     apply_limits(server);
     site->private = server->options->private;
     site->replica = replica_new(&server->replica_address, site->service);
-    site->mcp = site->private ? NULL : mcp_new();
+    site->mcp = site->private ? NULL : mcp_new(service_workers(site->service));
     site->problems = problems_new();
     site->http = http_new(site->events,
                           &(struct http_options){&server->limits, on_request, on_refused, server});

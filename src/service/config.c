@@ -414,7 +414,7 @@ void config_private(struct config *out)
     set_defaults(out);
     out->connections.max = 64 * KIB;
     out->connections.client_timeout_ms = out->connections.idle_timeout_ms = UNLIMITED;
-    out->max_body_bytes = 512 * MIB;
+    out->max_body_bytes = GIB;
     out->max_concurrent = for_each_processor(8, 64);
     out->sessions.max = 256;
     out->sessions.idle_ms = out->sessions.age_ms = UNLIMITED;

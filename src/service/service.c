@@ -5,10 +5,13 @@
 #include <sodium.h>
 #include <string.h>
 
+#define WORKERS 4
+
 struct service {
     struct service_options options;
     struct config config;
     struct tenant_commons commons;
+    struct workers *workers;
     /* One that a reload drops stays here, for the sake of its last runs. */
     struct tenant **tenants;
     size_t tenant_count;
@@ -147,14 +150,18 @@ int service_new(const struct service_options *options, struct config *config, st
     struct engine *engine;
     struct engine_options engine_options = {
         .warm = true, .max_spares = (unsigned)config->max_spares, .idle_ms = config->spare_idle_ms};
-    int rc = engine_new(options->events, &engine_options, &engine, err);
-    if (rc < 0) {
+    struct workers *workers = workers_new(options->events, WORKERS);
+    int rc = workers ? engine_new(options->events, &engine_options, &engine, err)
+                     : err_sys(err, "can't make worker threads");
+    if (rc != 0) {
+        workers_free(workers);
         config_free(config);
         return rc;
     }
     struct service *service = mem_alloc(sizeof *service);
     service->options = *options;
     service->config = *config;
+    service->workers = workers;
     struct jobs *jobs = jobs_new(
         &(struct jobs_options){options->events, engine, &service->config, on_run_ended, service});
     service->commons = (struct tenant_commons){&service->config, engine, jobs, policies_new()};
@@ -180,12 +187,15 @@ void service_close(struct service *service)
 void service_stop(struct service *service)
 {
     service_close(service);
+    workers_finish(service->workers); /* what is being parsed still needs the engine */
     jobs_cancel_queued(service->commons.jobs);
     engine_free(service->commons.engine);
+    workers_finish(service->workers);
 }
 
 void service_free(struct service *service)
 {
+    workers_free(service->workers);
     loop_drop(&service->rotation);
     jobs_free(service->commons.jobs);
     policies_free(service->commons.policies);
@@ -199,6 +209,11 @@ void service_free(struct service *service)
 const struct config *service_config(const struct service *service)
 {
     return &service->config;
+}
+
+struct workers *service_workers(const struct service *service)
+{
+    return service->workers;
 }
 
 bool service_is_idle(const struct service *service)

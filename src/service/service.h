@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "io/workers.h"
 #include "service/tenant.h"
 
 struct service;
@@ -27,6 +28,8 @@ void service_free(struct service *service);
 
 /* The address stays the same, and a rotation changes what is there. */
 const struct config *service_config(const struct service *service);
+/* For what a protocol must not do on the loop. service_stop() finishes their chores. */
+struct workers *service_workers(const struct service *service);
 /* Reloads, and replaces templates and pools. It also happens by itself, as the config says. */
 void service_rotate(struct service *service);
 /* Is nothing running or queued? */

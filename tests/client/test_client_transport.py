@@ -180,3 +180,13 @@ def test_a_wrong_address_or_token_is_refused_without_repeating_secrets(arguments
     with pytest.raises(fumehood.InvalidRequestError) as raised:
         fumehood.Executor(**arguments)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("late", [b"", b"HTTP/1.1 100 Continue\r\n\r\n"], ids=["never", "late"])
+def test_a_large_body_is_sent_though_no_leave_comes(connect, scripted, monkeypatch, late):
+    monkeypatch.setattr(Scripted, "handle_expect_100", lambda _: True)
+    monkeypatch.setattr("fumehood._transport._ASK_S", 0.02)
+    site = scripted(late + answer())
+    assert connect(url=site.url).run("", stdin="x" * 2**20).ok
+    assert site.requests[0][2]["Expect"] == "100-continue"
+    assert json.loads(site.bodies[0])["stdin"] == "x" * 2**20

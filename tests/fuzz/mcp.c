@@ -96,7 +96,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct tenant world = {0};
     if (codec_init() < 0 || policy_new(NULL, &world.policy, NULL) < 0)
         abort();
-    struct mcp *mcp = mcp_new();
+    struct event_base *events = event_base_new();
+    struct workers *workers = workers_new(events, 0);
+    struct mcp *mcp = mcp_new(workers);
     for (size_t at = 0; at < size;) {
         const uint8_t *newline = memchr(data + at, '\n', size - at);
         struct bytes line = {(const char *)data + at,
@@ -112,6 +114,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (world.run_count)
         end_run(&world, bytes_of(""));
     mcp_free(mcp);
+    workers_free(workers);
+    event_base_free(events);
     policy_release(world.policy);
     return 0;
 }

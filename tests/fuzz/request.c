@@ -33,21 +33,42 @@ static ssize_t read_body(const struct http_head *head, struct bytes input, size_
     return (ssize_t)used + 1;
 }
 
-static void read_fields(struct bytes text)
+static void read_as(struct bytes text, unsigned use)
 {
     struct err err;
-    json_auto_t *json = NULL;
-    if (body_parse_json(text, &json, &err) < 0)
+    struct body body;
+    AUTO_BUF copy = buf_with_max(text.len);
+    buf_add(&copy, text.data, text.len);
+    body_read(&copy, use, &body, &err);
+    /* A remote caller names nothing on the host. */
+    require((use & BODY_PRIVATE) ||
+            (!body.policy.file && !body.policy.base_dir && !body.policy.default_python &&
+             !body.policy.profile && !body.request.caller && !body.request.inherited));
+    body_free(&body);
+}
+
+/* As the inside of a string, it must mean to us what it means to jansson. */
+static void check_unescaping(struct bytes inside)
+{
+    AUTO_BUF text = buf_with_max(inside.len + 2);
+    buf_add_text(&text, "\"");
+    buf_add(&text, inside.data, inside.len);
+    buf_add_text(&text, "\"");
+    if (json_text_string_end(buf_bytes(&text), 0) != text.len - 1)
         return;
+    json_auto_t *theirs = json_loadb(text.data, text.len, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    ssize_t len = json_text_unescape(text.data + 1, inside.len);
+    require(theirs ? len == (ssize_t)json_string_length(theirs) &&
+                         memcmp(text.data + 1, json_string_value(theirs), (size_t)len) == 0
+                   : len < 0);
+}
+
+static void read_fields(struct bytes text)
+{
+    check_unescaping(text);
     for (unsigned use = 1; use < BODY_PRIVATE; use <<= 1) {
-        struct body body;
-        body_read(json, use | BODY_PRIVATE, &body, &err);
-        body_free(&body);
-        /* A remote caller names nothing on the host. */
-        body_read(json, use, &body, &err);
-        require(!body.policy.file && !body.policy.base_dir && !body.policy.default_python &&
-                !body.policy.profile && !body.request.caller && !body.request.inherited);
-        body_free(&body);
+        read_as(text, use);
+        read_as(text, use | BODY_PRIVATE | BODY_ATTACHED);
     }
 }
 
