@@ -8,15 +8,18 @@ import json
 import os
 import re
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
+from urllib.request import ProxyHandler, build_opener
 
 import fumehood
 from bench.report import Row
@@ -27,6 +30,7 @@ MIB = 2**20
 CLIENTS = 256
 TENANTS = {
     "quiet": {},
+    "heavy": {},
     "crowd": {"max_queued": CLIENTS},
     "metered": {"max_concurrent": 4, "max_queued": 64, "runs_per_minute": 600},
     "unmetered": {"max_concurrent": 4, "max_queued": 8},
@@ -54,6 +58,22 @@ class Server:
     pid: int
     url: str
     tokens: dict[str, str]
+    config: Path
+
+    def reload(self, policies: Mapping[str, object]) -> None:
+        """Gives tenants new policies, and waits until they are in force."""
+        document = json.loads(self.config.read_text())
+        for name, policy in policies.items():
+            document["tenants"][name]["policy"] = policy
+        self.config.write_text(json.dumps(document))
+        before = self.rotations()
+        os.kill(self.pid, signal.SIGHUP)
+        while self.rotations() == before:
+            time.sleep(0.01)
+
+    def rotations(self) -> list[bytes]:
+        with build_opener(ProxyHandler({})).open(f"{self.url}/metrics") as reply:
+            return re.findall(rb"\nfumehood_rotations_total (\d+)", reply.read())
 
     def executor(self, tenant: str, profile: str | None = None) -> fumehood.Executor:
         return fumehood.Executor(
@@ -84,10 +104,19 @@ def proportional_kib(pid: int) -> int:
 
 
 @contextmanager
-def serving(*names: str, **server_keys: int) -> Iterator[Server]:
+def serving(
+    *names: str,
+    policies: Mapping[str, object] | None = None,
+    stdout: IO[bytes] | None = None,
+    **server_keys: int,
+) -> Iterator[Server]:
     tokens = {name: secrets.token_urlsafe() for name in names}
     tenants = {
-        name: {**TENANTS[name], "token_sha256": hashlib.sha256(token.encode()).hexdigest()}
+        name: {
+            **TENANTS[name],
+            "policy": (policies or {}).get(name),
+            "token_sha256": hashlib.sha256(token.encode()).hexdigest(),
+        }
         for name, token in tokens.items()
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -95,11 +124,11 @@ def serving(*names: str, **server_keys: int) -> Iterator[Server]:
         document = {"python": sys.executable, "audit": {"sink": "log/audit.jsonl"}}
         config.write_text(json.dumps({**document, "server": server_keys, "tenants": tenants}))
         command = [find_binary(), "serve", "--config", str(config), "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stderr
                 line = next(line for line in process.stderr if "listening on" in line)
-                server = Server(process.pid, f"http://{line.split()[-1]}", tokens)
+                server = Server(process.pid, f"http://{line.split()[-1]}", tokens, config)
                 for name in names:
                     warm_up(server.executor(name))
                 yield server
