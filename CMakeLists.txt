@@ -51,7 +51,15 @@ add_dependencies(fumehood_all fumehood_filters)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(fumehood ${sources})
 target_link_libraries(fumehood PRIVATE fumehood_all)
-target_link_options(fumehood PRIVATE $<IF:$<BOOL:${link_statically}>,-static-pie,-pie>)
+if(link_statically)
+  # The linker warns of each function that would load the host's libraries into a static binary.
+  # Those that only libevent names are replaced by src/cli/no_nss.c.
+  set(replaced getaddrinfo freeaddrinfo getnameinfo getservbyname getprotobynumber)
+  list(TRANSFORM replaced PREPEND LINKER:--wrap=)
+  target_link_options(fumehood PRIVATE -static-pie LINKER:--fatal-warnings ${replaced})
+else()
+  target_link_options(fumehood PRIVATE -pie)
+endif()
 include(cmake/Install.cmake)
 
 include(cmake/Tests.cmake)

@@ -3,16 +3,17 @@
 #include "base/fd.h"
 #include "base/member.h"
 #include "base/text.h"
-#include "cli/reply.h"
+#include "http/body.h"
+#include "http/resolver.h"
+#include "http/write.h"
 
 #include <ctype.h>
-#include <netdb.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define MESSAGE_MAX (512 * MIB)
+#define READ_SIZE (64 * KIB)
 #define CONNECT_TIMEOUT_S 10
 #define ATTEMPTS 4
 #define RETRY_WAIT_MAX_S 30
@@ -21,16 +22,28 @@ struct call {
     const char *address;
     char *host;   /* as the Host header has it */
     char *prefix; /* goes before each path */
-    FILE *connection;
-    struct reply reply;
+    int fd;
+
+    struct buf input;
+    size_t input_used;
+    int status;
+    uint64_t retry_after_s; /* 0 if it is not given */
+    struct http_body body;
+    struct bytes content; /* in `input`, and not yet taken */
 };
+
+static struct call call_to(const char *address)
+{
+    return (struct call){address, .fd = -1, .input = buf_with_max(HTTP_LONGEST_HEAD + READ_SIZE)};
+}
 
 static void call_free(struct call *call)
 {
-    free(mem_take(&call->host));
-    free(mem_take(&call->prefix));
-    if (call->connection)
-        fclose(mem_take(&call->connection));
+    free(call->host);
+    free(call->prefix);
+    fd_close(&call->fd);
+    buf_free(&call->input);
+    *call = call_to(call->address);
 }
 
 static bool is_one_word(const char *text, size_t len)
@@ -41,48 +54,40 @@ static bool is_one_word(const char *text, size_t len)
     return true;
 }
 
-static int connect_to(int family, const struct sockaddr *address, socklen_t len)
+static int connect_to(const union address *address)
 {
     struct timeval patience = {.tv_sec = CONNECT_TIMEOUT_S}, forever = {0};
-    AUTO_FD fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    AUTO_FD fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
-        connect(fd, address, len) < 0 ||
+        connect(fd, &address->any, address_len(address)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &forever, sizeof forever) < 0)
         return errno == EINPROGRESS || errno == EAGAIN ? -ETIMEDOUT : -errno;
     return fd_take(&fd);
 }
 
-static int connect_unix(const char *path, struct err *err)
+static int connect_first(const union address *addresses, int count, struct err *err)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (!*path || strlen(path) >= sizeof address.sun_path)
-        return err_set(err, -EINVAL, "a socket's path has 1 to 107 bytes");
-    memcpy(address.sun_path, path, strlen(path));
-    int fd = connect_to(AF_UNIX, (struct sockaddr *)&address, sizeof address);
+    int fd = -EHOSTUNREACH;
+    for (int i = 0; i < count && fd < 0; i++)
+        fd = connect_to(&addresses[i]);
     return fd < 0 ? err_set(err, -ECONNREFUSED, "%s", strerror(-fd)) : fd;
 }
 
-static int connect_tcp(const char *host, bool needs_port, struct err *err)
+static int connect_unix(const char *path, struct err *err)
 {
-    const char *colon = strrchr(host, ':');
-    const char *port = colon && !strchr(colon, ']') ? colon + 1 : NULL;
-    size_t len = port ? (size_t)(colon - host) : strlen(host);
-    bool bracketed = len > 2 && host[0] == '[';
-    AUTO_FREE char *name = mem_copy(host + bracketed, len - 2 * bracketed);
-    uint64_t number = 0;
-    if (!len || (port ? policy_parse_count(port, &number, NULL) < 0 : needs_port) ||
-        number > UINT16_MAX)
-        return err_set(err, -EINVAL, "an address is unix:PATH, HOST:PORT or http://HOST[:PORT]");
+    union address address;
+    int rc = address_of_path(path, &address, err);
+    return rc < 0 ? rc : connect_first(&address, 1, err);
+}
 
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
-    int failure = getaddrinfo(name, port ? port : "80", &hints, &found);
-    if (failure)
-        return err_set(err, -EHOSTUNREACH, "%s", gai_strerror(failure));
-    int fd = -EHOSTUNREACH;
-    for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
-        fd = connect_to(each->ai_family, each->ai_addr, each->ai_addrlen);
-    freeaddrinfo(found);
-    return fd < 0 ? err_set(err, -ECONNREFUSED, "%s", strerror(-fd)) : fd;
+static int connect_tcp(const char *host, int default_port, struct err *err)
+{
+    struct endpoint endpoint;
+    if (!address_split(host, default_port, &endpoint))
+        return err_set(err, -EINVAL, "an address is unix:PATH, HOST:PORT or http://HOST[:PORT]");
+    AUTO_FREE union address *found = NULL;
+    int count = resolver_find(&endpoint, &found, err);
+    return count < 0 ? count : connect_first(found, count, err);
 }
 
 static int connect_call(struct call *call, struct err *err)
@@ -102,7 +107,7 @@ static int connect_call(struct call *call, struct err *err)
     size_t len = strcspn(host, "/");
     call->host = mem_copy(host, len);
     call->prefix = mem_copy(host + len, strlen(host + len) - text_ends(host, "/"));
-    return connect_tcp(call->host, !url, err);
+    return connect_tcp(call->host, url ? 80 : ADDRESS_PORT_NEEDED, err);
 }
 
 static int add_token(struct buf *head, struct err *err)
@@ -126,36 +131,107 @@ static int refuse_reply(const struct call *call, int rc, struct err *err)
                                      : "does not answer as fumehood does");
 }
 
+static struct bytes unread(const struct call *call)
+{
+    return (struct bytes){buf_text(&call->input) + call->input_used,
+                          call->input.len - call->input_used};
+}
+
+/* Returns how much came, which is 0 at the end, or -ECONNRESET. */
+static ssize_t receive(struct call *call)
+{
+    buf_consume(&call->input, call->input_used);
+    call->input_used = 0;
+    char *room = buf_reserve(&call->input, READ_SIZE);
+    ssize_t len = room ? TEMP_FAILURE_RETRY(read(call->fd, room, READ_SIZE)) : -1;
+    if (len < 0)
+        return -ECONNRESET;
+    buf_commit(&call->input, (size_t)len);
+    return len;
+}
+
+static int read_head(struct call *call)
+{
+    struct http_response response;
+    struct http_framing framing;
+    ssize_t len;
+    while ((len = http_parse_response(unread(call), &response)) == 0)
+        if (receive(call) <= 0)
+            return -ECONNRESET;
+    if (len < 0 || response.status < 200 || response.status > 599 ||
+        http_response_framing(&response, &framing) < 0)
+        return -EBADMSG;
+    call->input_used += (size_t)len;
+    call->status = response.status;
+    call->body = http_body_of(framing);
+    if (!http_parse_number(http_find_field(&response.lines, "Retry-After"), &call->retry_after_s))
+        call->retry_after_s = 0;
+    return 0;
+}
+
+/* Leaves `content` empty only at the body's end. */
+static int await_content(struct call *call)
+{
+    while (!call->content.len && !http_body_is_done(&call->body)) {
+        ssize_t used = http_body_next(&call->body, unread(call), &call->content, NULL);
+        if (used < 0)
+            return -EBADMSG;
+        call->input_used += (size_t)used;
+        ssize_t len = used ? used : receive(call);
+        if (len <= 0)
+            return len == 0 && http_body_may_end(&call->body) ? 0 : -ECONNRESET;
+    }
+    return 0;
+}
+
+enum extent { ONE_LINE, THE_REST };
+
+static int read_content(struct call *call, enum extent extent, struct buf *into)
+{
+    for (const char *end = NULL; !end;) {
+        int rc = await_content(call);
+        struct bytes *content = &call->content;
+        if (rc < 0 || !content->len)
+            return rc;
+        end = extent == ONE_LINE ? memchr(content->data, '\n', content->len) : NULL;
+        size_t len = end ? (size_t)(end - content->data) + 1 : content->len;
+        if (buf_add(into, content->data, len) < 0)
+            return -EMSGSIZE;
+        *content = (struct bytes){content->data + len, content->len - len};
+    }
+    return 0;
+}
+
 static int exchange(struct call *call, const char *method, const char *path, struct bytes body,
                     struct err *err)
 {
     if (strchr(call->address, '@') && !text_starts(call->address, "unix:"))
         return err_set(err, -EINVAL, "the token belongs in FUMEHOOD_TOKEN, not in the address");
-    AUTO_FD fd = connect_call(call, err);
-    if (fd < 0)
-        return err_wrap(err, fd, "cannot reach the server at %s", call->address);
+    call->fd = connect_call(call, err);
+    if (call->fd < 0)
+        return err_wrap(err, call->fd, "cannot reach the server at %s", call->address);
     AUTO_BUF head = buf_with_max(MIB);
-    buf_printf(&head, "%s %s%s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n", method,
-               call->prefix ? call->prefix : "", path, call->host);
+    http_write_request_line(&head, bytes_of(method), false, "%s%s",
+                            call->prefix ? call->prefix : "", path);
+    http_write_field(&head, "Host", call->host);
+    http_write_field(&head, "Connection", "close");
     if (add_token(&head, err) < 0)
         return -EINVAL;
-    buf_printf(&head, "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n", body.len);
+    http_write_field(&head, "Content-Type", "application/json");
+    http_write_framing(&head, (struct http_framing){HTTP_SIZED, body.len});
+    http_write_head_end(&head);
     /* A server that refuses early stops reading, and its answer says why. */
-    if (fd_write_all(fd, head.data, head.len) == 0)
-        fd_write_all(fd, body.data, body.len);
-    call->connection = fdopen(fd, "r");
-    if (!call->connection)
-        return err_sys(err, "cannot read from the server");
-    fd_take(&fd);
-    int rc = reply_begin(&call->reply, call->connection);
+    if (fd_write_all(call->fd, head.data, head.len) == 0)
+        fd_write_all(call->fd, body.data, body.len);
+    int rc = read_head(call);
     return rc < 0 ? refuse_reply(call, rc, err) : 0;
 }
 
 /* Gives NULL at the end of the body. */
-static int read_json(struct call *call, int stop, json_t **out, struct err *err)
+static int read_json(struct call *call, enum extent extent, json_t **out, struct err *err)
 {
     AUTO_BUF text = buf_with_max(MESSAGE_MAX);
-    int rc = reply_read(&call->reply, stop, &text);
+    int rc = read_content(call, extent, &text);
     *out = rc == 0 && text.len ? json_loadb(text.data, text.len, JSON_ALLOW_NUL, NULL) : NULL;
     if (rc == 0 && text.len && !*out)
         rc = -EBADMSG;
@@ -165,19 +241,19 @@ static int read_json(struct call *call, int stop, json_t **out, struct err *err)
 static int read_problem(struct call *call, struct err *err)
 {
     static const struct {
-        unsigned status;
+        int status;
         int code;
     } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM},
                  {404, ENOENT}, {413, EINVAL}, {429, EAGAIN}};
     int code = EIO;
     for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (codes[i].status == call->reply.status)
+        if (codes[i].status == call->status)
             code = codes[i].code;
     json_auto_t *problem = NULL;
-    read_json(call, EOF, &problem, NULL);
+    read_json(call, THE_REST, &problem, NULL);
     const char *detail = member_text(problem, "detail");
-    return err_set(err, -code, "the server answered %u%s%s%s", call->reply.status,
-                   detail ? ": " : "", detail ? detail : "",
+    return err_set(err, -code, "the server answered %d%s%s%s", call->status, detail ? ": " : "",
+                   detail ? detail : "",
                    code == EACCES ? " (the token comes from FUMEHOOD_TOKEN)" : "");
 }
 
@@ -190,32 +266,32 @@ static int call_open(struct call *call, const char *method, const char *path, co
         return err_set(err, -EINVAL, "the request is too large");
     for (int attempt = 1;; attempt++) {
         int rc = exchange(call, method, path, buf_bytes(&text), err);
-        if (rc < 0 || call->reply.status < 300)
+        if (rc < 0 || call->status < 300)
             return rc;
-        unsigned wait_s = call->reply.retry_after_s;
-        if (call->reply.status != 429 || attempt == ATTEMPTS || wait_s > RETRY_WAIT_MAX_S)
+        uint64_t wait_s = call->retry_after_s;
+        if (call->status != 429 || attempt == ATTEMPTS || wait_s > RETRY_WAIT_MAX_S)
             return read_problem(call, err);
         call_free(call);
-        sleep(wait_s ? wait_s : 1);
+        sleep(wait_s ? (unsigned)wait_s : 1);
     }
 }
 
 int remote_call(const char *address, const char *method, const char *path, const json_t *body,
                 json_t **reply, struct err *err)
 {
-    CLEANUP(call_free) struct call call = {address};
+    CLEANUP(call_free) struct call call = call_to(address);
     int rc = call_open(&call, method, path, body, err);
-    return rc < 0 || !reply ? rc : read_json(&call, EOF, reply, err);
+    return rc < 0 || !reply ? rc : read_json(&call, THE_REST, reply, err);
 }
 
 int remote_stream(const char *address, const char *path, const json_t *body,
                   remote_listener *listener, void *context, struct err *err)
 {
-    CLEANUP(call_free) struct call call = {address};
+    CLEANUP(call_free) struct call call = call_to(address);
     int rc = call_open(&call, "POST", path, body, err);
     while (rc == 0) {
         json_auto_t *event = NULL;
-        rc = read_json(&call, '\n', &event, err);
+        rc = read_json(&call, ONE_LINE, &event, err);
         if (!event)
             break;
         rc = listener(context, event, err);

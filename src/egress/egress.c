@@ -2,7 +2,10 @@
 #include "egress/egress.h"
 
 #include "base/fd.h"
+#include "egress/proxy.h"
 #include "egress/settings.h"
+#include "egress/tally.h"
+#include "io/loop.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -32,13 +35,13 @@ struct egress {
     pid_t pid;
     int tally_fd;
     struct tally *tally;
+    uint64_t dropped; /* connections that the queue had no room for */
     bool failed;
 };
 
 static void watched_close(struct watched *watched)
 {
-    if (watched->event)
-        event_free(mem_take(&watched->event));
+    loop_drop(&watched->event);
     fd_close(&watched->fd);
 }
 
@@ -46,18 +49,7 @@ static void watched_open(struct egress *egress, struct watched *watched, int fd,
                          event_callback_fn then)
 {
     watched->fd = fd;
-    watched->event = event_new(egress->events, fd, EV_READ, then, egress);
-}
-
-static void watch_inlets(struct egress *egress, bool wanted)
-{
-    struct event *inlets[] = {egress->listener.event, egress->queue.event};
-    for (size_t i = 0; i < COUNT_OF(inlets); i++) {
-        if (inlets[i] && wanted)
-            event_add(inlets[i], NULL);
-        else if (inlets[i])
-            event_del(inlets[i]);
-    }
+    watched->event = loop_event(egress->events, fd, EV_READ, then, egress);
 }
 
 /* Returns whether it had left of its own accord, with nothing wrong. */
@@ -88,6 +80,17 @@ static void fail(struct egress *egress, const char *why)
     egress->failed = true;
 }
 
+static void watch_inlets(struct egress *egress, bool wanted)
+{
+    struct event *inlets[] = {egress->listener.event, egress->queue.event};
+    for (size_t i = 0; i < COUNT_OF(inlets); i++) {
+        if (inlets[i] && (wanted ? event_add(inlets[i], NULL) : event_del(inlets[i])) < 0) {
+            fail(egress, "can't wait for its connections");
+            return;
+        }
+    }
+}
+
 static void on_proxy_gone(int fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -97,27 +100,36 @@ static void on_proxy_gone(int fd, short what, void *context)
         fail(context, "its proxy has died");
 }
 
-static int spawn(const int fds[PROXY_FD_COUNT], pid_t *pid)
+/* Like posix_spawn(), it returns a positive errno. */
+static int list_actions(posix_spawn_file_actions_t *actions, const int fds[PROXY_FD_COUNT])
+{
+    int error = 0;
+    for (size_t i = 0; i < PROXY_FD_COUNT && !error; i++)
+        if (fds[i] >= 0) /* onto itself: this clears close-on-exec */
+            error = posix_spawn_file_actions_adddup2(actions, fds[i], fds[i]);
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO && !error; fd++)
+        error = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
+    return error;
+}
+
+static int spawn(const int fds[PROXY_FD_COUNT], pid_t *pid, struct err *err)
 {
     char numbers[PROXY_FD_COUNT][16];
-    char *argv[PROXY_FD_COUNT + 2] = {EGRESS_PROCESS_NAME};
+    char *argv[PROXY_FD_COUNT + 2] = {PROXY_PROCESS_NAME};
     char *no_environment[] = {NULL};
+    for (size_t i = 0; i < PROXY_FD_COUNT; i++)
+        snprintf(argv[1 + i] = numbers[i], sizeof numbers[i], "%d", fds[i]);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    for (size_t i = 0; i < PROXY_FD_COUNT; i++) {
-        snprintf(argv[1 + i] = numbers[i], sizeof numbers[i], "%d", fds[i]);
-        if (fds[i] >= 0) /* onto itself: this clears close-on-exec */
-            posix_spawn_file_actions_adddup2(&actions, fds[i], fds[i]);
-    }
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, no_environment);
+    int error = list_actions(&actions, fds);
+    if (!error)
+        error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, no_environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return error;
+    return error ? err_set(err, -error, "start the proxy: %s", strerror(error)) : 0;
 }
 
 static void on_connection(int fd, short what, void *context);
@@ -155,22 +167,24 @@ static int start_proxy(struct egress *egress, struct err *err)
         [PROXY_FD_QUEUE] = egress->queue.fd,
         [PROXY_FD_LISTENER] = egress->listener.fd,
     };
-    errno = spawn(fds, &egress->pid);
-    int pidfd = errno ? -1 : (int)syscall(SYS_pidfd_open, egress->pid, 0);
+    int rc = spawn(fds, &egress->pid, err);
+    if (rc < 0)
+        return rc;
+    int pidfd = (int)syscall(SYS_pidfd_open, egress->pid, 0);
     if (pidfd < 0)
-        return err_sys(err, "start the proxy");
+        return err_sys(err, "watch the proxy");
     watched_open(egress, &egress->process, pidfd, on_proxy_gone);
-    event_add(egress->process.event, NULL);
-    return 0;
+    return event_add(egress->process.event, NULL) < 0 ? err_sys(err, "watch the proxy") : 0;
 }
 
 static void on_connection(int fd, short what, void *context)
 {
     (void)fd, (void)what;
+    struct egress *egress = context;
     struct err err;
-    watch_inlets(context, false);
-    if (start_proxy(context, &err) < 0)
-        fail(context, err.text);
+    watch_inlets(egress, false);
+    if (!egress->failed && start_proxy(egress, &err) < 0)
+        fail(egress, err.text);
 }
 
 int egress_open(struct event_base *events, const struct policy *policy, struct egress **out,
@@ -198,12 +212,13 @@ void egress_serve(struct egress *egress, int fd, bool listening)
         return;
     if (listening) {
         close_network(egress); /* an earlier listener was that of a sandbox that is gone */
-        fd_set_nonblocking(fd);
         watched_open(egress, &egress->listener, fd_take(&taken), on_connection);
+        if (fd_set_nonblocking(fd) < 0)
+            fail(egress, "its listener is unusable");
     } else if (open_queue(egress, &err) < 0) {
         fail(egress, err.text);
-    } else {
-        fd_send(egress->queue_in, "c", 1, &taken, 1); /* if the queue is full, it is dropped */
+    } else if (fd < 0 || fd_send(egress->queue_in, "c", 1, &taken, 1) < 0) {
+        egress->dropped++;
     }
     if (!egress->pid)
         watch_inlets(egress, true);
@@ -243,15 +258,24 @@ json_t *egress_collect(struct egress *egress, json_t *denials)
     struct tally_entry entry;
     for (size_t cursor = 0; egress->tally && tally_take(egress->tally, &cursor, &entry);)
         tell(&entry, destinations, denials);
-    entry = (struct tally_entry){
-        .verdict = VERDICT_DESTINATIONS,
-        .connections = egress->tally ? tally_end_round(egress->tally) : 0,
+    const struct tally_entry unnamed[] = {
+        {.verdict = VERDICT_DESTINATIONS,
+         .connections = egress->tally ? tally_end_round(egress->tally) : 0},
+        {.verdict = VERDICT_OVERLOADED, .connections = egress->dropped},
     };
-    if (entry.connections)
-        tell(&entry, destinations, denials);
+    egress->dropped = 0;
+    for (size_t i = 0; i < COUNT_OF(unnamed); i++)
+        if (unnamed[i].connections)
+            tell(&unnamed[i], destinations, denials);
     if (egress->failed)
         tell(&(struct tally_entry){.verdict = VERDICT_PROXY_FAILED}, destinations, denials);
     return destinations;
+}
+
+void egress_shut(struct egress *egress)
+{
+    if (egress)
+        close_network(egress);
 }
 
 void egress_close(struct egress *egress)

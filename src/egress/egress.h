@@ -24,9 +24,8 @@ void egress_serve(struct egress *egress, int fd, bool listening);
  * {kind, target, hint} to `denials` for each refusal. The proxy reports a decision before it acts
  * on it, so this needs no waiting. The budgets of connections and bytes start again. */
 json_t *egress_collect(struct egress *egress, json_t *denials);
-/* Cuts every connection. Accepts NULL. */
+/* Cuts every connection. It goes before the last egress_collect(): until then the proxy may yet act
+ * on what a program sent before it ended. Accepts NULL. */
+void egress_shut(struct egress *egress);
+/* Accepts NULL. */
 void egress_close(struct egress *egress);
-
-/* The proxy process: the binary runs this when its argv[0] is EGRESS_PROCESS_NAME. */
-#define EGRESS_PROCESS_NAME "fumehood-proxy"
-int egress_main(int argc, char **argv);

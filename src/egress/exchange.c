@@ -1,15 +1,23 @@
 #include "egress/exchange.h"
 
 #include "egress/tls.h"
+#include "http/write.h"
 
 #include <ctype.h>
 #include <string.h>
 
 enum { METHOD_MAX = 32, SWITCHING_PROTOCOLS = 101 };
 
-#define HELD_MAX (MESSAGE_HEAD_MAX + 2 * EXCHANGE_INPUT_MAX)
+#define HELD_MAX (HTTP_LONGEST_HEAD + 2 * EXCHANGE_INPUT_MAX)
 /* Rewriting line ends can double a head. */
 #define PENDING_MAX (4 * HELD_MAX)
+
+/* A bare LF may end a line, since what we pass on always has CRLF. */
+static const struct http_rules rules = {.head_max = HTTP_LONGEST_HEAD, .bare_lf = true};
+
+static const char *const hop_fields[] = {
+    "Connection", "Keep-Alive", "Proxy-Authorization", "Proxy-Connection", "Upgrade",
+};
 
 void exchange_init(struct exchange *exchange, const char *upstream_fields)
 {
@@ -42,56 +50,83 @@ static bool is_server_name(struct bytes name, const struct target *target)
     return !bytes_contain(name, ":") && names_target(name, target);
 }
 
-static void begin_body(struct exchange *exchange, const struct message_request *request)
+static bool is_hop_field(struct bytes line)
 {
-    message_add_fields(&exchange->to_server, &request->head, request->websocket);
-    exchange->websocket = request->websocket;
-    exchange->body = request->body;
+    struct http_field field;
+    if (!http_split_field(line, &field))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(hop_fields); i++)
+        if (http_is_word(field.name, hop_fields[i]))
+            return true;
+    return false;
+}
+
+/* Adds the fields that are meant for the far end, then those that make this exchange the
+ * connection's last, and the empty line. */
+static void pass_fields(struct buf *into, struct bytes fields, bool websocket)
+{
+    for (struct bytes line; http_next_line(&fields, &line);)
+        if (!is_hop_field(line))
+            http_write_line(into, line);
+    http_write_field(into, "Connection", websocket ? "Upgrade" : "close");
+    if (websocket)
+        http_write_field(into, "Upgrade", "websocket");
+    http_write_head_end(into);
+}
+
+static void begin_body(struct exchange *exchange, const struct http_request *request)
+{
+    /* No other upgrade: after h2c, a client could name any host. */
+    exchange->websocket = http_is_word(http_find_field(&request->lines, "Upgrade"), "websocket");
+    pass_fields(&exchange->to_server, request->lines.fields, exchange->websocket);
+    exchange->body = http_body_to_pass_on(request->framing);
     exchange->client = CLIENT_BODY;
     exchange->server = SERVER_HEAD;
 }
 
-static enum verdict open_tunnel(struct exchange *exchange, const struct message_request *request)
+static enum verdict open_tunnel(struct exchange *exchange, const struct http_request *request)
 {
     struct target target;
-    if (!target_parse(request->uri, &target) || !target.port)
+    if (!target_parse(request->target, &target) || !target.port)
         return VERDICT_MALFORMED;
     exchange->target = target;
     exchange->tunnel = true;
     exchange->client = CLIENT_SNIFFING;
     exchange->server = exchange->upstream_fields ? SERVER_UPSTREAM : SERVER_OPAQUE;
-    char text[TARGET_TEXT_SIZE];
-    if (exchange->upstream_fields)
-        buf_printf(&exchange->to_server, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n",
-                   target_text(text, &target), text, exchange->upstream_fields);
+    if (exchange->upstream_fields) {
+        char text[TARGET_TEXT_SIZE];
+        struct buf *out = &exchange->to_server;
+        http_write_request_line(out, request->method, false, "%s", target_text(text, &target));
+        http_write_field(out, "Host", text);
+        buf_add_text(out, exchange->upstream_fields);
+        http_write_head_end(out);
+    }
     return VERDICT_ALLOWED;
 }
 
-static enum verdict open_request(struct exchange *exchange, const struct message_request *request)
+static enum verdict open_request(struct exchange *exchange, const struct http_request *request)
 {
     struct url url;
     struct target target;
-    if (!url_split(request->uri, &url) || url.scheme.len != strlen("http") ||
+    if (!url_split(request->target, &url) || url.scheme.len != strlen("http") ||
         !url_target(&url, &target))
         return VERDICT_MALFORMED;
     exchange->target = target;
     if (request->host.data && !names_target(request->host, &target))
         return VERDICT_WRONG_NAME;
     /* The operator's proxy would send a TRACE back, with the password that we add. */
-    if (exchange->upstream_fields && request->method.len == strlen("TRACE") &&
-        strncasecmp(request->method.data, "TRACE", request->method.len) == 0)
+    if (exchange->upstream_fields && http_is_word(request->method, "TRACE"))
         return VERDICT_MALFORMED;
 
     char text[TARGET_TEXT_SIZE];
     target_text(text, &target);
     struct buf *out = &exchange->to_server;
-    buf_printf(out, "%.*s ", (int)request->method.len, request->method.data);
-    if (exchange->upstream_fields)
-        buf_printf(out, "http://%s", text);
-    buf_printf(out, "%s%.*s %.*s\r\n", url.rest.len && url.rest.data[0] == '/' ? "" : "/",
-               (int)url.rest.len, url.rest.data, (int)request->version.len, request->version.data);
+    bool whole_url = exchange->upstream_fields, rooted = url.rest.len && url.rest.data[0] == '/';
+    http_write_request_line(out, request->method, request->http_1_0, "%s%s%s%.*s",
+                            whole_url ? "http://" : "", whole_url ? text : "", rooted ? "" : "/",
+                            (int)url.rest.len, url.rest.data);
     if (!request->host.data)
-        buf_printf(out, "Host: %s\r\n", text);
+        http_write_field(out, "Host", text);
     if (exchange->upstream_fields)
         buf_add_text(out, exchange->upstream_fields);
     begin_body(exchange, request);
@@ -100,9 +135,9 @@ static enum verdict open_request(struct exchange *exchange, const struct message
 
 static enum verdict read_opening(struct exchange *exchange)
 {
-    struct message_request request;
-    ssize_t len = message_parse_request(buf_bytes(&exchange->from_client), &request);
-    if (len < 0 || !message_is_token_char(buf_text(&exchange->from_client)[0]))
+    struct http_request request;
+    ssize_t len = http_parse_request(buf_bytes(&exchange->from_client), &rules, &request, NULL);
+    if (len < 0 || !http_is_token_char(buf_text(&exchange->from_client)[0]))
         return VERDICT_MALFORMED;
     if (len == 0)
         return VERDICT_ALLOWED;
@@ -145,7 +180,7 @@ static enum client_phase guess_protocol(struct bytes held)
     while (method < end && isspace((unsigned char)*method))
         method++;
     const char *after = method;
-    while (after < end && message_is_token_char(*after))
+    while (after < end && http_is_token_char(*after))
         after++;
     if (after - method > METHOD_MAX)
         return CLIENT_OPAQUE;
@@ -163,7 +198,7 @@ static enum verdict sniff(struct exchange *exchange)
     bool web = exchange->target.port == 80 || exchange->target.port == 443;
     size_t len = exchange->from_client.len;
     enum client_phase guess = guess_protocol(buf_bytes(&exchange->from_client));
-    if ((guess == CLIENT_OPAQUE && web) || (guess == CLIENT_SNIFFING && len >= MESSAGE_HEAD_MAX))
+    if ((guess == CLIENT_OPAQUE && web) || (guess == CLIENT_SNIFFING && len >= HTTP_LONGEST_HEAD))
         return VERDICT_MALFORMED;
     if (guess == CLIENT_SNIFFING && !web)
         pass_held(exchange, len);
@@ -175,7 +210,7 @@ static enum verdict read_hello(struct exchange *exchange)
 {
     AUTO_BUF name = buf_with_max(TARGET_HOST_SIZE);
     int rc = tls_server_name(buf_bytes(&exchange->from_client), &name);
-    if (rc < 0 || (rc == 0 && exchange->from_client.len >= MESSAGE_HEAD_MAX))
+    if (rc < 0 || (rc == 0 && exchange->from_client.len >= HTTP_LONGEST_HEAD))
         return VERDICT_MALFORMED;
     if (rc == 0)
         return VERDICT_ALLOWED;
@@ -188,15 +223,15 @@ static enum verdict read_hello(struct exchange *exchange)
 
 static enum verdict read_inner_head(struct exchange *exchange)
 {
-    struct message_request request;
-    ssize_t len = message_parse_request(buf_bytes(&exchange->from_client), &request);
+    struct http_request request;
+    ssize_t len = http_parse_request(buf_bytes(&exchange->from_client), &rules, &request, NULL);
     if (len <= 0)
         return len < 0 ? VERDICT_MALFORMED : VERDICT_ALLOWED;
-    if (request.uri.data[0] != '/' && !bytes_equal(request.uri, "*"))
+    if (request.target.data[0] != '/' && !bytes_equal(request.target, "*"))
         return VERDICT_MALFORMED;
     if (!names_target(request.host, &exchange->target))
         return VERDICT_WRONG_NAME;
-    size_t line_len = request.head.line.len;
+    size_t line_len = request.lines.first.len;
     bool has_cr = exchange->passed > line_len;
     if (!has_cr)
         pass_held(exchange, line_len);
@@ -208,12 +243,17 @@ static enum verdict read_inner_head(struct exchange *exchange)
 
 static enum verdict read_body(struct exchange *exchange)
 {
-    ssize_t len = message_body_take(&exchange->body, buf_bytes(&exchange->from_client));
-    if (len < 0)
-        return VERDICT_MALFORMED;
-    pass_held(exchange, (size_t)len);
-    drop_held(exchange, (size_t)len);
-    if (exchange->body.state == BODY_END)
+    struct bytes held = buf_bytes(&exchange->from_client), content;
+    size_t used = 0;
+    for (ssize_t len = 1; len > 0; used += (size_t)len) {
+        struct bytes rest = {held.data + used, held.len - used};
+        len = http_body_next(&exchange->body, rest, &content, NULL);
+        if (len < 0)
+            return VERDICT_MALFORMED;
+    }
+    pass_held(exchange, used);
+    drop_held(exchange, used);
+    if (http_body_is_done(&exchange->body))
         exchange->client = CLIENT_DONE;
     return VERDICT_ALLOWED;
 }
@@ -264,9 +304,29 @@ enum verdict exchange_from_client(struct exchange *exchange, struct bytes data)
     return advance_client(exchange);
 }
 
+static void write_status(struct exchange *exchange, enum verdict verdict)
+{
+    const struct verdict_text *text = &verdict_texts[verdict];
+    http_write_status(&exchange->to_client, text->status, text->phrase);
+}
+
+void exchange_refuse(struct exchange *exchange, enum verdict verdict)
+{
+    AUTO_FREE char *hint = verdict_hint(verdict, &exchange->target);
+    AUTO_FREE char *text = mem_printf("fumehood: %s\n", hint);
+    struct buf *out = &exchange->to_client;
+    write_status(exchange, verdict);
+    http_write_type(out, "text/plain");
+    http_write_framing(out, (struct http_framing){HTTP_SIZED, strlen(text)});
+    http_write_field(out, "Connection", "close");
+    http_write_head_end(out);
+    buf_add_text(out, text);
+}
+
 static enum verdict establish(struct exchange *exchange)
 {
-    buf_printf(&exchange->to_client, "HTTP/1.1 %s\r\n\r\n", verdict_texts[VERDICT_ALLOWED].status);
+    write_status(exchange, VERDICT_ALLOWED);
+    http_write_head_end(&exchange->to_client);
     exchange->answered = true;
     exchange->server = SERVER_OPAQUE;
     return advance_client(exchange);
@@ -278,16 +338,17 @@ enum verdict exchange_connected(struct exchange *exchange)
 }
 
 /* The client must learn that this answer is the last, or it would send its next request here. */
-static void pass_answer(struct exchange *exchange, const struct message_head *head, unsigned status)
+static void pass_answer(struct exchange *exchange, const struct http_response *response)
 {
-    bool switched = status == SWITCHING_PROTOCOLS && exchange->websocket;
-    buf_printf(&exchange->to_client, "%.*s\r\n", (int)head->line.len, head->line.data);
-    if (switched || status >= 200) {
-        message_add_fields(&exchange->to_client, head, switched);
+    struct bytes fields = response->lines.fields;
+    bool switched = response->status == SWITCHING_PROTOCOLS && exchange->websocket;
+    http_write_line(&exchange->to_client, response->lines.first);
+    if (switched || response->status >= 200) {
+        pass_fields(&exchange->to_client, fields, switched);
         exchange->server = SERVER_OPAQUE;
     } else {
-        buf_add(&exchange->to_client, head->fields.data, head->fields.len);
-        buf_add_text(&exchange->to_client, "\r\n");
+        buf_add(&exchange->to_client, fields.data, fields.len);
+        http_write_head_end(&exchange->to_client);
     }
     if (switched)
         exchange->client = CLIENT_OPAQUE;
@@ -299,13 +360,12 @@ enum verdict exchange_from_server(struct exchange *exchange, struct bytes data)
     struct buf *held = &exchange->from_server;
     buf_add(held, data.data, data.len);
     while (exchange->server != SERVER_OPAQUE) {
-        struct message_head head;
-        unsigned status = 0;
-        ssize_t len = message_parse_response(buf_bytes(held), &head, &status);
+        struct http_response response;
+        ssize_t len = http_parse_response(buf_bytes(held), &response);
         if (len == 0)
             return checked(exchange, VERDICT_ALLOWED);
         if (exchange->server == SERVER_UPSTREAM) {
-            if (len < 0 || status / 100 != 2)
+            if (len < 0 || response.status / 100 != 2)
                 return VERDICT_UPSTREAM_FAILED;
             enum verdict verdict = establish(exchange);
             if (verdict != VERDICT_ALLOWED)
@@ -315,7 +375,7 @@ enum verdict exchange_from_server(struct exchange *exchange, struct bytes data)
             exchange->answered = true;
             break;
         } else {
-            pass_answer(exchange, &head, status);
+            pass_answer(exchange, &response);
         }
         buf_consume(held, (size_t)len);
     }

@@ -5,8 +5,8 @@
  * that the server will read, in TLS or in HTTP, must be the one that was allowed. */
 #pragma once
 
-#include "egress/message.h"
 #include "egress/verdict.h"
+#include "http/body.h"
 
 /* The most that one call takes. */
 #define EXCHANGE_INPUT_MAX (64 * KIB)
@@ -35,7 +35,7 @@ struct exchange {
     bool tunnel;
     bool websocket;
     bool answered; /* the client is past the point where it would read an error of ours */
-    struct message_body body;
+    struct http_body body;
     size_t passed; /* how much of `from_client` the server already has */
     struct buf from_client, from_server;
     struct buf to_client, to_server;
@@ -47,5 +47,7 @@ void exchange_free(struct exchange *exchange);
 enum verdict exchange_from_client(struct exchange *exchange, struct bytes data);
 enum verdict exchange_connected(struct exchange *exchange);
 enum verdict exchange_from_server(struct exchange *exchange, struct bytes data);
+/* Tells the client why its connection goes no further. Only while it is not `answered`. */
+void exchange_refuse(struct exchange *exchange, enum verdict verdict);
 /* False while what the client sends would only pile up. */
 bool exchange_wants_client(const struct exchange *exchange);

@@ -164,6 +164,18 @@ static void list_files(const struct policy *policy, struct strlist *files)
         strlist_push(files, path_absolute(NULL, named));
 }
 
+/* A file that pip too would pass over gives no text, and is no failure. */
+static int read_file(const struct policy *policy, const char *path, struct buf *text)
+{
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
+    int rc = fd < 0 ? -errno : 0;
+    if (rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES || run_can_write(policy, path))
+        return 0;
+    if (rc == 0)
+        rc = fd_read_all(fd, text);
+    return rc == -EISDIR ? 0 : rc;
+}
+
 static void read_files(const struct policy *policy, struct strlist *settings)
 {
     AUTO_STRLIST files = {0};
@@ -171,9 +183,14 @@ static void read_files(const struct policy *policy, struct strlist *settings)
     list_files(policy, &files);
     for (size_t i = 0; i < files.count; i++) {
         AUTO_BUF text = buf_with_max(FILE_MAX);
-        AUTO_FD fd = open(files.items[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
-        if (fd < 0 || run_can_write(policy, files.items[i]) || fd_read_all(fd, &text) < 0)
+        int rc = read_file(policy, files.items[i], &text);
+        if (rc < 0) {
+            /* It may name another index, and then the public one must not be allowed. */
+            err_log("can't learn the package index from %s: %s", files.items[i],
+                    rc == -EMSGSIZE ? "it is larger than 256KiB" : strerror(-rc));
+            strlist_set(settings, "PIP_INDEX_URL", "unknown");
             continue;
+        }
         index_parse(buf_bytes(&text), "global", settings);
         index_parse(buf_bytes(&text), "install", &for_install);
     }

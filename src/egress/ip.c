@@ -94,20 +94,6 @@ bool ip_from_socket(const struct sockaddr *socket, struct ip *out)
     return true;
 }
 
-socklen_t ip_to_socket(const struct ip *address, uint16_t port, struct sockaddr_storage *out)
-{
-    if (ip_is_v4(address)) {
-        struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = htons(port)};
-        memcpy(&v4.sin_addr, address->bytes + V4_OFFSET, sizeof v4.sin_addr);
-        memcpy(out, &v4, sizeof v4);
-        return sizeof v4;
-    }
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
-    memcpy(&v6.sin6_addr, address->bytes, sizeof v6.sin6_addr);
-    memcpy(out, &v6, sizeof v6);
-    return sizeof v6;
-}
-
 static bool parse_range(const char *range, struct ip *base, size_t *bits)
 {
     size_t len = strcspn(range, "/");

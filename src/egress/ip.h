@@ -26,7 +26,6 @@ bool ip_parse(const char *text, struct ip *out);
 /* The usual spelling. Returns `out`. */
 const char *ip_text(char out[IP_TEXT_SIZE], const struct ip *address);
 bool ip_from_socket(const struct sockaddr *socket, struct ip *out);
-socklen_t ip_to_socket(const struct ip *address, uint16_t port, struct sockaddr_storage *out);
 
 /* An IPv6 address that a gateway turns into an IPv4 one is of that one's kind. */
 enum ip_kind ip_kind(const struct ip *address);

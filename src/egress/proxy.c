@@ -2,40 +2,44 @@
  * takes a connection. */
 #include "egress/proxy.h"
 
-#include "base/clock.h"
 #include "base/fd.h"
-#include "egress/egress.h"
 #include "egress/relay.h"
-#include "egress/settings.h"
+#include "io/loop.h"
 #include "sandbox/landlock.h"
 #include "sandbox/syscalls.h"
 
-#include <event2/dns.h>
-#include <fcntl.h>
-#include <ifaddrs.h>
 #include <linux/capability.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* A session's proxy leaves when it is not in use. The engine starts another at need, which reads
  * the host's resolver settings afresh. */
 enum { IDLE_MS = 30000 };
+/* Further connections wait their turn. This bounds the proxy's memory. */
+enum { OPEN_MAX = 128 };
 
-static void recount(struct proxy *proxy)
+struct proxy {
+    struct settings settings;
+    struct event_base *events;
+    struct relays *relays;
+    struct event *inlets[2];
+    struct event *idle;
+};
+
+static void recount(void *context, unsigned open)
 {
-    for (size_t i = 0; i < COUNT_OF(proxy->inlets); i++) {
-        if (proxy->inlets[i] && proxy->open < PROXY_OPEN_MAX)
-            event_add(proxy->inlets[i], NULL);
-        else if (proxy->inlets[i])
-            event_del(proxy->inlets[i]);
-    }
-    struct timeval timeout = clock_interval(IDLE_MS);
-    if (proxy->open)
+    struct proxy *proxy = context;
+    for (size_t i = 0; i < COUNT_OF(proxy->inlets) && proxy->inlets[i]; i++)
+        if ((open < OPEN_MAX ? event_add(proxy->inlets[i], NULL) : event_del(proxy->inlets[i])) < 0)
+            _exit(1);
+    if (open)
         event_del(proxy->idle);
     else
-        event_add(proxy->idle, &timeout);
+        loop_set_timer(proxy->idle, IDLE_MS);
 }
 
 static void on_idle(int fd, short what, void *context)
@@ -49,10 +53,13 @@ static void on_queue(int queue, short what, void *context)
     (void)what;
     char note;
     int fd;
-    if (fd_receive(queue, &note, sizeof note, &fd, 1) == 0)
+    ssize_t len = fd_receive(queue, &note, sizeof note, &fd, 1);
+    if (len == 0)
         _exit(0); /* the engine is gone */
     if (fd >= 0)
-        relay_start(context, fd);
+        relays_add(((struct proxy *)context)->relays, fd);
+    else if (len != -EAGAIN)
+        _exit(1); /* a connection is lost, which the engine must tell */
 }
 
 static void on_listener(int listener, short what, void *context)
@@ -60,70 +67,49 @@ static void on_listener(int listener, short what, void *context)
     (void)what;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0)
-        relay_start(context, fd);
+        relays_add(((struct proxy *)context)->relays, fd);
     else if (errno != EAGAIN && errno != ECONNABORTED)
         _exit(1);
 }
 
-/* A service that listens on every address is as exposed through the host's public one. */
-static int list_own_addresses(struct strlist *own, struct err *err)
+static int start_relays(struct proxy *proxy, int tally_fd, struct err *err)
 {
-    struct ifaddrs *all;
-    if (getifaddrs(&all) < 0)
-        return err_sys(err, "list the host's own addresses, which takes a netlink socket");
-    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
-        struct ip address;
-        char text[IP_TEXT_SIZE];
-        if (each->ifa_addr && ip_from_socket(each->ifa_addr, &address))
-            strlist_add(own, ip_text(text, &address));
-    }
-    freeifaddrs(all);
-    return 0;
-}
-
-static void ignore_message(int severity, const char *message)
-{
-    (void)severity, (void)message;
-}
-
-/* libevent's resolver, since the C library's opens files and loads modules at every lookup. */
-static int start_resolver(struct proxy *proxy, struct err *err)
-{
-    evdns_set_log_fn(ignore_message);
-    proxy->resolver = evdns_base_new(proxy->events, 0);
-    if (!proxy->resolver)
-        return err_set(err, -ENOMEM, "start the resolver");
-    /* Some home routers answer in another letter case than they were asked in. */
-    evdns_base_set_option(proxy->resolver, "randomize-case:", "0");
-    /* With no such file it reads /etc/hosts all the same, and asks 127.0.0.1. */
-    evdns_base_resolv_conf_parse(proxy->resolver, DNS_OPTIONS_ALL, "/etc/resolv.conf");
-    return 0;
+    struct tally *tally = tally_map(tally_fd);
+    if (!tally)
+        return err_sys(err, "map the tally");
+    struct dialer *dialer;
+    int rc = dialer_new(proxy->events, &proxy->settings, &dialer, err);
+    if (rc < 0)
+        return rc;
+    struct relays_options options = {proxy->events, &proxy->settings, dialer,
+                                     tally,         recount,          proxy};
+    return relays_new(&options, &proxy->relays, err);
 }
 
 static int prepare(struct proxy *proxy, const int fds[PROXY_FD_COUNT], struct err *err)
 {
-    int rc = settings_read(fds[PROXY_FD_SETTINGS], proxy, err);
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return err_sys(err, "hide its memory");
+    int rc = fd_close_others(fds, PROXY_FD_COUNT);
     if (rc < 0)
-        return rc;
-    proxy->tally = tally_map(fds[PROXY_FD_TALLY]);
+        return err_set(err, rc, "close the engine's descriptors: %s", strerror(-rc));
     proxy->events = event_base_new();
-    if (!proxy->tally || !proxy->events || pipe2(proxy->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
-        return err_sys(err, "set up");
+    if (!proxy->events)
+        return err_sys(err, "make an event loop");
+    rc = settings_read(fds[PROXY_FD_SETTINGS], &proxy->settings, err);
+    if (rc == 0)
+        rc = start_relays(proxy, fds[PROXY_FD_TALLY], err);
     close(fds[PROXY_FD_SETTINGS]);
     close(fds[PROXY_FD_TALLY]);
-    fcntl(proxy->pipe[0], F_SETPIPE_SZ, (int)PROXY_PIPE_SIZE); /* a smaller one is only slower */
-    rc = list_own_addresses(&proxy->own, err);
-    if (rc < 0)
-        return rc;
 
     const short what = EV_READ | EV_PERSIST;
-    proxy->inlets[0] = event_new(proxy->events, fds[PROXY_FD_QUEUE], what, on_queue, proxy);
+    proxy->inlets[0] = loop_event(proxy->events, fds[PROXY_FD_QUEUE], what, on_queue, proxy);
     if (fds[PROXY_FD_LISTENER] >= 0)
         proxy->inlets[1] =
-            event_new(proxy->events, fds[PROXY_FD_LISTENER], what, on_listener, proxy);
-    proxy->idle = evtimer_new(proxy->events, on_idle, NULL);
-    proxy->recount = recount;
-    return start_resolver(proxy, err);
+            loop_event(proxy->events, fds[PROXY_FD_LISTENER], what, on_listener, proxy);
+    proxy->idle = loop_timer(proxy->events, on_idle, NULL);
+    tzset(); /* for the dates of our answers, while files can still be opened */
+    return rc;
 }
 
 static int close_files(struct err *err)
@@ -133,7 +119,7 @@ static int close_files(struct err *err)
         return 0;
     CLEANUP(landlock_free) struct landlock nothing = {.fd = -1};
     int rc = landlock_new(&nothing, LANDLOCK_CLOSE_SCOPES, err);
-    return rc < 0 ? rc : landlock_enter(nothing.fd, err);
+    return rc != 0 ? rc : landlock_enter(nothing.fd, err);
 }
 
 int proxy_confine(struct err *err)
@@ -145,32 +131,35 @@ int proxy_confine(struct err *err)
         return err_sys(err, "give up privileges");
     int rc = close_files(err);
     int no_listener;
-    return rc < 0 ? rc : syscalls_load(SYSCALLS_PROXY, &no_listener, err);
+    return rc != 0 ? rc : syscalls_load(SYSCALLS_PROXY, &no_listener, err);
 }
 
-int egress_main(int argc, char **argv)
+/* Standard error may be the user's terminal; standard output is /dev/null. */
+static int give_up_standard_error(struct err *err)
+{
+    return dup3(STDOUT_FILENO, STDERR_FILENO, 0) < 0 ? err_sys(err, "give up standard error") : 0;
+}
+
+int proxy_main(int argc, char **argv)
 {
     if (argc != 1 + PROXY_FD_COUNT) {
-        err_log("%s is for fumehood's own use", EGRESS_PROCESS_NAME);
+        err_log("%s is for fumehood's own use", PROXY_PROCESS_NAME);
         return 1;
     }
-    prctl(PR_SET_DUMPABLE, 0);
-    prctl(PR_SET_NAME, EGRESS_PROCESS_NAME);
+    prctl(PR_SET_NAME, PROXY_PROCESS_NAME);
     signal(SIGPIPE, SIG_IGN);
     int fds[PROXY_FD_COUNT];
     for (size_t i = 0; i < PROXY_FD_COUNT; i++)
         fds[i] = (int)strtol(argv[1 + i], NULL, 10);
-    fd_close_others(fds, PROXY_FD_COUNT);
 
     struct proxy proxy = {0};
     struct err err;
-    if (prepare(&proxy, fds, &err) < 0 || proxy_confine(&err) < 0) {
+    if (prepare(&proxy, fds, &err) != 0 || proxy_confine(&err) != 0 ||
+        give_up_standard_error(&err) != 0) {
         err_log("the proxy: %s", err.text);
         _exit(1);
     }
-    /* Standard error may be the user's terminal; standard output is /dev/null. */
-    dup3(STDOUT_FILENO, STDERR_FILENO, 0);
-    recount(&proxy);
+    recount(&proxy, 0);
     event_base_dispatch(proxy.events);
     _exit(1);
 }

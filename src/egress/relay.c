@@ -1,14 +1,22 @@
 #include "egress/relay.h"
 
 #include "base/fd.h"
-#include "egress/dial.h"
 #include "egress/exchange.h"
+#include "io/loop.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
+
+#define PIPE_SIZE (256 * KIB)
+
+struct relays {
+    struct relays_options options;
+    int pipe[2]; /* for splice(); empty between calls */
+    unsigned open;
+};
 
 struct side {
     int fd;
@@ -19,7 +27,9 @@ struct side {
 };
 
 struct relay {
-    struct proxy *proxy;
+    struct relays *all;
+    const struct settings *settings;
+    struct tally *tally;
     struct exchange exchange;
     struct side client, server;
     struct dial *dial;
@@ -51,25 +61,24 @@ static void relay_free(struct relay *relay)
     close_side(&relay->client);
     close_side(&relay->server);
     exchange_free(&relay->exchange);
-    relay->proxy->open--;
-    relay->proxy->recount(relay->proxy);
+    struct relays *all = relay->all;
+    all->options.recount(all->options.context, --all->open);
     free(relay);
 }
 
-static void answer(struct relay *relay, enum verdict verdict)
+/* So that a download with no stated length does not pass for whole. */
+static void reset_client(struct relay *relay)
 {
-    AUTO_FREE char *hint = verdict_hint(verdict, &relay->exchange.target);
-    buf_printf(relay->client.pending,
-               "HTTP/1.1 %s\r\nContent-Type: text/plain\r\nX-Content-Type-Options: nosniff\r\n"
-               "Content-Length: %zu\r\nConnection: close\r\n\r\nfumehood: %s\n",
-               verdict_texts[verdict].status, strlen("fumehood: \n") + strlen(hint), hint);
+    struct linger reset = {.l_onoff = 1};
+    setsockopt(relay->client.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    close_side(&relay->client);
 }
 
 /* Ends the way out. The client's side stays until it has our answer, and has closed: closing with
  * its data unread would reset the connection ahead of that answer. */
 static void stop(struct relay *relay, enum verdict verdict, const struct ip *address)
 {
-    struct tally *tally = relay->proxy->tally;
+    struct tally *tally = relay->tally;
     if (relay->row && !relay->exchange.answered)
         tally_retract(tally, relay->row);
     leave_row(relay);
@@ -83,13 +92,9 @@ static void stop(struct relay *relay, enum verdict verdict, const struct ip *add
     relay->server.ended = relay->server.shut = true;
     relay->stopped = true;
     if (!relay->exchange.answered)
-        answer(relay, verdict);
-    else if (verdict == VERDICT_BYTES) {
-        /* A reset, so that a download with no stated length does not pass for whole. */
-        struct linger reset = {.l_onoff = 1};
-        setsockopt(relay->client.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-        close_side(&relay->client);
-    }
+        exchange_refuse(&relay->exchange, verdict);
+    else if (verdict == VERDICT_BYTES)
+        reset_client(relay);
 }
 
 static void flush(struct side *side, const struct side *source)
@@ -111,10 +116,8 @@ static void flush(struct side *side, const struct side *source)
 
 static void watch(struct event *event, bool wanted)
 {
-    if (wanted)
-        event_add(event, NULL);
-    else
-        event_del(event);
+    if ((wanted ? event_add(event, NULL) : event_del(event)) < 0)
+        _exit(1);
 }
 
 static bool is_over(const struct relay *relay)
@@ -149,7 +152,7 @@ static enum verdict charge(struct relay *relay, const struct side *from, size_t 
 {
     if (!relay->row)
         return VERDICT_ALLOWED;
-    if (atomic_fetch_add(&relay->proxy->tally->bytes, len) + len > relay->proxy->max_bytes)
+    if (atomic_fetch_add(&relay->tally->bytes, len) + len > relay->settings->max_bytes)
         return VERDICT_BYTES;
     *(from == &relay->client ? &relay->row->sent : &relay->row->received) += len;
     return VERDICT_ALLOWED;
@@ -179,17 +182,16 @@ static void on_dialled(void *context, enum verdict verdict, int fd, const struct
 /* A name that is not allowed is never looked up, or DNS would be a way out. */
 static enum verdict admit(struct relay *relay)
 {
-    struct proxy *proxy = relay->proxy;
     const struct target *target = &relay->exchange.target;
-    if (target_match(target, &proxy->allow) == MATCH_NONE)
+    if (target_match(target, &relay->settings->allow) == MATCH_NONE)
         return VERDICT_NOT_ALLOWED;
-    if (proxy->tally->connections++ >= proxy->max_connections)
+    if (relay->tally->connections++ >= relay->settings->max_connections)
         return VERDICT_CONNECTIONS;
-    relay->row = tally_note(proxy->tally, target, VERDICT_ALLOWED);
+    relay->row = tally_note(relay->tally, target, VERDICT_ALLOWED);
     if (!relay->row)
         return VERDICT_DESTINATIONS;
     relay->row->users++;
-    relay->dial = dial_start(proxy, target, on_dialled, relay);
+    relay->dial = dial_start(relay->all->options.dialer, target, on_dialled, relay);
     return VERDICT_ALLOWED;
 }
 
@@ -210,7 +212,7 @@ static enum verdict inspect(struct relay *relay, const struct side *from, struct
 static enum verdict pass_piped(struct relay *relay, const struct side *from, struct side *to,
                                size_t len)
 {
-    int pipe = relay->proxy->pipe[0];
+    int pipe = relay->all->pipe[0];
     enum verdict verdict = charge(relay, from, len);
     ssize_t moved =
         verdict == VERDICT_ALLOWED ? splice(pipe, NULL, to->fd, NULL, len, SPLICE_F_NONBLOCK) : 0;
@@ -232,6 +234,12 @@ static bool is_opaque(const struct relay *relay, const struct side *from)
                                   : relay->exchange.server == SERVER_OPAQUE;
 }
 
+/* A server that refuses an upload resets it too, and the client must get to read why. */
+static bool is_downloading(const struct relay *relay)
+{
+    return relay->exchange.answered && http_body_is_done(&relay->exchange.body);
+}
+
 static void on_readable(int fd, short what, void *context)
 {
     (void)what;
@@ -240,9 +248,13 @@ static void on_readable(int fd, short what, void *context)
     struct side *to = from == &relay->client ? &relay->server : &relay->client;
     char data[EXCHANGE_INPUT_MAX];
     bool piped = !to->shut && is_opaque(relay, from);
-    ssize_t len =
-        piped ? splice(fd, NULL, relay->proxy->pipe[1], NULL, PROXY_PIPE_SIZE, SPLICE_F_NONBLOCK)
-              : read(fd, data, sizeof data);
+    ssize_t len = piped ? splice(fd, NULL, relay->all->pipe[1], NULL, PIPE_SIZE, SPLICE_F_NONBLOCK)
+                        : read(fd, data, sizeof data);
+    if (len < 0 && errno != EAGAIN && from == &relay->server && is_downloading(relay)) {
+        reset_client(relay);
+        relay_free(relay);
+        return;
+    }
     enum verdict verdict = VERDICT_ALLOWED;
     if (len > 0 && !to->shut)
         verdict = piped ? pass_piped(relay, from, to, (size_t)len)
@@ -263,24 +275,37 @@ static void on_writable(int fd, short what, void *context)
 
 static void open_side(struct relay *relay, struct side *side, int fd)
 {
+    struct event_base *events = relay->all->options.events;
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     side->fd = fd;
-    side->readable = event_new(relay->proxy->events, fd, EV_READ | EV_PERSIST, on_readable, relay);
-    side->writable = event_new(relay->proxy->events, fd, EV_WRITE | EV_PERSIST, on_writable, relay);
+    side->readable = loop_event(events, fd, EV_READ | EV_PERSIST, on_readable, relay);
+    side->writable = loop_event(events, fd, EV_WRITE | EV_PERSIST, on_writable, relay);
 }
 
-void relay_start(struct proxy *proxy, int fd)
+void relays_add(struct relays *relays, int fd)
 {
+    const struct relays_options *options = &relays->options;
+    if (fd_set_nonblocking(fd) < 0)
+        _exit(1);
     struct relay *relay = mem_alloc(sizeof *relay);
-    relay->proxy = proxy;
-    exchange_init(&relay->exchange, proxy->upstream_fields);
+    *relay = (struct relay){relays, options->settings, options->tally};
+    exchange_init(&relay->exchange, options->settings->upstream_fields);
     relay->client.pending = &relay->exchange.to_client;
     relay->server.pending = &relay->exchange.to_server;
     relay->server.fd = -1;
-    fd_set_nonblocking(fd);
     open_side(relay, &relay->client, fd);
-    proxy->open++;
-    proxy->recount(proxy);
+    options->recount(options->context, ++relays->open);
     settle(relay);
+}
+
+int relays_new(const struct relays_options *options, struct relays **out, struct err *err)
+{
+    AUTO_FREE struct relays *relays = mem_alloc(sizeof *relays);
+    relays->options = *options;
+    if (pipe2(relays->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return err_sys(err, "make a pipe");
+    fcntl(relays->pipe[0], F_SETPIPE_SZ, (int)PIPE_SIZE); /* a smaller one is only slower */
+    *out = mem_take(&relays);
+    return 0;
 }

@@ -1,7 +1,27 @@
-/* One connection through the proxy: admits it, records it, and moves and counts its bytes. */
+/* The connections through the proxy: admits each, records it, and moves and counts its bytes.
+ *
+ * A fault that would leave a connection stuck, or mix up the bytes of two, ends the process. The
+ * engine then closes the network, and says so. */
 #pragma once
 
-#include "egress/proxy.h"
+#include "egress/dial.h"
+#include "egress/tally.h"
 
+/* It lasts as long as the process. */
+struct relays;
+
+/* All borrowed. */
+struct relays_options {
+    struct event_base *events;
+    const struct settings *settings;
+    const struct dialer *dialer;
+    struct tally *tally;
+    /* Told whenever the number of open connections has changed. */
+    void (*recount)(void *context, unsigned open);
+    void *context;
+};
+
+/* Before confinement. */
+int relays_new(const struct relays_options *options, struct relays **out, struct err *err);
 /* Takes `fd`. */
-void relay_start(struct proxy *proxy, int fd);
+void relays_add(struct relays *relays, int fd);

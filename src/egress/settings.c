@@ -52,21 +52,22 @@ static char *authorization(struct bytes userinfo)
     return field;
 }
 
-static int read_upstream(struct bytes text, struct proxy *proxy, struct err *err)
+static int read_upstream(struct bytes text, struct settings *out, struct err *err)
 {
     /* As the policy reads it: the credentials run to the last @, whatever they hold. */
     AUTO_FREE char *whole = mem_copy(text.data, text.len);
     const char *start = whole + strnlen(whole, strlen("http://")), *at = strrchr(start, '@');
     AUTO_FREE char *bare = mem_printf("http://%s", at ? at + 1 : start);
     struct url url;
-    if (!url_split(bytes_of(bare), &url) || !url_target(&url, &proxy->upstream))
+    if (!url_split(bytes_of(bare), &url) || !url_target(&url, &out->upstream))
         return err_set(err, -EINVAL, "network.proxy is not http://HOST:PORT");
-    proxy->upstream_fields = authorization((struct bytes){start, at ? (size_t)(at - start) : 0});
+    out->upstream_fields = authorization((struct bytes){start, at ? (size_t)(at - start) : 0});
     return 0;
 }
 
-int settings_read(int fd, struct proxy *proxy, struct err *err)
+int settings_read(int fd, struct settings *out, struct err *err)
 {
+    *out = (struct settings){0};
     AUTO_BUF text = buf_with_max(SETTINGS_MAX);
     struct frame frame;
     if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, &text) < 0 ||
@@ -75,12 +76,12 @@ int settings_read(int fd, struct proxy *proxy, struct err *err)
     struct bytes pairs = frame.pairs, key, value;
     while (frame_next(&pairs, &key, &value)) {
         if (bytes_equal(key, "allow"))
-            strlist_push(&proxy->allow, mem_copy(value.data, value.len));
+            strlist_push(&out->allow, mem_copy(value.data, value.len));
         else if (bytes_equal(key, "allow_private"))
-            strlist_push(&proxy->allow_private, mem_copy(value.data, value.len));
+            strlist_push(&out->allow_private, mem_copy(value.data, value.len));
     }
-    proxy->max_connections = (uint64_t)frame_get_number(&frame, "max_connections", 0);
-    proxy->max_bytes = (uint64_t)frame_get_number(&frame, "max_bytes", 0);
+    out->max_connections = (uint64_t)frame_get_number(&frame, "max_connections", 0);
+    out->max_bytes = (uint64_t)frame_get_number(&frame, "max_bytes", 0);
     struct bytes upstream = frame_get(&frame, "proxy");
-    return upstream.data ? read_upstream(upstream, proxy, err) : 0;
+    return upstream.data ? read_upstream(upstream, out, err) : 0;
 }

@@ -1,18 +1,19 @@
 #include "egress/verdict.h"
 
 const struct verdict_text verdict_texts[VERDICT_COUNT] = {
-    [VERDICT_ALLOWED] = {NULL, "200 Connection established"},
-    [VERDICT_UNRESOLVED] = {"unresolved", "502 Host name not resolved"},
-    [VERDICT_UNREACHABLE] = {"unreachable", "502 Host not reachable"},
-    [VERDICT_UPSTREAM_FAILED] = {"upstream_failed", "502 Failed at network.proxy"},
-    [VERDICT_NOT_ALLOWED] = {"not_allowed", "403 Host not in the sandbox's network.allow"},
-    [VERDICT_PRIVATE] = {"private_address", "403 Address not in network.allow_private"},
-    [VERDICT_WRONG_NAME] = {"wrong_name", "403 Host name differs from the destination"},
-    [VERDICT_MALFORMED] = {"malformed", "400 Malformed proxy request"},
-    [VERDICT_CONNECTIONS] = {"max_connections", "403 Over the sandbox's network.max_connections"},
-    [VERDICT_BYTES] = {"max_bytes", "403 Over the sandbox's network.max_bytes"},
-    [VERDICT_DESTINATIONS] = {"max_destinations", "403 Too many destinations for one run"},
-    [VERDICT_PROXY_FAILED] = {"proxy_failed", "502 Proxy failed"},
+    [VERDICT_ALLOWED] = {NULL, 200, "Connection established"},
+    [VERDICT_UNRESOLVED] = {"unresolved", 502, "Host name not resolved"},
+    [VERDICT_UNREACHABLE] = {"unreachable", 502, "Host not reachable"},
+    [VERDICT_UPSTREAM_FAILED] = {"upstream_failed", 502, "Failed at network.proxy"},
+    [VERDICT_NOT_ALLOWED] = {"not_allowed", 403, "Host not in the sandbox's network.allow"},
+    [VERDICT_PRIVATE] = {"private_address", 403, "Address not in network.allow_private"},
+    [VERDICT_WRONG_NAME] = {"wrong_name", 403, "Host name differs from the destination"},
+    [VERDICT_MALFORMED] = {"malformed", 400, "Malformed proxy request"},
+    [VERDICT_CONNECTIONS] = {"max_connections", 403, "Over the sandbox's network.max_connections"},
+    [VERDICT_BYTES] = {"max_bytes", 403, "Over the sandbox's network.max_bytes"},
+    [VERDICT_DESTINATIONS] = {"max_destinations", 403, "Too many destinations for one run"},
+    [VERDICT_OVERLOADED] = {"overloaded", 503, "Too many connections at once"},
+    [VERDICT_PROXY_FAILED] = {"proxy_failed", 502, "Proxy failed"},
 };
 
 static const char *const hints[VERDICT_COUNT] = {
@@ -33,6 +34,8 @@ static const char *const hints[VERDICT_COUNT] = {
                       "raise it.",
     [VERDICT_DESTINATIONS] = "The run has tried too many different hosts: split the work into "
                              "several runs.",
+    [VERDICT_OVERLOADED] = "The sandbox's proxy had no room for a connection just then: try again, "
+                           "with fewer at once.",
     [VERDICT_PROXY_FAILED] = "The sandbox's proxy stopped, so the network was closed; this is no "
                              "fault of the program.",
 };

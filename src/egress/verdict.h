@@ -17,13 +17,15 @@ enum verdict {
     VERDICT_CONNECTIONS,
     VERDICT_BYTES,
     VERDICT_DESTINATIONS,
+    VERDICT_OVERLOADED,
     VERDICT_PROXY_FAILED,
     VERDICT_COUNT,
 };
 
 struct verdict_text {
     const char *reason; /* in the audit record; NULL for VERDICT_ALLOWED */
-    const char *status; /* of the proxy's HTTP answer; clients quote it in their errors */
+    int status;         /* of the proxy's HTTP answer */
+    const char *phrase; /* which follows it; clients quote it in their errors */
 };
 
 extern const struct verdict_text verdict_texts[VERDICT_COUNT];

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "egress/egress.h"
+#include "egress/proxy.h"
 #include "run/run.h"
 #include "sandbox/keeper.h"
 
@@ -19,8 +19,8 @@ void engine_helper_dispatch(int argc, char **argv)
 {
     if (argc > 0 && strcmp(argv[0], KEEPER_PROCESS_NAME) == 0)
         keeper_main();
-    if (argc > 0 && strcmp(argv[0], EGRESS_PROCESS_NAME) == 0)
-        exit(egress_main(argc, argv));
+    if (argc > 0 && strcmp(argv[0], PROXY_PROCESS_NAME) == 0)
+        exit(proxy_main(argc, argv));
 }
 
 void engine_warn(struct engine *engine, const char *format, ...)

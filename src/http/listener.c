@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "http/resolver.h"
 #include "io/loop.h"
 
-#include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -25,72 +25,20 @@ struct listener {
     struct stat file; /* of a Unix socket */
 };
 
-static int parse_unix(const char *path, union address *address, struct err *err)
-{
-    size_t len = strlen(path), max = sizeof address->un.sun_path - 1;
-    if (!len || len > max)
-        return err_set(err, -EINVAL, "a socket's path must have 1 to %zu bytes, not %zu", max, len);
-    address->un.sun_family = AF_UNIX;
-    memcpy(address->un.sun_path, path, len + 1);
-    return 0;
-}
-
-static bool parse_host(char *host, union address *address)
-{
-    size_t len = strlen(host);
-    if (len > 2 && host[0] == '[' && host[len - 1] == ']') {
-        host[len - 1] = '\0';
-        host++;
-    }
-    const char *numeric = strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host;
-    address->any.sa_family = strchr(numeric, ':') ? AF_INET6 : AF_INET;
-    if (address->any.sa_family == AF_INET6)
-        return inet_pton(AF_INET6, numeric, &address->in6.sin6_addr) == 1;
-    return inet_pton(AF_INET, numeric, &address->in.sin_addr) == 1;
-}
-
 int address_parse(const char *text, union address *address, struct err *err)
 {
     memset(address, 0, sizeof *address);
     if (text_starts(text, "unix:"))
-        return parse_unix(text + 5, address, err);
-    const char *colon = strrchr(text, ':');
-    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
-    unsigned long port = digits ? strtoul(colon + 1, NULL, 10) : 0;
-    if (!digits || colon[1 + digits] || port > UINT16_MAX)
+        return address_of_path(text + strlen("unix:"), address, err);
+    struct endpoint endpoint;
+    if (!address_split(text, ADDRESS_PORT_NEEDED, &endpoint))
         return err_set(err, -EINVAL, "'%s' is neither unix:PATH nor HOST:PORT", text);
-    AUTO_FREE char *host = mem_copy(text, (size_t)(colon - text));
-    if (!parse_host(host, address))
-        return err_set(err, -EINVAL,
-                       "the host in '%s' must be localhost or a numeric address, such as "
-                       "0.0.0.0 or [::1]",
-                       text);
-    *address_port(address) = htons((uint16_t)port);
+    AUTO_FREE union address *found = NULL;
+    int count = resolver_find(&endpoint, &found, err);
+    if (count < 0)
+        return count;
+    memcpy(address, found, address_len(found));
     return 0;
-}
-
-socklen_t address_len(const union address *address)
-{
-    if (address->any.sa_family == AF_UNIX)
-        return sizeof address->un;
-    return address->any.sa_family == AF_INET ? sizeof address->in : sizeof address->in6;
-}
-
-in_port_t *address_port(union address *address)
-{
-    return address->any.sa_family == AF_INET ? &address->in.sin_port : &address->in6.sin6_port;
-}
-
-char *address_text(const union address *address)
-{
-    char host[INET6_ADDRSTRLEN];
-    if (address->any.sa_family == AF_UNIX)
-        return mem_printf("unix:%s", address->un.sun_path);
-    if (address->any.sa_family == AF_INET)
-        return mem_printf("%s:%u", inet_ntop(AF_INET, &address->in.sin_addr, host, sizeof host),
-                          ntohs(address->in.sin_port));
-    return mem_printf("[%s]:%u", inet_ntop(AF_INET6, &address->in6.sin6_addr, host, sizeof host),
-                      ntohs(address->in6.sin6_port));
 }
 
 static bool peer_is_owner(int fd, pid_t only_pid)

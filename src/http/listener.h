@@ -1,27 +1,12 @@
-/* Addresses, and sockets that listen on them. */
+/* Sockets that listen for the server. */
 #pragma once
 
-#include "base/err.h"
+#include "http/address.h"
 #include "http/connection.h"
 
-#include <netinet/in.h>
-#include <sys/un.h>
-
-union address {
-    struct sockaddr any;
-    struct sockaddr_in in;
-    struct sockaddr_in6 in6;
-    struct sockaddr_un un;
-};
-
-/* unix:PATH, or HOST:PORT where HOST is numeric or "localhost": a static binary can't look names
- * up. */
+/* unix:PATH or HOST:PORT. A name stands for its first address. Looking it up blocks, so this is for
+ * the time before the loop runs. */
 int address_parse(const char *text, union address *address, struct err *err);
-socklen_t address_len(const union address *address);
-/* The caller frees it. */
-char *address_text(const union address *address);
-/* Where the port is kept, in network order. Not for a Unix address. */
-in_port_t *address_port(union address *address);
 
 struct listener;
 

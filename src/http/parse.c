@@ -210,13 +210,16 @@ ssize_t http_parse_response(struct bytes input, struct http_response *out)
 {
     static const struct http_rules rules = {.head_max = HTTP_LONGEST_HEAD, .bare_lf = true};
     *out = (struct http_response){0};
+    const size_t known = strlen("HTTP/1.");
+    if (memcmp(input.data, "HTTP/1.", input.len < known ? input.len : known) != 0)
+        return -502;
     ssize_t len = split_head(input, &rules, &out->lines, NULL);
     if (len <= 0)
         return len;
     struct bytes line = out->lines.first;
     const size_t start = strlen("HTTP/1.1 ");
     uint64_t status;
-    if (line.len < start + STATUS_DIGITS || !starts_with(line, "HTTP/1.") ||
+    if (line.len < start + STATUS_DIGITS ||
         !http_parse_number((struct bytes){line.data + start, STATUS_DIGITS}, &status))
         return -502;
     out->status = (int)status;

@@ -25,15 +25,21 @@ static void check_target(const struct target *target)
 static void check_request(const struct exchange *exchange)
 {
     struct bytes sent = buf_bytes(&exchange->to_server);
-    struct message_request request;
+    const struct http_rules rules = {.head_max = HTTP_LONGEST_HEAD};
+    struct http_request request;
     struct target named;
-    if (sent.len >= MESSAGE_HEAD_MAX)
+    if (sent.len >= rules.head_max)
         return;
-    ssize_t head = message_parse_request(sent, &request);
-    require(head > 0 && target_parse(request.host, &named));
+    ssize_t len = http_parse_request(sent, &rules, &request, NULL);
+    require(len > 0 && target_parse(request.host, &named));
     require(strcmp(named.host, exchange->target.host) == 0);
-    struct bytes body = {sent.data + head, sent.len - (size_t)head};
-    require(message_body_take(&request.body, body) == (ssize_t)body.len);
+    struct http_body body = http_body_to_pass_on(request.framing);
+    struct bytes content;
+    for (size_t used = (size_t)len; used < sent.len; used += (size_t)len) {
+        len = http_body_next(&body, (struct bytes){sent.data + used, sent.len - used}, &content,
+                             NULL);
+        require(len > 0);
+    }
 }
 
 static enum verdict feed(struct exchange *exchange, struct bytes piece)
@@ -66,7 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if ((exchange.client == CLIENT_BODY || exchange.client == CLIENT_DONE) &&
         !(upstream && exchange.tunnel))
         check_request(&exchange);
-    free(verdict_hint(verdict, &exchange.target));
+    exchange_refuse(&exchange, verdict);
     exchange_free(&exchange);
     return 0;
 }

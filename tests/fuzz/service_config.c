@@ -2,6 +2,7 @@
 #include "http/listener.h"
 #include "service/config.h"
 
+#include <arpa/inet.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -15,6 +16,11 @@ static void require(bool holds)
 static void check_address(const char *text)
 {
     union address address, again;
+    struct endpoint endpoint;
+    /* A name would be looked up. */
+    if (address_split(text, ADDRESS_PORT_NEEDED, &endpoint) &&
+        inet_pton(strchr(endpoint.host, ':') ? AF_INET6 : AF_INET, endpoint.host, &address) != 1)
+        return;
     if (address_parse(text, &address, NULL) < 0)
         return;
     AUTO_FREE char *written = address_text(&address);

@@ -1,15 +1,19 @@
 """The allowlist proxy, from inside a run. Every server is the test's own, on loopback."""
 
 import base64
+import errno
 import hashlib
+import json
 import os
 import random
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 import pytest
@@ -302,6 +306,33 @@ def test_a_dead_host_is_recorded_but_is_no_denial(make_executor, log):
     assert web.destinations(log).keys() == {("127.0.0.1", "unreachable")}
 
 
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_download_that_the_server_breaks_off_does_not_pass_for_whole(make_executor, pages, reset):
+    class Breaking(web.Handler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\npart")
+            self.close_connection = True
+            if reset:
+                self.request.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 0)
+                )
+                os.close(self.request.detach())
+
+    with web.serve(pages, handler=Breaking) as site:
+        (answer,), _ = lines(make_executor(policy=web.allowing(site)), f"print(get('{site.url}'))")
+    assert "reset by peer" in answer if reset else answer == "part", answer
+
+
+def test_the_proxys_own_answers_are_dated(make_executor, site):
+    code = f"""
+for host in "{site.host}", "refused.localhost:1":
+    print(ask(f"CONNECT {{host}} HTTP/1.1\\r\\n\\r\\n").recv(999).decode().splitlines()[1])
+"""
+    answers, _ = lines(make_executor(policy=web.allowing(site)), code)
+    dates = [parsedate_to_datetime(line.removeprefix("Date: ")).timestamp() for line in answers]
+    assert dates == [pytest.approx(time.time(), abs=600)] * 2
+
+
 def test_loopback_is_the_runs_own_unless_the_policy_names_it(run_either, level):
     code = """
 import http.server, threading
@@ -407,6 +438,26 @@ def test_the_proxy_starts_at_need_and_its_death_closes_the_network(make_executor
         answers, result = lines(session, fetch)
         assert answers != ["hello"] and site.connections == 1
         assert any("proxy stopped" in denial.hint for denial in result.denials)
+
+
+@pytest.mark.parametrize("call", "prctl close_range pipe2 socket capset seccomp dup3".split())
+def test_a_proxy_that_cannot_set_itself_up_lets_nothing_through(binary, site, tmp_path, call):
+    calls = tmp_path / "calls"
+    tamper = [binary.parent / "helpers" / "tamper", "-o", calls, "-i", "fumehood-proxy", "-c", call]
+    command = [binary, "run", "--json", "--allow-host", site.host]
+    command += ["--set", "network.allow_private=127.0.0.1"]
+    command += ["-c", PRELUDE + f"print(get('{site.url}/hello'))"]
+
+    def run(*tampering):
+        done = subprocess.run([*tamper, *tampering, "--", *command], capture_output=True)
+        return json.loads(done.stdout)
+
+    assert run()["stdout"] == "hello\n"
+    labels = calls.read_text().split()
+    # The first pipe is libevent's, which it can get in another way.
+    result = run("-f", labels[1 if call == "pipe2" else 0], "-e", str(errno.EIO))
+    assert site.connections == 1
+    assert any("proxy stopped" in denial["hint"] for denial in result["denials"]), result
 
 
 def test_the_proxy_dies_with_the_engine(binary, level, site):

@@ -1,4 +1,4 @@
-"""How the proxy resolves names, in a private network with its own DNS server."""
+"""How names are resolved, in a private network with its own DNS server."""
 
 import json
 import os
@@ -20,22 +20,32 @@ for host in sys.argv[1:]:
 
 
 @pytest.fixture
-def fetch(binary, level, tmp_path):
+def privately(tmp_path):
+    """Runs a command in the private network; returns its output and what the servers saw."""
     if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
         pytest.skip("this user can't make a private network")
 
-    def run(hosts, *, code=FETCH, **network):
-        policy = tmp_path / "policy.json"
-        policy.write_text(json.dumps({"isolation": level, "network": network}))
+    def run(*command, **env):
+        script = Path(__file__).with_name("private_dns.py")
         done = subprocess.run(
-            [*UNSHARE, sys.executable, Path(__file__).with_name("private_dns.py"), tmp_path]
-            + [binary, "run", "--policy", policy, "-c", code, "--", *hosts],
-            env={**os.environ, "OUTER_MOUNTS": os.readlink("/proc/self/ns/mnt")},
+            [*UNSHARE, sys.executable, script, tmp_path, *command],
+            env={**os.environ, **env, "OUTER_MOUNTS": os.readlink("/proc/self/ns/mnt")},
             capture_output=True,
             text=True,
         )
         assert done.returncode == 0, done.stderr
-        return done.stdout.split(), json.loads((tmp_path / "seen").read_text())
+        return done.stdout, json.loads((tmp_path / "seen").read_text())
+
+    return run
+
+
+@pytest.fixture
+def fetch(binary, level, tmp_path, privately):
+    def run(hosts, *, code=FETCH, **network):
+        policy = tmp_path / "policy.json"
+        policy.write_text(json.dumps({"isolation": level, "network": network}))
+        output, seen = privately(binary, "run", "--policy", policy, "-c", code, "--", *hosts)
+        return output.split(), seen
 
     return run
 
@@ -95,3 +105,72 @@ def test_a_company_proxy_gets_names_that_only_it_can_resolve(fetch):
         "http://outside.test:80/",
         "http://named.internal:80/",
     ]
+
+
+def test_behind_a_company_proxy_every_address_that_came_is_checked(fetch):
+    answers, seen = fetch(
+        ["ninth.test", "half.test"],
+        allow=["any"],
+        allow_private=["127.0.0.1"],
+        proxy="http://inner.test:80",
+    )
+    assert (answers, seen["requests"]) == (["403", "403"], [])
+
+
+MODULE = """
+#include <sys/stat.h>
+__attribute__((constructor)) static void leave_mark(void) { mkdir(MARK, 0700); }
+"""
+# Serves on each name, and runs through it. Then tries a name that does not exist.
+SERVE_AND_CALL = """
+import hashlib, json, os, subprocess, sys
+binary, folder, *hosts = sys.argv[1:]
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+os.chdir(folder)
+os.environ["FUMEHOOD_TOKEN"] = "word"
+with open(os.open("key", os.O_WRONLY | os.O_CREAT, 0o600), "w") as key:
+    key.write(os.urandom(32).hex())
+with open("service.json", "w") as config:
+    tenants = {"acme": {"token_sha256": hashlib.sha256(b"word").hexdigest()}}
+    json.dump({"tenants": tenants, "replicas": {"key_file": f"{folder}/key"},
+               "audit": {"sink": f"{folder}/audit.jsonl"}}, config)
+addresses = [f"{host}:{8000 + number}" for number, host in enumerate(hosts)]
+serve = [binary, "serve", "--config", "service.json", "--replica-address", addresses[0]]
+call = [binary, "run", "-c", "1", "--server"]
+with subprocess.Popen(
+    serve + [f"--listen={address}" for address in addresses], stderr=subprocess.PIPE, text=True
+) as server:
+    try:
+        lines = (line for line in server.stderr if "listening on" in line or print(line))
+        for address, line in zip(addresses, lines):
+            done = subprocess.run(call + [address], capture_output=True, text=True)
+            print(line.split()[-1], done.returncode and done.stderr)
+    finally:
+        server.terminate()
+for command in call, serve + ["--listen"]:
+    done = subprocess.run(command + ["missing.test:80"], capture_output=True, text=True)
+    print(done.returncode, "found no address for 'missing.test'" in done.stderr)
+"""
+
+
+def test_our_own_addresses_resolve_with_no_module_of_the_host(binary, tmp_path, privately):
+    if not Path("/proc/net/if_inet6").exists() or not Path("/etc/nsswitch.conf").exists():
+        pytest.skip("this host has no IPv6, or no nsswitch.conf to cover")
+    mark = tmp_path / "mark"
+    build = ["cc", "-shared", "-fPIC", f'-DMARK="{mark}"', "-xc", "-", "-o", "libnss_mark.so.2"]
+    subprocess.run(build, input=MODULE, text=True, cwd=tmp_path, check=True)
+    databases = "hosts passwd group services protocols".split()
+    (tmp_path / "nsswitch.conf").write_text("".join(f"{db}: mark files\n" for db in databases))
+    env = {"LD_LIBRARY_PATH": str(tmp_path)}
+
+    hosts = ["short", "LISTED.test", "six", "listed-six.test"]
+    python = [sys.executable, "-I", "-S", "-c"]
+    output, _ = privately(*python, SERVE_AND_CALL, binary, tmp_path, *hosts, **env)
+    assert output.splitlines() == [
+        *("127.0.0.1:8000 0", "127.0.0.1:8001 0", "[::1]:8002 0", "[::1]:8003 0"),
+        *("125 True", "125 True"),
+    ]
+    assert not mark.exists()
+
+    privately(*python, "import socket; socket.getaddrinfo('listed.test', 80)", **env)
+    assert mark.exists()

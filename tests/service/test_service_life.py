@@ -82,7 +82,7 @@ def test_a_bad_config_names_its_cause(cli, tmp_path, config, cause):
         ([], "--listen"),
         (["--listen", "8080"], "HOST:PORT"),
         (["--listen", "127.0.0.1:65536"], "HOST:PORT"),
-        (["--listen", "host.invalid:80"], "numeric"),
+        (["--listen", "two words:80"], "HOST:PORT"),
         (["--listen", "unix:" + "a" * 200], "107 bytes"),
         (["--listen", "unix:/nowhere/s"], "No such file"),
         (["--private", "--listen", "127.0.0.1:0"], "Unix socket"),

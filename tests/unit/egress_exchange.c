@@ -52,6 +52,8 @@ static void one_request_passes_and_nothing_after_it(void **state)
         {POST "Content-Length: 2\r\n\r\nhi" SMUGGLED, POSTED "Content-Length: 2\r\n" CLOSE "hi"},
         {POST CHUNKED "\r\nA\r\n0123456789\r\n0\r\n\r\n" SMUGGLED,
          POSTED CHUNKED CLOSE "A\r\n0123456789\r\n0\r\n\r\n"},
+        {POST "Content-Type: a\r\nContent-Type: b\n\r\n",
+         POSTED "Content-Type: a\r\nContent-Type: b\r\n" CLOSE},
         {POST "Upgrade: h2c\r\n\r\n" SMUGGLED, POSTED CLOSE},
         {POST "Upgrade: websocket\r\n\r\n" SMUGGLED,
          POSTED "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"},
@@ -113,11 +115,16 @@ static void what_two_readers_could_disagree_on_is_refused(void **state)
     AUTO_FREE char *endless = mem_printf(POST "X: %070000d", 0);
     expect(bytes_of(endless), VERDICT_MALFORMED, NULL);
 
-    static const char *const chunks[] = {"1;x\r\n", "1\nx",         "1\r\nxx",
-                                         "\r\n",    "0\r\nHost: b", "fffffffffffffffff1\r\n"};
+    static const char *const chunks[] = {"1;x\r\n",        "1\nx",         "1\r\nxx",
+                                         "\r\n",           "0\r\nHost: b", "fffffffffffffffff1\r\n",
+                                         "1000000000\r\n", "1 \r\n",       "0\r\n\n"};
     for (size_t i = 0; i < COUNT_OF(chunks); i++) {
-        struct message_body body = {.state = BODY_CHUNK_START};
-        assert_true(message_body_take(&body, bytes_of(chunks[i])) < 0);
+        AUTO_FREE char *input = mem_printf(POST CHUNKED "\r\n%s", chunks[i]);
+        for (size_t step = 1; step <= KIB; step *= KIB) {
+            AUTO_EXCHANGE exchange;
+            exchange_init(&exchange, NULL);
+            assert_int_equal(feed(&exchange, bytes_of(input), step), VERDICT_MALFORMED);
+        }
     }
 }
 

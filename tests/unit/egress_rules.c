@@ -1,10 +1,12 @@
 /* Which hosts and addresses the proxy allows. Nothing here opens a socket. */
+#include "base/fd.h"
 #include "egress/index.h"
 #include "egress/target.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -169,6 +171,26 @@ static void with_no_settings_the_index_is_pypi(void **state)
     assert_int_equal(allow.count, 0);
 }
 
+static void a_pip_file_that_we_fail_to_read_does_not_open_pypi(void **state)
+{
+    (void)state;
+    AUTO_FREE char *text = mem_printf("[global]\nindex-url = http://a.test/\n#%0300000d\n", 0);
+    char path[] = "/tmp/fumehood-test-XXXXXX";
+    AUTO_FD fd = mkstemp(path);
+    assert_int_equal(fd_write_all(fd, text, strlen(text)), 0);
+    clearenv();
+    setenv("PIP_CONFIG_FILE", path, 1);
+    struct policy policy = {.network.allow_package_index = true};
+    AUTO_STRLIST too_large = {0};
+    AUTO_STRLIST shortened = {0};
+    index_allowed_hosts(&policy, &too_large);
+    assert_int_equal(ftruncate(fd, KIB), 0);
+    index_allowed_hosts(&policy, &shortened);
+    unlink(path);
+    assert_false(strlist_has(&too_large, "pypi.org:443"));
+    assert_true(strlist_has(&shortened, "a.test:80"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +201,7 @@ int main(void)
         cmocka_unit_test(entries_match_whole_labels_and_their_ports),
         cmocka_unit_test(pip_files_are_read_as_people_save_them),
         cmocka_unit_test(with_no_settings_the_index_is_pypi),
+        cmocka_unit_test(a_pip_file_that_we_fail_to_read_does_not_open_pypi),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
