@@ -21,6 +21,7 @@
 struct builder {
     struct site site;
     bool private_root;
+    bool own_processes;
     int children_fd;
     struct tree_list children; /* those that we forked */
     int failure;
@@ -80,7 +81,7 @@ static void reap(struct builder *builder)
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
         orderly &= forget_child(builder, pid, true) && status == 0;
-    if (!orderly && !builder->private_root)
+    if (!orderly && !builder->own_processes)
         kill_strays(builder);
 }
 
@@ -88,7 +89,7 @@ static int start(struct builder *builder, struct order *order, struct err *err)
 {
     const struct site *site = &builder->site;
     bool is_box = order->kind == ORDER_BOX;
-    if (is_box && !builder->private_root) {
+    if (is_box && !builder->own_processes) {
         if ((order->fds[FD_RULESET] = rules_for_run(site->zone, &order->plan, err)) < 0)
             return order->fds[FD_RULESET];
         /* With no namespace to enter, the init has to be the fork's own parent. */
@@ -96,17 +97,17 @@ static int start(struct builder *builder, struct order *order, struct err *err)
         if (template >= 0)
             return order_send(template, order, err);
     }
-    pid_t pid = process_clone(is_box && builder->private_root ? BOX_NAMESPACES : 0);
+    pid_t pid = process_clone(is_box && builder->own_processes ? BOX_NAMESPACES : 0);
     if (pid < 0)
         return err_sys(err, "make a sandbox's %s",
-                       builder->private_root ? "namespaces" : "process");
+                       builder->own_processes ? "namespaces" : "process");
     if (pid > 0) {
         tree_list_add(&builder->children, pid);
         return 0;
     }
     if (!is_box)
         build_for_template(site, order);
-    if (builder->private_root)
+    if (builder->own_processes)
         build_in_namespaces(site, order);
     build_under_landlock(site, order);
 }
@@ -117,7 +118,7 @@ static bool serve_order(struct builder *builder, int socket)
     if (order_receive(socket, &order) < 0)
         return false;
     if (order.kind == ORDER_SWEEP) {
-        if (!builder->private_root)
+        if (!builder->own_processes)
             kill_strays(builder);
         return true;
     }
@@ -133,7 +134,8 @@ void builder_main(const struct plan *zone, const int *trees, size_t tree_count, 
 {
     struct builder builder = {
         .site = {zone, host_proc_fd},
-        .private_root = zone->settings.level == LEVEL_NAMESPACES,
+        .private_root = plan_traits(zone)->private_root,
+        .own_processes = plan_traits(zone)->own_processes,
         .children_fd = -1,
     };
     char go;
@@ -150,7 +152,7 @@ void builder_main(const struct plan *zone, const int *trees, size_t tree_count, 
         if (fds[0].revents && !serve_order(&builder, socket))
             break;
     }
-    if (!builder.private_root)
+    if (!builder.own_processes)
         tree_kill_descendants(host_proc_fd);
     _exit(0);
 }

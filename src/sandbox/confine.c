@@ -1,16 +1,17 @@
 #include "sandbox/confine.h"
 
 #include "base/fd.h"
+#include "sandbox/fixed_fds.h"
 #include "sandbox/landlock.h"
 #include "sandbox/process.h"
 #include "sandbox/rules.h"
 #include "sandbox/syscalls.h"
-#include "sandbox/template.h"
 #include "sandbox/walls.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -24,6 +25,7 @@
 struct entry {
     struct order *order;
     const struct plan_settings *settings;
+    const struct level_traits *traits;
     unsigned filters;
     int self; /* a pidfd */
     int listener;
@@ -77,6 +79,8 @@ int confine_place_fds(const int *fds, const int *places, size_t count, struct er
             in_the_way |= fds[i] == places[j];
         /* Past the last place, which is the highest. */
         lifted[i] = in_the_way ? fcntl(fds[i], F_DUPFD_CLOEXEC, places[count - 1] + 1) : fds[i];
+        if (in_the_way && lifted[i] < 0)
+            return err_sys(err, "set up the standard streams");
     }
     for (size_t i = 0; i < count; i++)
         if (dup2(lifted[i], places[i]) < 0)
@@ -91,7 +95,7 @@ static int drop_privileges(struct entry *entry, struct err *err)
     int capability = 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
         capability++;
-    if (errno != EINVAL && (errno != EPERM || entry->settings->level == LEVEL_NAMESPACES))
+    if (errno != EINVAL && (errno != EPERM || entry->traits->own_users))
         return err_sys(err, "drop the capability bounding set");
     return process_keep_capabilities(0, err);
 }
@@ -126,9 +130,9 @@ static int limit_tasks(struct entry *entry, struct err *err)
 static int enter_landlock(struct entry *entry, struct err *err)
 {
     int ruleset = entry->order->fds[FD_RULESET];
-    if (entry->settings->level == LEVEL_NAMESPACES && !entry->settings->landlock)
+    if (!entry->traits->brokered && !entry->settings->landlock)
         return 0; /* a kernel without Landlock, which the result's layers say */
-    int rc = entry->settings->level == LEVEL_LANDLOCK ? rules_add_self(ruleset, err) : 0;
+    int rc = entry->traits->private_root ? 0 : rules_add_self(ruleset, err);
     if (rc == 0 && (rc = landlock_enter(ruleset, err)) == 0)
         entry->walls |= WALL_LANDLOCK;
     return rc;
@@ -140,7 +144,7 @@ static int load_filter(struct entry *entry, struct err *err)
     unsigned meter = settings->can_broker ? SYSCALLS_METER : SYSCALLS_RATION;
     unsigned parts = entry->filters | (walls_watch_memory(settings) ? meter : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
-                     (settings->level == LEVEL_LANDLOCK ? SYSCALLS_BROKER : 0);
+                     (entry->traits->brokered ? SYSCALLS_BROKER : 0);
     /* Now, since the broker is asked about this call, and can't answer until it has been greeted.
      */
     if ((entry->self = process_open(getpid())) < 0)
@@ -151,7 +155,7 @@ static int load_filter(struct entry *entry, struct err *err)
 /* Where the kernel can be asked, its answer counts, not what the steps above returned. */
 static int confirm_walls(struct entry *entry, struct err *err)
 {
-    bool is_second_process = entry->settings->level == LEVEL_NAMESPACES && getpid() == 2;
+    bool is_second_process = entry->traits->own_processes && getpid() == 2;
     entry->walls |=
         (is_second_process ? WALL_NAMESPACES : 0) |
         (process_is_powerless() ? WALL_NO_CAPABILITIES : 0) | (getuid() != 0 ? WALL_NOT_ROOT : 0) |
@@ -167,9 +171,8 @@ static int greet_init(struct entry *entry, struct err *err)
 {
     int fds[] = {entry->self, entry->listener};
     struct report report = {.kind = REPORT_CONFINED, .value = (int)entry->walls};
-    if (report_send(entry->order->fds[FD_LINK], &report, fds, COUNT_OF(fds)) < 0)
-        return err_sys(err, "report to the sandbox's init");
-    return 0;
+    int rc = report_send(entry->order->fds[FD_LINK], &report, fds, COUNT_OF(fds));
+    return rc < 0 ? err_set(err, rc, "report to the sandbox's init: %s", strerror(-rc)) : 0;
 }
 
 /* A fork does not exec, so nothing is closed for it. */
@@ -227,7 +230,7 @@ static int (*const steps[])(struct entry *, struct err *) = {
 
 void confine(struct order *order, unsigned filters)
 {
-    struct entry entry = {order, &order->plan.settings, filters, -1, -1};
+    struct entry entry = {order, &order->plan.settings, plan_traits(&order->plan), filters, -1, -1};
     struct err err = {"a step of confinement gave no clear answer"};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         int rc = steps[i](&entry, &err);

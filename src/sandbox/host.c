@@ -67,8 +67,9 @@ bool host_find_account(const char *name, struct account *account)
     *account = (struct account){(uid_t)number, (gid_t)number, "sandbox"};
 
     FILE *file = fopen("/etc/passwd", "re");
-    struct passwd *entry = NULL;
-    while (file && (entry = fgetpwent(file)))
+    struct passwd room, *entry = NULL;
+    char strings[16 * KIB];
+    while (file && fgetpwent_r(file, &room, strings, sizeof strings, &entry) == 0)
         if (is_number ? entry->pw_uid == number : strcmp(entry->pw_name, name) == 0)
             break;
     if (entry) {
@@ -136,7 +137,8 @@ static int try_box(int keeper, const struct plan *zone, struct err *err)
     AUTO_FD control = pair[0];
     order.fds[FD_CONTROL] = pair[1];
     for (int i = FD_STDIN; i <= FD_CHANNEL; i++)
-        order.fds[i] = open("/dev/null", O_RDWR | O_CLOEXEC);
+        if ((order.fds[i] = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
+            return err_sys(err, "open /dev/null");
     int rc = order_send(keeper, &order, err);
     order_free(&order);
 
@@ -144,8 +146,11 @@ static int try_box(int keeper, const struct plan *zone, struct err *err)
     int fds[READY_FDS];
     if (rc < 0)
         return rc;
-    if (report_receive(control, &report, fds, READY_FDS) < 0)
+    rc = report_receive(control, &report, fds, READY_FDS);
+    if (rc == -EPIPE || rc == -ECONNRESET)
         return err_set(err, -EPERM, "the sandbox was killed while it was being set up");
+    if (rc < 0)
+        return err_set(err, rc, "hear from the sandbox: %s", strerror(-rc));
     fd_close_each(fds, READY_FDS);
     return report.kind == REPORT_READY
                ? 0

@@ -120,6 +120,7 @@ static int start_broker(struct watch *watch)
     watch->broker_config = (struct broker_config){
         .tree = &watch->init->tree,
         .writable = &watch->writable,
+        .leader = plan_traits(&watch->init->order->plan)->brokered ? watch->init->child : 0,
         .proxy_port = watch->settings->proxy_port,
         .denied = on_denied,
         .connected = on_connected,
@@ -136,7 +137,7 @@ static int report_ready(struct watch *watch, int walls, struct err *err)
         !(init->tree.adopted = process_pid(init->tree.proc_fd, watch->program_fd)))
         return err_set(err, -ESRCH, "the sandbox's first process is gone");
     if (watch->listener >= 0 && start_broker(watch) < 0)
-        return err_set(err, -ENOMEM, "start the broker");
+        return err_sys(err, "start the broker");
 
     const char *path = plan_find(&init->order->plan, GRANT_WORKSPACE).path;
     AUTO_FD self = process_open(getpid());

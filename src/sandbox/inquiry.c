@@ -20,7 +20,11 @@ static int confine_to_reading(const int streams[3], struct err *err)
     int rc = confine_place_fds(streams, (int[]){0, 1, 2}, 3, err);
     if (rc < 0)
         return rc;
-    if (fd_close_others(NULL, 0) < 0 || setsid() < 0 ||
+    /* The thread that asks may have every signal blocked. It waits for us, so its death is the
+     * engine's. */
+    sigset_t none;
+    sigemptyset(&none);
+    if (fd_close_others(NULL, 0) < 0 || setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
         return err_sys(err, "detach from the engine");
     if ((rc = process_keep_capabilities(0, err)) < 0)
@@ -74,7 +78,8 @@ static int await_answer(const struct inquiry *inquiry, const int streams[3], str
         rc = err_set(err, -EINVAL, "it did not answer");
     kill(-pid, SIGKILL); /* its group, whose number is safe from reuse until we reap it */
     kill(pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 && rc == 0)
+        rc = err_sys(err, "wait for it");
     if (rc < 0 || status != 0)
         return rc < 0 ? rc : explain(streams[2], status, err);
     if (lseek(streams[1], 0, SEEK_SET) < 0 || fd_read_all(streams[1], answer) < 0)
@@ -84,11 +89,12 @@ static int await_answer(const struct inquiry *inquiry, const int streams[3], str
 
 int inquiry_run(const struct inquiry *inquiry, struct buf *answer, struct err *err)
 {
-    int streams[] = {fd_from_bytes("question", inquiry->input), memfd_create("answer", MFD_CLOEXEC),
-                     memfd_create("errors", MFD_CLOEXEC)};
-    int rc = streams[0] < 0 || streams[1] < 0 || streams[2] < 0
-                 ? err_sys(err, "make a memory file")
-                 : await_answer(inquiry, streams, answer, err);
-    fd_close_each(streams, COUNT_OF(streams));
-    return rc;
+    AUTO_FD question = fd_from_bytes("question", inquiry->input);
+    if (question < 0)
+        return err_set(err, question, "make a memory file: %s", strerror(-question));
+    AUTO_FD output = memfd_create("answer", MFD_CLOEXEC);
+    AUTO_FD errors = output < 0 ? -1 : memfd_create("errors", MFD_CLOEXEC);
+    if (errors < 0)
+        return err_sys(err, "make a memory file");
+    return await_answer(inquiry, (int[]){question, output, errors}, answer, err);
 }

@@ -61,17 +61,17 @@ int keeper_start(int *socket, pid_t *pid, struct err *err)
     sigset_t all;
     sigfillset(&all);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs, ENGINE_FD);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDERR_FILENO);
+    int rc = posix_spawn_file_actions_adddup2(&actions, theirs, ENGINE_FD);
+    for (int fd = STDIN_FILENO; rc == 0 && fd <= STDERR_FILENO; fd++)
+        rc = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     /* Deaf to the terminal and to a service manager: only the engine's going ends it. */
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int rc = posix_spawn(pid, "/proc/self/exe", &actions, &attributes,
+    if (rc == 0)
+        rc = posix_spawn(pid, "/proc/self/exe", &actions, &attributes,
                          (char *[]){KEEPER_PROCESS_NAME, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -97,7 +97,7 @@ static int read_plan(struct keeper *keeper)
 /* With no private root, the files of ours that runs need lie in the zone's folder. */
 static int make_zone_folders(const struct plan *zone, struct err *err)
 {
-    bool on_host = zone->settings.level == LEVEL_LANDLOCK;
+    bool on_host = !plan_traits(zone)->private_root;
     struct grant grant;
     int rc = 0;
     PLAN_EACH (zone, grant)
@@ -120,7 +120,7 @@ static int gain_mount_rights(struct keeper *keeper, struct err *err)
     const struct plan_settings *settings = &keeper->zone.settings;
     if (settings->switch_user)
         return setgroups(0, NULL) < 0 ? err_sys(err, "leave our groups") : 0;
-    if (settings->level != LEVEL_NAMESPACES)
+    if (!plan_traits(&keeper->zone)->private_root)
         return 0;
     if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
         return err_sys(err, "make a user namespace");
@@ -145,7 +145,7 @@ static int take_tree(const struct plan_settings *settings, const struct grant *g
 static int fork_builder(struct keeper *keeper, const int *trees, size_t count, struct err *err)
 {
     const struct plan_settings *settings = &keeper->zone.settings;
-    bool private_root = settings->level == LEVEL_NAMESPACES;
+    bool private_root = plan_traits(&keeper->zone)->private_root;
     bool own_user = private_root && settings->switch_user;
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -176,8 +176,7 @@ static int start_builder(struct keeper *keeper, struct err *err)
     int rc = 0;
     struct grant grant;
     PLAN_EACH (&keeper->zone, grant) {
-        if (rc < 0 || keeper->zone.settings.level != LEVEL_NAMESPACES ||
-            !grant_is_zone_tree(grant.kind))
+        if (rc < 0 || !plan_traits(&keeper->zone)->private_root || !grant_is_zone_tree(grant.kind))
             continue;
         trees = mem_resize(trees, count + 1, sizeof *trees);
         rc = trees[count++] = take_tree(&keeper->zone.settings, &grant, err);
@@ -237,7 +236,7 @@ static int equip(struct keeper *keeper, struct order *order, struct err *err)
         if (tree == order->fds + ORDER_FDS)
             return err_set(err, -E2BIG, "more than %d paths are writable", ORDER_TREES_MAX);
         int rc = grant.kind == GRANT_PRIVATE ? make_private(settings, grant.path, err) : 0;
-        if (rc == 0 && settings->level == LEVEL_NAMESPACES)
+        if (rc == 0 && plan_traits(&order->plan)->private_root)
             rc = *tree = take_tree(settings, &grant, err);
         if (rc < 0)
             return rc;
@@ -284,15 +283,13 @@ static void serve(struct keeper *keeper)
     /* The builder never speaks, so any news from it is its death. */
     struct pollfd fds[] = {{ENGINE_FD, POLLIN},
                            {keeper->failure ? -1 : keeper->builder_fd, POLLIN}};
-    for (bool swept = false;;) {
+    for (int sweeps_left = RETRIES;;) {
         bool tidy = cgroup_stock_tidy(&keeper->cgroups);
-        int ready = poll(fds, COUNT_OF(fds), swept && tidy ? -1 : RETRY_MS / 2);
+        int ready = poll(fds, COUNT_OF(fds), !sweeps_left && tidy ? -1 : RETRY_MS / 2);
         if (ready < 0 || fds[1].revents || (fds[0].revents && !serve_order(keeper)))
             return;
-        if (!ready && !swept) {
-            litter_sweep(&keeper->zone);
-            swept = true;
-        }
+        if (!ready && sweeps_left)
+            sweeps_left = litter_sweep(&keeper->zone) ? 0 : sweeps_left - 1;
     }
 }
 

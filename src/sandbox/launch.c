@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/frame.h"
-#include "sandbox/template.h"
+#include "sandbox/fixed_fds.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -14,11 +14,12 @@
 #include <unistd.h>
 
 /* A pid means something only in its own namespace, so names start with that. */
-static void name_prefix(char out[LITTER_NAME_SIZE])
+static bool name_prefix(char out[LITTER_NAME_SIZE])
 {
     struct stat space = {0};
-    stat("/proc/self/ns/pid", &space);
+    bool known = stat("/proc/self/ns/pid", &space) == 0;
     snprintf(out, LITTER_NAME_SIZE, "fumehood-%lx-", (unsigned long)space.st_ino);
+    return known;
 }
 
 void litter_name(char out[LITTER_NAME_SIZE])
@@ -36,6 +37,14 @@ static bool has_dead_owner(const char *after_prefix)
     return pid > 0 && pid < INT32_MAX && *end == '-' && kill((pid_t)pid, 0) < 0 && errno == ESRCH;
 }
 
+static bool remove_cgroup(int parent, const char *name)
+{
+    if (unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno != EBUSY)
+        return true;
+    cgroup_kill(parent, name);
+    return false;
+}
+
 static bool remove_matching(const char *folder, const char *prefix, bool only_dead, bool is_cgroup)
 {
     AUTO_DIR dir = fd_open_dir(AT_FDCWD, folder);
@@ -48,7 +57,7 @@ static bool remove_matching(const char *folder, const char *prefix, bool only_de
             info.st_uid != geteuid())
             continue;
         if (is_cgroup)
-            all_gone &= unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR) == 0 || errno != EBUSY;
+            all_gone &= remove_cgroup(dirfd(dir), entry->d_name);
         else
             all_gone &= fd_remove_tree(dirfd(dir), entry->d_name) != -ENOTEMPTY;
     }
@@ -82,15 +91,17 @@ bool litter_remove(const struct plan *zone)
     return all_gone;
 }
 
-void litter_sweep(const struct plan *zone)
+bool litter_sweep(const struct plan *zone)
 {
     char prefix[LITTER_NAME_SIZE];
-    name_prefix(prefix);
-    remove_cgroups(zone, prefix, true);
+    if (!name_prefix(prefix))
+        return true; /* we can't tell whose pids the names hold */
+    bool all_gone = remove_cgroups(zone, prefix, true);
     struct grant grant;
     PLAN_EACH (zone, grant) {
         AUTO_FREE char *parent = path_parent(grant.path);
         if (grant.kind == GRANT_PRIVATE)
             remove_matching(parent, prefix, true, false);
     }
+    return all_gone;
 }

@@ -10,5 +10,6 @@
 void litter_name(char out[LITTER_NAME_SIZE]);
 /* Removes all that a zone made. Returns false if something is still in use. */
 bool litter_remove(const struct plan *zone);
-/* Removes, from the places that this zone uses, what dead engines left there. */
-void litter_sweep(const struct plan *zone);
+/* Removes, from the places that this zone uses, what dead engines left there, and kills what is
+ * still in their cgroups. Returns false if that has yet to end. */
+bool litter_sweep(const struct plan *zone);

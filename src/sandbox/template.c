@@ -30,7 +30,9 @@ struct forks {
 static int check_nothing_shared(struct err *err)
 {
     AUTO_BUF maps = buf_with_max(16 * MIB);
-    fd_read_file(AT_FDCWD, "/proc/self/maps", &maps);
+    int rc = fd_read_file(AT_FDCWD, "/proc/self/maps", &maps);
+    if (rc < 0 && rc != -ENOENT) /* a private root may have no /proc */
+        return err_set(err, rc, "read the template's mappings: %s", strerror(-rc));
     for (const char *line = buf_text(&maps); (line = strchr(line, ' '));
          line = strchrnul(line, '\n')) {
         bool is_deleted = memmem(line, strcspn(line, "\n"), "(deleted)", strlen("(deleted)"));
@@ -61,7 +63,7 @@ static void reap(struct forks *forks, int children_fd)
 /* Returns true in the new process, once it is confined. */
 static bool fork_into(struct order *order, const struct fork_hooks *hooks, struct forks *forks)
 {
-    bool has_init = order->plan.settings.level == LEVEL_NAMESPACES;
+    bool has_init = plan_traits(&order->plan)->own_processes;
     struct err err;
     hooks->before();
     /* The C library's fork(), so that the handlers of every loaded library run. */

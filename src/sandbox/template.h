@@ -2,13 +2,7 @@
 #pragma once
 
 #include "base/err.h"
-
-/* Where a process that the engine starts finds its descriptors: high, so that a program's first
- * open() gives 3 as it would anywhere else. */
-enum {
-    TEMPLATE_FD = 62, /* requests to fork */
-    CHANNEL_FD = 63,  /* frames to and from the engine */
-};
+#include "sandbox/fixed_fds.h"
 
 /* The interpreter's own duties around fork(). */
 struct fork_hooks {

@@ -7,7 +7,7 @@ bool walls_watch_memory(const struct plan_settings *settings)
 
 wall_set walls_planned(const struct plan_settings *settings)
 {
-    bool namespaces = settings->level == LEVEL_NAMESPACES;
+    const struct level_traits *traits = level_traits(settings->level);
     const struct {
         enum wall wall;
         bool planned;
@@ -15,15 +15,15 @@ wall_set walls_planned(const struct plan_settings *settings)
         {WALL_MEMORY_CGROUP, settings->memory_cgroup},
         {WALL_PIDS_CGROUP, settings->pids_cgroup},
         {WALL_CPU_CGROUP, settings->cpu_cgroup},
-        {WALL_NAMESPACES, namespaces},
+        {WALL_NAMESPACES, traits->own_processes},
         {WALL_NO_CAPABILITIES, true},
         {WALL_NOT_ROOT, settings->uid != 0},
         /* The kernel exempts root. */
-        {WALL_TASK_RLIMIT, namespaces && settings->counts_tasks && settings->uid != 0 &&
+        {WALL_TASK_RLIMIT, traits->own_users && settings->counts_tasks && settings->uid != 0 &&
                                !settings->pids_cgroup && settings->limits.processes != UNLIMITED},
-        {WALL_LANDLOCK, !namespaces || settings->landlock},
+        {WALL_LANDLOCK, traits->brokered || settings->landlock},
         {WALL_SECCOMP, true},
-        {WALL_BROKER, !namespaces || (walls_watch_memory(settings) && settings->can_broker)},
+        {WALL_BROKER, traits->brokered || (walls_watch_memory(settings) && settings->can_broker)},
     };
     wall_set walls = 0;
     for (size_t i = 0; i < COUNT_OF(table); i++)

@@ -1,4 +1,12 @@
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/broker.h"
+
+#include "sandbox/broker/devices.h"
+#include "sandbox/broker/files.h"
+#include "sandbox/broker/lifelines.h"
+#include "sandbox/broker/memory.h"
+#include "sandbox/broker/paths.h"
+#include "sandbox/broker/processes.h"
+#include "sandbox/broker/sockets.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -8,6 +16,11 @@
 #ifndef SYS_fchmodat2
 #define SYS_fchmodat2 452
 #endif
+
+struct broker {
+    struct broker_config config;
+    struct call blank; /* what every call starts as */
+};
 
 struct handler {
     int number;
@@ -60,6 +73,7 @@ static const struct handler handlers[] = {
     {SYS_pidfd_open, broker_pidfd_open},
     {SYS_pidfd_send_signal, broker_pidfd_send_signal},
     {SYS_fcntl, broker_set_owner},
+    {SYS_setsid, broker_setsid},
     {SYS_setpgid, broker_setpgid},
     {SYS_setpriority, broker_set_priority},
     {SYS_ioprio_set, broker_set_priority},
@@ -76,11 +90,27 @@ static const struct handler handlers[] = {
 
 struct broker *broker_new(int listener, const struct broker_config *config)
 {
+    struct lifelines *lifelines =
+        config->leader ? lifelines_new(config->tree, config->leader) : NULL;
+    if (config->leader && !lifelines)
+        return NULL;
     struct broker *broker = mem_alloc(sizeof *broker);
-    broker->listener = listener;
     broker->config = *config;
-    broker_init_sockets(&broker->sockets);
+    broker->blank = (struct call){
+        .config = &broker->config,
+        .listener = listener,
+        .proc = -1,
+        .memory = shared_memory_new(),
+        .sockets = unix_sockets_new(),
+        .inotify = inotify_instances_new(),
+        .lifelines = lifelines,
+    };
     return broker;
+}
+
+uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *members)
+{
+    return shared_memory_bytes(broker->blank.memory, broker->config.tree, members);
 }
 
 static long change_own_file(struct call *call, const struct handler *handler)
@@ -114,16 +144,13 @@ static bool receive(int listener, struct seccomp_notif *request)
 void broker_answer(struct broker *broker)
 {
     struct seccomp_notif request = {0};
-    if (!receive(broker->listener, &request))
+    struct call call = broker->blank;
+    if (!receive(call.listener, &request))
         return;
-    struct call call = {
-        .broker = broker,
-        .id = request.id,
-        .number = request.data.nr,
-        .thread = (pid_t)request.pid,
-        .args = request.data.args,
-        .proc = -1,
-    };
+    call.id = request.id;
+    call.number = request.data.nr;
+    call.thread = (pid_t)request.pid;
+    call.args = request.data.args;
     long result = dispatch(&call);
     fd_close(&call.proc);
 
@@ -135,5 +162,5 @@ void broker_answer(struct broker *broker)
     else
         response.val = result;
     /* This fails only when the caller no longer waits. */
-    ioctl(broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    ioctl(call.listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }

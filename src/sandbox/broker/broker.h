@@ -7,26 +7,13 @@
 #pragma once
 
 #include "base/err.h"
-#include "base/strlist.h"
-#include "sandbox/tree.h"
+#include "sandbox/broker/config.h"
 
 #include <stdint.h>
 
 struct broker;
 
-/* Borrowed for the broker's life. */
-struct broker_config {
-    const struct tree *tree;        /* the run's processes */
-    const struct strlist *writable; /* the real paths of what is the run's own */
-    uint16_t proxy_port;            /* 127.0.0.1:PORT leads to the proxy; 0 if there is none */
-    /* A refusal worth telling the model: "network", and "HOST:PORT" or "@NAME". */
-    void (*denied)(void *context, const char *kind, const char *target);
-    /* The proxy's end of a new connection. The broker closes `fd` afterwards. */
-    void (*connected)(void *context, int fd);
-    void *context;
-};
-
-/* Takes `listener`, and lasts as long as the process. */
+/* Takes `listener`, and lasts as long as the process. NULL, with errno set, on failure. */
 struct broker *broker_new(int listener, const struct broker_config *config);
 /* Answers one notification; call it when the listener is readable. */
 void broker_answer(struct broker *broker);

@@ -11,9 +11,9 @@ static int open_caller(struct call *call)
 {
     char name[16];
     snprintf(name, sizeof name, "%d", call->thread);
-    AUTO_FD proc = openat(call->broker->config.tree->proc_fd, name, O_PATH | O_CLOEXEC);
+    AUTO_FD proc = openat(call->config->tree->proc_fd, name, O_PATH | O_CLOEXEC);
     /* If the call still waits, its pid has not passed to another process. */
-    if (proc < 0 || ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+    if (proc < 0 || ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
         return -errno;
     return fd_take(&proc);
 }
@@ -93,7 +93,7 @@ static int add_fd(struct call *call, struct seccomp_notif_addfd request, bool cl
 {
     request.id = call->id;
     request.newfd_flags = close_on_exec ? O_CLOEXEC : 0;
-    int their_fd = ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
+    int their_fd = ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &request);
     return their_fd < 0 ? -errno : their_fd;
 }
 
@@ -111,7 +111,7 @@ int call_replace_fd(struct call *call, int fd, int their_fd, bool close_on_exec)
 
 void call_report(struct call *call, const char *kind, const char *target)
 {
-    const struct broker_config *config = &call->broker->config;
+    const struct broker_config *config = call->config;
     if (config->denied)
         config->denied(config->context, kind, target);
 }

@@ -1,5 +1,7 @@
-/* What a read-only descriptor, or none, can do to a file: ioctls, locks and watches. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/devices.h"
+
+#include "sandbox/broker/paths.h"
+#include "sandbox/broker/processes.h"
 
 #include <fcntl.h>
 #include <linux/fiemap.h>
@@ -12,6 +14,22 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define INOTIFY_MAX 8
+
+struct inotify_instances {
+    struct {
+        int fd;
+        int their_fd;
+        pid_t process;
+    } ring[INOTIFY_MAX];
+    size_t count;
+};
+
+struct inotify_instances *inotify_instances_new(void)
+{
+    return mem_alloc(sizeof(struct inotify_instances));
+}
 
 /* These only ask, or need a descriptor that is open for writing. */
 static const unsigned harmless_ioctls[] = {
@@ -107,7 +125,7 @@ long broker_inotify_init(struct call *call)
     int their_fd = fd < 0 ? -errno : call_give_fd(call, fd, flags & IN_CLOEXEC);
     if (their_fd < 0)
         return their_fd;
-    struct inotify_instances *inotify = &call->broker->inotify;
+    struct inotify_instances *inotify = call->inotify;
     size_t slot = inotify->count % INOTIFY_MAX;
     if (inotify->count++ >= INOTIFY_MAX)
         fd_close(&inotify->ring[slot].fd);
@@ -120,7 +138,7 @@ long broker_inotify_init(struct call *call)
 /* The newest that this process got under that number; else the newest that it could inherit. */
 static int find_instance(struct call *call, int their_fd)
 {
-    const struct inotify_instances *inotify = &call->broker->inotify;
+    const struct inotify_instances *inotify = call->inotify;
     pid_t process = call_process(call);
     int found = -EBADF;
     for (size_t age = 1; age <= inotify->count && age <= INOTIFY_MAX; age++) {

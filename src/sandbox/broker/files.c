@@ -1,8 +1,9 @@
-/* A file's mode, owner, times, extended attributes and length, which Landlock does not guard. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/files.h"
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/broker/paths.h"
+#include "sandbox/broker/processes.h"
 
 #include <fcntl.h>
 #include <linux/limits.h>

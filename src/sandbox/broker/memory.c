@@ -1,6 +1,4 @@
-/* Counts the memory that belongs to no process, where there is no cgroup to do it. Nothing here
- * looks at the caller, whose pid may mean nothing in our /proc at the namespaces level. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/memory.h"
 
 #include "sandbox/limits/mappings.h"
 
@@ -15,11 +13,25 @@
 /* Larger than any machine, and small enough that sums of it can't overflow. */
 #define MAPPING_BYTES_MAX ((uint64_t)1 << 46)
 
-static int reopen(const struct broker *broker, int fd)
+enum { MEMFDS_MAX = 256, MAPPINGS_MAX = 256 };
+
+struct shared_memory {
+    int memfds[MEMFDS_MAX];
+    size_t memfd_count;
+    uint64_t largest_mappings[MAPPINGS_MAX]; /* sizes that were asked for, largest first */
+    size_t mapping_count;                    /* may exceed MAPPINGS_MAX */
+};
+
+struct shared_memory *shared_memory_new(void)
+{
+    return mem_alloc(sizeof(struct shared_memory));
+}
+
+static int reopen(const struct call *call, int fd)
 {
     char name[32];
     snprintf(name, sizeof name, "self/fd/%d", fd);
-    return (int)call_result(openat(broker->config.tree->proc_fd, name, O_RDWR | O_CLOEXEC));
+    return (int)call_result(openat(call->config->tree->proc_fd, name, O_RDWR | O_CLOEXEC));
 }
 
 /* A write lease is granted only while no other open file exists: in a process, behind a mapping or
@@ -55,7 +67,7 @@ static uint64_t count_memfds(struct shared_memory *memory)
 
 long broker_memfd_create(struct call *call)
 {
-    struct shared_memory *memory = &call->broker->memory;
+    struct shared_memory *memory = call->memory;
     unsigned flags = (unsigned)call->args[1];
     if (memory->memfd_count == MEMFDS_MAX)
         count_memfds(memory);
@@ -63,8 +75,8 @@ long broker_memfd_create(struct call *call)
         return -ENFILE;
     AUTO_FD first = memfd_create("fumehood", flags | MFD_ALLOW_SEALING | MFD_CLOEXEC);
     /* Leases do not see the descriptor that a memfd is born with, so neither side keeps that. */
-    AUTO_FD ours = first < 0 ? -errno : reopen(call->broker, first);
-    AUTO_FD theirs = ours < 0 ? ours : reopen(call->broker, first);
+    AUTO_FD ours = first < 0 ? -errno : reopen(call, first);
+    AUTO_FD theirs = ours < 0 ? ours : reopen(call, first);
     if (theirs < 0)
         return theirs;
     /* Whoever opens the file during a lease signals us, and SIGIO would be fatal. */
@@ -77,7 +89,7 @@ long broker_memfd_create(struct call *call)
 /* The length is in a register, and the object behind the mapping can never outgrow it. */
 long broker_mmap(struct call *call)
 {
-    struct shared_memory *memory = &call->broker->memory;
+    struct shared_memory *memory = call->memory;
     uint64_t page = (uint64_t)getpagesize();
     if (call->args[1] > MAPPING_BYTES_MAX)
         return -ENOMEM;
@@ -95,11 +107,12 @@ long broker_mmap(struct call *call)
 
 /* One mapped page keeps a whole object alive, and nothing tells which request made which object.
  * So the N objects that exist are charged the N largest requests. */
-static uint64_t count_mappings(const struct broker *broker, const struct tree_list *members)
+static uint64_t count_mappings(const struct shared_memory *memory, const struct tree *tree,
+                               const struct tree_list *members)
 {
-    const uint64_t *largest = broker->memory.largest_mappings;
-    size_t made = broker->memory.mapping_count;
-    size_t count = made ? mappings_count_shared(broker->config.tree, members) : 0;
+    const uint64_t *largest = memory->largest_mappings;
+    size_t made = memory->mapping_count;
+    size_t count = made ? mappings_count_shared(tree, members) : 0;
     count = count < made ? count : made;
     uint64_t bytes = 0;
     for (size_t i = 0; i < count && bytes < MAPPING_BYTES_MAX; i++)
@@ -107,7 +120,8 @@ static uint64_t count_mappings(const struct broker *broker, const struct tree_li
     return bytes;
 }
 
-uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *members)
+uint64_t shared_memory_bytes(struct shared_memory *memory, const struct tree *tree,
+                             const struct tree_list *members)
 {
-    return count_memfds(&broker->memory) + count_mappings(broker, members);
+    return count_memfds(memory) + count_mappings(memory, tree, members);
 }

@@ -1,8 +1,4 @@
-/* Finds the file that a call means, and tells whether it is the run's own.
- *
- * Only the verdict is a wall, and it is passed on the descriptor that the broker then uses. A path
- * that resolved differently than it would for the caller could mislead nobody but the caller. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/paths.h"
 
 #include "base/path.h"
 #include "base/text.h"
@@ -97,7 +93,7 @@ bool call_owns(const struct call *call, int fd)
     char path[PATH_MAX];
     ssize_t len = readlink(fd_path(fd).text, path, sizeof path);
     path[len < 0 || len == PATH_MAX ? 0 : len] = '\0';
-    const struct strlist *writable = call->broker->config.writable;
+    const struct strlist *writable = call->config->writable;
     for (size_t i = 0; path[0] == '/' && writable && i < writable->count; i++)
         if (path_within(path, writable->items[i]))
             return true;

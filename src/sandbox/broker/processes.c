@@ -1,8 +1,6 @@
-/* Calls that name a process. Whatever is not the run's does not exist for it.
- *
- * A pid can pass to another process between our check and the caller's call. So a call continues
- * only when it names the caller itself, whose pid stays for as long as it waits. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/processes.h"
+
+#include "sandbox/broker/lifelines.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -23,7 +21,7 @@ static bool is_caller(struct call *call, pid_t pid)
 
 static bool is_member(const struct call *call, pid_t pid)
 {
-    return pid > 0 && tree_has(call->broker->config.tree, pid);
+    return pid > 0 && tree_has(call->config->tree, pid);
 }
 
 /* A session that the run began holds nobody else, and no process can join a group beyond it. */
@@ -38,8 +36,7 @@ long call_signal_member(struct call *call, pid_t pid, int signal, siginfo_t *inf
     char name[16];
     snprintf(name, sizeof name, "%d", pid);
     /* Opened before the check, so that a later owner of the pid can't get the signal. */
-    AUTO_FD process =
-        openat(call->broker->config.tree->proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD process = openat(call->config->tree->proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (process < 0 || !is_member(call, pid))
         return -ESRCH;
     return call_result(syscall(SYS_pidfd_send_signal, process, signal, info, 0));
@@ -48,7 +45,7 @@ long call_signal_member(struct call *call, pid_t pid, int signal, siginfo_t *inf
 static long signal_group(struct call *call, pid_t group, int signal)
 {
     CLEANUP(tree_list_free) struct tree_list members = {0};
-    tree_list(call->broker->config.tree, &members);
+    tree_list(call->config->tree, &members);
     long result = -ESRCH;
     for (size_t i = 0; i < members.count; i++) {
         if (getpgid(members.pids[i]) != group)
@@ -134,12 +131,28 @@ long broker_set_owner(struct call *call)
     return owner == 0 || is_caller(call, owner) ? CALL_CONTINUE : -EPERM;
 }
 
-/* The kernel lets a process move only itself and its children. */
+/* No group comes to be without its lifeline. */
+static long found_group(struct call *call, pid_t leader)
+{
+    int rc = leader < 0 ? leader : lifelines_add(call->lifelines, leader);
+    return rc < 0 ? rc : CALL_CONTINUE;
+}
+
+long broker_setsid(struct call *call)
+{
+    return found_group(call, call_process(call));
+}
+
+/* The kernel lets a process move only itself and its children, and within its session. */
 long broker_setpgid(struct call *call)
 {
     pid_t pid = (pid_t)call->args[0], group = (pid_t)call->args[1];
-    bool own_group = group == (pid ? pid : call_process(call));
-    return own_group || in_own_session(call) ? CALL_CONTINUE : -EPERM;
+    if (pid < 0 || group < 0)
+        return -EINVAL;
+    pid = pid ? pid : call_process(call);
+    if (group == 0 || group == pid)
+        return found_group(call, pid);
+    return in_own_session(call) ? CALL_CONTINUE : -EPERM;
 }
 
 /* The calls below have no form that takes a pidfd. We make them ourselves, right after the check,

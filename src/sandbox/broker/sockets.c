@@ -1,11 +1,8 @@
-/* connect(), bind() and listen(), in the host's own network namespace.
- *
- * The filter leaves the run only stream sockets, and none of these calls ever continues. We can't
- * take a socket from the run, so we make a new one, and put it in the old one's place. */
-#include "sandbox/broker/call.h"
+#include "sandbox/broker/sockets.h"
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/broker/paths.h"
 #include "sandbox/landlock.h"
 #include "sandbox/process.h"
 
@@ -22,7 +19,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { NAMES_MAX = 4096, HANDSHAKE_MS = 20, STRANGERS_MAX = 8 };
+enum { NAMES_MAX = 4096, UNLISTENED_MAX = 32, HANDSHAKE_MS = 20, STRANGERS_MAX = 8 };
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -37,10 +34,23 @@ struct address {
     socklen_t len;
 };
 
-void broker_init_sockets(struct unix_sockets *sockets)
+struct file_id {
+    dev_t device;
+    ino_t inode;
+};
+
+struct unix_sockets {
+    int unlistened[UNLISTENED_MAX]; /* a ring; -1 where empty */
+    struct file_id *names;          /* a ring of the socket files that we made */
+    size_t bound_count;
+};
+
+struct unix_sockets *unix_sockets_new(void)
 {
+    struct unix_sockets *sockets = mem_alloc(sizeof *sockets);
     for (size_t i = 0; i < UNLISTENED_MAX; i++)
         sockets->unlistened[i] = -1;
+    return sockets;
 }
 
 static int identify(int fd, struct file_id *id)
@@ -129,7 +139,7 @@ static long replace_socket(struct call *call, int ours)
 static bool is_proxy(const struct call *call, const struct address *address)
 {
     static const uint8_t mapped_loopback[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
-    uint16_t port = htons(call->broker->config.proxy_port);
+    uint16_t port = htons(call->config->proxy_port);
     if (address->any.sa_family == AF_INET6)
         return port && address->v6.sin6_port == port &&
                memcmp(&address->v6.sin6_addr, mapped_loopback, sizeof mapped_loopback) == 0;
@@ -180,7 +190,7 @@ static long connect_proxy(struct call *call)
     setsockopt(near, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     long rc = replace_socket(call, near);
     if (rc == 0)
-        call->broker->config.connected(call->broker->config.context, far);
+        call->config->connected(call->config->context, far);
     return rc;
 }
 
@@ -201,7 +211,7 @@ static long connect_unix(struct call *call, const struct address *address)
     AUTO_FD file = call_resolve(call, AT_FDCWD, unix_path(address), true);
     if (file < 0)
         return file;
-    if (!call_owns(call, file) || !was_bound_here(&call->broker->sockets, file))
+    if (!call_owns(call, file) || !was_bound_here(call->sockets, file))
         return -ENOENT;
     struct sockaddr_un exact = {AF_UNIX};
     snprintf(exact.sun_path, sizeof exact.sun_path, "%s", fd_path(file).text);
@@ -286,7 +296,7 @@ static long bind_unix(struct call *call, const struct address *address)
     if (rc == 0)
         rc = (int)replace_socket(call, ours);
     if (rc == 0)
-        remember_bound(&call->broker->sockets, fd_take(&ours), name);
+        remember_bound(call->sockets, fd_take(&ours), name);
     return rc;
 }
 
@@ -311,7 +321,7 @@ long broker_listen(struct call *call)
     if (!is_unix)
         return refuse(call, &(struct address){.v4.sin_family = AF_INET});
     for (size_t i = 0; i < UNLISTENED_MAX; i++) {
-        int *held = &call->broker->sockets.unlistened[i];
+        int *held = &call->sockets->unlistened[i];
         if (*held < 0 || !is_file(*held, id))
             continue;
         /* We can't wait in connect() for room in the queue, so it is as long as can be. */

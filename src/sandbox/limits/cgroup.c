@@ -2,9 +2,11 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "sandbox/process.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -267,6 +269,35 @@ int cgroup_remove(const struct cgroup_home *home, const char *name)
             rc = -errno;
     }
     return rc;
+}
+
+/* Is the process in a cgroup of that name, in any hierarchy? */
+static bool is_in(pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = mem_printf("/proc/%d/cgroup", pid);
+    AUTO_FREE char *ending = mem_printf("/%s\n", name);
+    AUTO_BUF memberships = buf_with_max(MIB);
+    return fd_read_file(AT_FDCWD, path, &memberships) == 0 &&
+           strstr(buf_text(&memberships), ending);
+}
+
+void cgroup_kill(int parent, const char *name)
+{
+    AUTO_FD dir = openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_BUF members = buf_with_max(32 * MIB);
+    /* Where this is the controller, nothing can stay ahead of us by forking. */
+    write_number(dir, "pids.max", 0);
+    fd_read_file(dir, "cgroup.procs", &members);
+    char *end;
+    for (const char *at = buf_text(&members); *at; at = end + strspn(end, "\n")) {
+        pid_t pid = (pid_t)strtol(at, &end, 10);
+        if (end == at)
+            return;
+        /* Opened before the check, so that a later owner of the pid can't get the signal. */
+        AUTO_FD process = process_open(pid);
+        if (process >= 0 && is_in(pid, name))
+            process_signal(process, SIGKILL);
+    }
 }
 
 int cgroup_reset_counts(const struct cgroup_home *home, const char *name)

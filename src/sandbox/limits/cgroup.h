@@ -24,6 +24,8 @@ int cgroup_make(const struct cgroup_home *home, const char *name,
 int cgroup_join(const int join[CGROUP_CONTROLLERS], struct err *err);
 /* -EBUSY while a process is still in it. */
 int cgroup_remove(const struct cgroup_home *home, const char *name);
+/* Kills the processes in the cgroup `name` of the folder `parent`, and no other. */
+void cgroup_kill(int parent, const char *name);
 /* Kills, bytes, refused forks, tasks, or microseconds of CPU; 0 where there is no such counter. */
 uint64_t cgroup_count(const int counters[COUNTERS], enum counter counter);
 /* False too where there is no such counter, or it can't be read. */

@@ -99,10 +99,9 @@ static uint64_t shared_bytes(struct watchdog *dog)
 {
     uint64_t bytes =
         dog->broker ? broker_shared_bytes(dog->broker, &dog->members) : rationed_bytes(dog);
-    /* System V memory exists only at the namespaces level, where we share the run's. */
+    /* System V memory exists only in a namespace of the run's own, which we share. */
     struct shm_info segments;
-    if (dog->box->settings.level == LEVEL_NAMESPACES &&
-        shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0)
+    if (plan_traits(dog->box)->own_ipc && shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0)
         bytes += (segments.shm_rss + segments.shm_swp) * (uint64_t)getpagesize();
     return bytes + scratch_bytes(dog);
 }
