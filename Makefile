@@ -14,8 +14,8 @@ export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 .PHONY: all test lint reference install clean
 
 all:
-	cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_ARGS)
-	cmake --build $(BUILD) --parallel $(JOBS)
+	cmake -S . -B "$(BUILD)" --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build "$(BUILD)" --parallel $(JOBS)
 
 test:
 	tests/run $(PYTEST_ARGS)
@@ -24,10 +24,10 @@ lint:
 	.ci/lint
 
 reference: all
-	python3 share/generate.py $(BUILD)/fumehood
+	python3 share/generate.py "$(BUILD)/fumehood"
 
 install:
-	cmake --install $(BUILD) --prefix $(PREFIX)
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	cmake --build $(BUILD) --target clean
+	cmake --build "$(BUILD)" --target clean
