@@ -1,14 +1,17 @@
 """No grant reaches fumehood's own files, or another run's private folders."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 import fumehood
+from support import hosts
 from support.service import Service
 
 LIST = "import os; print([name for name in os.listdir({!r}) if name.startswith('fumehood-')])"
-FIND = "import glob; print(glob.glob({!r} + '/fumehood-*/*/workspace/canary'))"
+CANARIES = "fumehood-*/*/workspace/canary"
+FIND = "import glob; print(glob.glob({!r}))"
 
 
 @pytest.fixture
@@ -32,7 +35,9 @@ def test_a_policy_that_writes_tmp_itself_runs(cli, level, tmp_path):
     code = "import os; open('made', 'w'); print(os.environ.get('TMPDIR', ''))"
     options = [f"--set=isolation={level}", "--set=filesystem.write=[/tmp]", "--audit=off"]
     env = {"TMPDIR": None, "XDG_CACHE_HOME": "/dev/null"}
-    done = cli("run", *options, "--work-dir", tmp_path, "-c", code, env=env)
+    # Ours may be in /tmp, and the landlock level refuses a policy that could change them.
+    binary, options = hosts.common_folder() / "fumehood", [*options, "--python", hosts.PYTHON]
+    done = cli("run", *options, "--work-dir", tmp_path, "-c", code, env=env, executable=binary)
     assert (tmp_path / "made").exists(), done.stderr
     assert not done.stdout.startswith("/tmp/")
 
@@ -61,7 +66,9 @@ def test_nor_another_tenants_workspace(binary, level, tmp_path, temp, key, order
         service.executor("plain").session() as session,
     ):
         session.write_file("canary", b"canary")
-        assert service.executor("wide").run(FIND.format(str(temp))).stdout == "[]\n"
+        workspace = session.run("import os; print(os.getcwd())").stdout.strip()
+        assert Path(workspace, "canary").match(CANARIES)
+        assert service.executor("wide").run(FIND.format(f"{temp}/{CANARIES}")).stdout == "[]\n"
 
 
 def test_a_grant_waits_for_the_sessions_that_it_would_expose(binary, level, tmp_path, temp):
