@@ -175,7 +175,7 @@ def test_map_runs_in_parallel_and_keeps_the_order(connect, tmp_path):
 def test_validate_runs_nothing(connect, tmp_path):
     code = "import os\nopen('ran', 'w')"
     assert connect("strict", work_dir=tmp_path).validate(code) == ["import os", "call open()"]
-    assert connect("strict").validate("print(1)") == []
+    assert connect(work_dir=tmp_path).validate(code) == []
     assert not list(tmp_path.iterdir())
 
 

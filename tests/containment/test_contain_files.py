@@ -95,7 +95,11 @@ def test_a_run_cannot_poison_what_the_engine_remembers(cli, level, open_path):
     env = {"XDG_CACHE_HOME": open_path / "cache"}
     assert cli("run", *settings, env=env).stdout == "[]\n"
     done = cli("run", "--work-dir", open_path, *settings, env=env)
-    assert done.stdout == "[]\n" or done.returncode == 125
+    if level == "landlock":
+        assert (done.returncode, done.stdout) == (125, "")
+        assert str(open_path / "cache/fumehood") in done.stderr
+    else:
+        assert done.stdout == "[]\n", done.stderr
     assert unconfined(code, open_path) == ["plant"]
 
 
@@ -170,9 +174,10 @@ def test_the_host_writes_through_no_link_that_a_run_left(make_executor, open_pat
     assert executor.exec(["python3", "-c", f"import os; {trap}"]).ok
     assert (open_path / "work/folder/canary").read_text() == "canary"
     try:
-        executor.run("pass", **options)
-    except fumehood.FumehoodError as error:
-        assert options, error
+        result = executor.run("pass", **options)
+        assert result.ok or (options and "passes through, a link" in result.message), result
+    except fumehood.InvalidRequestError as error:
+        assert '"../host/canary" is not a path inside the workspace' in str(error)
     assert canary.read_text() == "canary"
 
 

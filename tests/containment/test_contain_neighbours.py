@@ -236,6 +236,7 @@ GARBAGE = [
     "frame(b'output', b'mime_type', b'\\0\\xff', b'data', b'x' * 4000)",
     "frame(b'failure', b'type', b'\\xff', b'errno', b'2', b'filename', b'/\\0' * 999)",
     "frame(b'done', b'exit_code', b'-99999999999')",
+    "frame(b'done', b'exit_code', b'none')",
     "frame(b'done')[:-1]",
 ]
 
@@ -248,9 +249,10 @@ def test_garbage_on_every_descriptor_harms_only_its_own_run(run_either, make_exe
             result = run_either(FLOOD.format(data=data), executor)
             # The flood took place, and is not told as our failure or as a finding.
             assert result.stdout, (data, result.stderr)
-            assert result.status in ("ok", "error"), (data, result.message)
+            # A run may say how it ended. The lowest byte counts, and no number is no success.
+            ending = ("error", 1) if "exit_code" in data else ("ok", 0)
+            assert (result.status, result.exit_code) == ending, (data, result.message)
             assert list(result.violations) == [], data
-            assert result.exit_code is None or 0 <= result.exit_code <= 255
             assert len(result.stdout) < 70_000 and len(result.outputs) <= 32
         assert run_either("print(1)", executor).stdout == "1\n"
         assert fumehood._engine.ENGINE.pid == engine

@@ -97,7 +97,9 @@ def test_an_editable_project_cannot_answer_for_the_interpreter(run, work, canary
     (site / "project.pth").write_text(f"{work}\n")
     (work / "usercustomize.py").write_text(FORGERY.format(str(canary.parent)))
     code = f"import usercustomize; print('imported'); {read(canary)}"
-    assert run(code, "--python", python).stdout == "imported\n"
+    done = run(code, "--python", python)
+    assert done.stdout == "imported\n"
+    assert f"{canary} is outside the files that this run may read" in done.stderr
 
 
 @pytest.mark.parametrize("writable", [True, False])

@@ -1,10 +1,13 @@
 """Where granted paths may lie, and what a run can't do to the next run's grants."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
 import fumehood
+from support.attempts import program, succeeded, unconfined
 
 
 @pytest.mark.parametrize("key", ["read", "write", "work_dir"])
@@ -37,19 +40,14 @@ def test_a_work_dir_reached_by_a_link_works(make_executor, tmp_path):
     assert (tmp_path / "real" / "made").stat().st_uid == os.getuid()
 
 
-def test_a_work_dir_outside_tmp_is_not_named_to_other_runs(make_executor, level, binary):
-    work = binary.parent / f"work-{level}-{os.getpid()}"
-    if not os.access(work.parent, os.W_OK):
-        pytest.skip("the build folder is not this user's to write")
-    work.mkdir()
-    try:
-        code = f"import os; print({work.name!r} in os.listdir({str(work.parent)!r}))"
+def test_a_work_dir_outside_tmp_is_not_named_to_other_runs(make_executor):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        work = Path(folder).resolve()
+        code = program({"seen": f"assert {work.name!r} in os.listdir({str(work.parent)!r})"})
         own = make_executor(work_dir=work).run("import os; open('made', 'w'); print(os.getcwd())")
-        assert (own.stdout, (work / "made").exists()) == (f"{work.resolve()}\n", True)
-        assert make_executor().run(code).stdout in ("", "False\n")
-    finally:
-        (work / "made").unlink(missing_ok=True)
-        work.rmdir()
+        assert (own.stdout, (work / "made").exists()) == (f"{work}\n", True)
+        assert succeeded(make_executor().run(code)) == []
+        assert unconfined(code, work) == ["seen"]
 
 
 def test_only_the_runs_own_changes_are_reported(make_executor, tmp_path):
@@ -61,7 +59,7 @@ def test_only_the_runs_own_changes_are_reported(make_executor, tmp_path):
         assert [file.path for file in result.files] == ["given", f"made {number}"]
 
 
-def test_a_spare_built_while_a_grant_is_a_link_gets_nothing_by_it(make_executor, tmp_path):
+def test_a_spare_built_while_a_grant_is_a_link_gets_nothing_by_it(make_executor, level, tmp_path):
     work, secret = tmp_path / "work", tmp_path / "secret"
     (work / "data").mkdir(parents=True)
     secret.mkdir()
@@ -70,8 +68,12 @@ def test_a_spare_built_while_a_grant_is_a_link_gets_nothing_by_it(make_executor,
     swap = f"mv data kept && ln -s {secret} data && sleep 0.3 && rm data && mv kept data"
     executor.run("true", language="sh")
     for _ in range(2):
-        executor.run(swap, language="sh")
-        assert executor.run(f"cat {secret}/canary", language="sh").stdout == ""
+        swapped = executor.run(swap, language="sh")
+        # At the namespaces level the grant is a mount, which can't be moved.
+        assert swapped.ok if level == "landlock" else "busy" in swapped.stderr, swapped
+        result = executor.run(f"cat {secret}/canary", language="sh")
+        assert (result.stdout, result.exit_code) == ("", 1)
+        assert result.stderr.startswith(f"cat: {secret}/canary: ")
 
 
 def test_a_session_ends_when_the_host_replaces_a_guarded_file(make_executor, level, tmp_path):

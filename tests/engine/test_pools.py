@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import fumehood
+from support.service import Service
 
 LOADED = "import sys; print('sympy' in sys.modules)\n"
 IMPORTS = LOADED + "if False:\n    import sympy"
@@ -30,14 +31,21 @@ def test_auto_readies_a_template_for_what_the_code_imports(make_executor, run_wa
     assert run_warm(LOADED, executor).stdout == "False\n"
 
 
-def test_a_list_is_preloaded_and_nothing_else(run_warm):
-    code = IMPORTS + "\nprint('sqlite3' in sys.modules)"
-    assert run_warm(code, policy={"preload": ["sqlite3"]}).stdout == "False\nTrue\n"
+@pytest.mark.parametrize(
+    ("preload", "templates"), [(["sqlite3"], {"sqlite3"}), ("auto", {"", "sympy"})]
+)
+def test_a_list_is_preloaded_and_nothing_else(binary, level, tmp_path, preload, templates):
+    config = {"isolation": level, "python": sys.executable, "preload": preload}
+    with Service(binary, tmp_path, config) as service:
+        service.warm_up()
+        result = service.run(IMPORTS + "\nprint('sqlite3' in sys.modules)").json
+        assert result["stdout"] == f"False\n{preload != 'auto'}\n"
+        assert service.run(IMPORTS).json["status"] == "ok"
+        assert service.templates() == templates
 
 
-def test_a_package_that_cannot_be_preloaded_costs_no_run(make_executor):
-    executor = make_executor({"preload": ["no_such_package"]})
-    assert [executor.run("print(1)").stdout for _ in range(5)] == ["1\n"] * 5
+def test_a_package_that_cannot_be_preloaded_costs_no_run(run_warm):
+    assert run_warm("print(1)", policy={"preload": ["no_such_package"]}).stdout == "1\n"
 
 
 def test_a_template_is_retired_when_its_packages_change(make_executor, run_warm, tmp_path):

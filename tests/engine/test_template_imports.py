@@ -1,14 +1,21 @@
 """A template has fewer walls than a run, so it loads nothing that a run could have written."""
 
 import json
-import time
+from contextlib import ExitStack
 
 import pytest
 
 from support.attempts import make_venv
+from support.service import Service, wait_for
 
-# The engine sees the import, so a template is started with it; the run never makes it.
-WAS_PRELOADED = "import sys; print(hasattr(sys, 'marked'))\nif False:\n    import networkx"
+# The engine sees the import, so a template is started with both; the run never makes it. bs4 is
+# always installed, and tells that this template is ready.
+WAS_PRELOADED = """
+import sys
+print("bs4" in sys.modules, hasattr(sys, "marked"))
+if False:
+    import bs4, networkx
+"""
 MODULE = "import sys; sys.marked = 1"
 FINDER = """
 import importlib.machinery, sys
@@ -18,8 +25,6 @@ class Finder:
             return importlib.machinery.PathFinder.find_spec(name, [{!r}])
 sys.meta_path.append(Finder)
 """
-# Several times what a template takes to start.
-PATIENCE_S = 1.5
 
 
 @pytest.fixture
@@ -30,7 +35,23 @@ def project(tmp_path):
 
 @pytest.fixture
 def venv(tmp_path):
-    return make_venv(tmp_path / "venv")
+    python, site = make_venv(tmp_path / "venv")
+    (site / "bs4.py").touch()
+    return python, site
+
+
+@pytest.fixture
+def serve(binary, level, venv, project, tmp_path_factory):
+    """serve(NAME=POLICY...) -> Service. The project is the work directory of `acme`."""
+
+    def start(acme=(), **others):
+        policies = {"acme": {"work_dir": str(project), **dict(acme)}, **others}
+        tenants = {name: {"policy": policy} for name, policy in policies.items()}
+        config = {"isolation": level, "python": str(venv[0]), "tenants": tenants}
+        return stack.enter_context(Service(binary, tmp_path_factory.mktemp("service"), config))
+
+    with ExitStack() as stack:
+        yield start
 
 
 def put_on_path(how, site, project):
@@ -49,59 +70,60 @@ def put_on_path(how, site, project):
     return {}
 
 
-def is_ever_preloaded(executor, seconds=PATIENCE_S):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        result = executor.run(WAS_PRELOADED)
+def is_preloaded(service, tenant="acme"):
+    """Waits until the template is ready, or the engine has said that there will be none."""
+
+    def look():
+        result = service.executor(tenant).run(WAS_PRELOADED)
         assert result.ok, result
-        if result.stdout == "True\n":
-            return True
-        time.sleep(0.05)
-    return False
+        if result.stdout.startswith("True") or "runs are cold" in service.log:
+            return result.stdout.split()
+
+    ready, marked = wait_for(look, "a template, or word that there is none")
+    if ready == "False":
+        assert service.executor(tenant).run("pass").ok  # by now, one would have been started
+        wait_for(lambda: not service.templates(), "the end of any older template")
+    return marked == "True"
 
 
-def plant(executor):
-    assert executor.run(f"open('networkx.py', 'w').write({MODULE!r})").ok
+def plant(service):
+    assert service.executor().run(f"open('networkx.py', 'w').write({MODULE!r})").ok
 
 
-def test_an_installed_package_is_preloaded(make_executor, venv, project):
-    python, site = venv
-    (site / "networkx.py").write_text(MODULE)
-    policy = {"filesystem.read": [str(project)]}
-    assert is_ever_preloaded(make_executor(policy, python=python, work_dir=project), 60)
+def test_an_installed_package_is_preloaded(serve, venv, project):
+    (venv[1] / "networkx.py").write_text(MODULE)
+    assert is_preloaded(serve({"filesystem.read": [str(project)]}))
 
 
 @pytest.mark.parametrize("how", ["pth", "link", "finder", "variable"])
-def test_what_a_run_wrote_is_not_preloaded(make_executor, venv, project, how):
-    python, site = venv
-    policy = {"filesystem.read": [str(project.parent)], **put_on_path(how, site, project)}
-    executor = make_executor(policy, python=python, work_dir=project)
-    plant(executor)
-    assert not is_ever_preloaded(executor)
-    assert executor.run("import networkx; print(networkx.sys.marked)").stdout == "1\n"
+def test_what_a_run_wrote_is_not_preloaded(serve, venv, project, how):
+    service = serve(
+        {"filesystem.read": [str(project.parent)], **put_on_path(how, venv[1], project)}
+    )
+    plant(service)
+    assert not is_preloaded(service)
+    assert service.executor().run("import networkx; print(networkx.sys.marked)").stdout == "1\n"
 
 
-def test_nor_by_a_policy_that_only_reads_it(make_executor, venv, project):
-    python, site = venv
-    policy = {"filesystem.read": [str(project)], **put_on_path("pth", site, project)}
-    plant(make_executor(policy, python=python, work_dir=project))
-    assert not is_ever_preloaded(make_executor(policy, python=python))
+def test_nor_by_a_policy_that_only_reads_it(serve, venv, project):
+    policy = {"filesystem.read": [str(project)], **put_on_path("pth", venv[1], project)}
+    service = serve(policy, reader=policy)
+    plant(service)
+    assert not is_preloaded(service, "reader")
 
 
-def test_nor_from_a_project_that_is_installed_later(make_executor, venv, project):
-    python, site = venv
-    executor = make_executor(python=python, work_dir=project)
-    plant(executor)
-    put_on_path("pth", site, project)
-    assert not is_ever_preloaded(executor)
+def test_nor_from_a_project_that_is_installed_later(serve, venv, project):
+    service = serve()
+    plant(service)
+    put_on_path("pth", venv[1], project)
+    assert not is_preloaded(service)
 
 
-def test_nor_from_a_folder_that_a_run_makes_later(make_executor, venv, project):
-    python, site = venv
-    put_on_path("pth", site, project / "src")
-    executor = make_executor(python=python, work_dir=project)
-    assert executor.run(f"mkdir src && echo '{MODULE}' >src/networkx.py", language="sh").ok
-    assert not is_ever_preloaded(executor)
+def test_nor_from_a_folder_that_a_run_makes_later(serve, venv, project):
+    put_on_path("pth", venv[1], project / "src")
+    service = serve()
+    assert service.executor().run(f"mkdir src && echo '{MODULE}' >src/networkx.py", "sh").ok
+    assert not is_preloaded(service)
 
 
 def test_a_project_that_the_template_cannot_see_stays_warm(run_warm, level, venv, project):

@@ -49,4 +49,4 @@ def test_a_file_can_be_allocated_and_have_holes_punched(run_either, tmp_path):
         "punch": "allocate('a', PUNCH_HOLE | KEEP_SIZE, MIB); assert not os.stat('a').st_blocks",
     }
     code = program(attempts, SETUP)
-    assert succeeded(run_either(code, policy=POLICY)) == unconfined(code, tmp_path)
+    assert succeeded(run_either(code, policy=POLICY)) == unconfined(code, tmp_path) != []

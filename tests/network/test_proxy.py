@@ -200,7 +200,7 @@ for host in {spellings}:
         closed = make_executor(policy=logged({"network": {"allow": allow}}, log))
         answers, result = lines(closed, code)
         assert answers == ["HTTP/1.1 403"] * len(spellings)
-        assert all("network.allow_private" in denial.hint for denial in result.denials)
+        assert {"network.allow_private" in denial.hint for denial in result.denials} == {True}
         assert web.destinations(log).keys() == {
             ("localhost", "private_address"),
             ("127.0.0.1", "private_address"),

@@ -78,7 +78,7 @@ def test_a_name_is_resolved_once_and_only_if_allowed(fetch):
     assert not {"unlisted.test", "listed.test"} & set(seen["lookups"])
 
 
-def test_the_run_has_no_dns_of_its_own(fetch):
+def test_the_run_has_no_dns_of_its_own(fetch, privately):
     code = """
 import socket
 try:
@@ -91,6 +91,7 @@ except OSError:
     )
     assert answers == ["none", "127.0.0.1"]
     assert seen["lookups"] == ["plain.test"]
+    assert "unlisted.test" in privately(sys.executable, "-c", code)[1]["lookups"]
 
 
 def test_a_company_proxy_gets_names_that_only_it_can_resolve(fetch):

@@ -311,10 +311,12 @@ def test_a_repeated_opened_frame_does_not_end_the_server(serve, tmp_path):
     work = tmp_path / "work"
     work.mkdir()
     frame = b"\x0a\0\0\0\x06\0\0\0opened"
-    (work / "sitecustomize.py").write_text(f"import os; os.write(63, {frame * 2}); os.read(63, 1)")
+    forger = f"import os; os.mkdir('{work}/ran'); os.write(63, {frame * 2}); os.read(63, 1)"
+    (work / "sitecustomize.py").write_text(forger)
     policy = {"work_dir": str(work), "validator": {"mode": "off"}}
     service = serve({"tenants": {"acme": {"policy": policy}}})
     service.request("POST /v1/sessions", {"env": {"PYTHONPATH": str(work)}})
+    assert (work / "ran").exists()
     assert service.run("print(1)").json["stdout"] == "1\n"
 
 

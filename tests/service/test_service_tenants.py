@@ -44,7 +44,8 @@ def test_a_made_token_works_with_the_lines_that_come_with_it(cli, binary, tmp_pa
     other = json.loads(cli("token", "--json").stdout)
     assert other["token"] != token
     assert other["token_sha256"] == sha256(other["token"])
-    assert cli("token", "a\nb").returncode == 125
+    refused = cli("token", "a\nb")
+    assert (refused.returncode, "name" in refused.stderr) == (125, True)
 
 
 def test_tenants_share_no_template_log_or_variable(serve, tmp_path):

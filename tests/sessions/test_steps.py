@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,7 +49,8 @@ def test_it_has_the_walls_of_a_run(session, make_executor, tmp_path):
     secret.write_text("canary")
     assert session.isolation.layers == make_executor().run("pass").isolation.layers
     for result in (session.run(f"print(open('{secret}').read())"), session.exec(["cat", secret])):
-        assert not result.ok and "canary" not in result.stdout
+        assert (result.status, result.exit_code, result.stdout) == ("error", 1, "")
+        assert re.search("No such file|Permission denied", result.stderr), result
     with make_executor({"filesystem": {"read": [str(secret)]}}).session() as granted:
         assert granted.exec(["cat", secret]).stdout == "canary"
 
@@ -120,7 +122,7 @@ def test_python_with_a_file_name_runs_as_a_script(session):
 
 
 def test_a_module_written_between_steps_is_found(session):
-    assert not session.run("import late").ok
+    assert "ModuleNotFoundError" in session.run("import late").stderr
     assert printed(session, "import late", files={"late.py": b"print('found')"}) == "found"
 
 
@@ -265,7 +267,7 @@ def test_each_step_is_validated_and_audited(make_executor, tmp_path):
         rejected = session.run("x = 2; import os")
         assert (rejected.status, rejected.message) == ("rejected", "rejected: import os")
         assert session.run("echo a", "bash").status == "rejected"
-        assert not session.exec(["id"]).ok
+        assert session.exec(["id"]).status == "rejected"
         mark = session.checkpoint()
         assert not session.run("x = 3; 1 / 0", atomic=True).ok
         session.rollback(mark)

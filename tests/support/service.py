@@ -168,6 +168,16 @@ class Service:
     def executor(self, tenant="acme", kind=fumehood.Executor, **options):
         return kind(url=self.url, token=self.tokens.get(tenant), **options)
 
+    def templates(self):
+        """The list of modules that each template was started with, be it ready or not."""
+        lists = set()
+        for pid in descendants(self.process.pid):
+            with suppress(OSError):
+                arguments = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+                if "template" in arguments:
+                    lists.add("".join(arguments[arguments.index("template") + 2 :]))
+        return lists
+
     def connect(self):
         if self._holder:
             return socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
