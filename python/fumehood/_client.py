@@ -22,6 +22,7 @@ from ._options import OutputHandler, member, option_members
 from ._policy import Policy
 from ._result import Result
 from ._transport import Request, Transport
+from ._turns import in_turn
 
 _INFO = 20  # logging.INFO
 _CANCEL_TRIES = 8
@@ -61,7 +62,15 @@ class Client:
         request = Request(line, None if members is None else json_body(members))
         # Our own engine's sessions are all ours, so waiting would not free one.
         request.patient = not (self.transport.is_private and line == "POST /v1/sessions")
-        return self._parse(await self.transport.perform(request, blocking=blocking), expected)
+        return self._parse(await self.perform(request, blocking), expected)
+
+    async def perform(self, request: Request, blocking: bool) -> bytes:
+        """Its turns are apart from those of runs, which may be waiting for what it does."""
+        return await in_turn(
+            ("call", self.transport.name),
+            lambda: self.transport.perform(request, blocking=blocking),
+            blocking=blocking,
+        )
 
     def option_members(self, options: Mapping[str, Any], known: frozenset[str]) -> list[Member]:
         return option_members(options, known, local=self.transport.is_private) if options else []
@@ -76,6 +85,15 @@ class Client:
         self, line: str, members: list[Member], options: Mapping[str, Any], blocking: bool
     ) -> Result:
         """A run, an exec or a session's step."""
+        return await in_turn(
+            ("run", self.transport.name),
+            lambda: self._execute(line, members, options, blocking),
+            blocking=blocking,
+        )
+
+    async def _execute(
+        self, line: str, members: list[Member], options: Mapping[str, Any], blocking: bool
+    ) -> Result:
         on_output, cancel = options.get("on_output"), options.get("cancel")
         request = Request(line)
         stream = _Stream(on_output, blocking) if on_output else None

@@ -160,7 +160,7 @@ class _BaseSession:
             raise InvalidRequestError("path is empty")
         line = f"{method} {self._route()}/files/{name}"
         request = Request(line, Body([content], "application/octet-stream"))
-        return await self._client.transport.perform(request, blocking=self._blocking)
+        return await self._client.perform(request, self._blocking)
 
     async def _list_files(self, path: StrPath) -> list[Entry]:
         line = f"GET {self._route()}/files?path={_quote(path)}"
