@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "http/write.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <inttypes.h>
 #include <netinet/tcp.h>
 #include <string.h>
 
@@ -67,23 +67,29 @@ static void on_peer_event(struct bufferevent *peer, short what, void *context)
     }
 }
 
+static void pass(struct forward *forward, struct bytes data)
+{
+    if (bufferevent_write(forward->peer, data.data, data.len) < 0)
+        abort();
+}
+
 static void on_piece(struct api_call *call, struct bytes data)
 {
     struct forward *forward = api_state(call);
-    struct evbuffer *output = bufferevent_get_output(forward->peer);
+    char start[HTTP_CHUNK_START_SIZE];
     if (api_head(call)->chunked)
-        evbuffer_add_printf(output, "%zx\r\n", data.len);
-    evbuffer_add(output, data.data, data.len);
+        pass(forward, http_chunk_start(start, data.len));
+    pass(forward, data);
     if (api_head(call)->chunked)
-        evbuffer_add(output, "\r\n", 2);
-    if (evbuffer_get_length(output) > UPLOAD_BACKLOG)
+        pass(forward, bytes_of(HTTP_LINE_END));
+    if (evbuffer_get_length(bufferevent_get_output(forward->peer)) > UPLOAD_BACKLOG)
         http_pause_body(api_connection(call), true);
 }
 
 static void on_end(struct api_call *call)
 {
     if (api_head(call)->chunked)
-        bufferevent_write(((struct forward *)api_state(call))->peer, "0\r\n\r\n", 5);
+        pass(api_state(call), bytes_of(HTTP_LAST_CHUNK));
 }
 
 static void on_drained(struct api_call *call)
@@ -97,22 +103,22 @@ static void on_gone(struct api_call *call)
     api_finish(forward_free(api_state(call)), false);
 }
 
-static void write_head(struct evbuffer *output, const struct http_head *head,
-                       const char *authorization, const struct buf *body)
+static void pass_head(struct forward *forward, const char *authorization, const struct buf *body)
 {
-    evbuffer_add_printf(output,
-                        "%s %s%s%s HTTP/1.%d\r\nHost: replica\r\nConnection: close\r\n"
-                        "Authorization: %s\r\n",
-                        head->method, head->path, *head->query ? "?" : "", head->query,
-                        !head->http_1_0, authorization);
+    const struct http_head *head = api_head(forward->call);
+    AUTO_BUF text = buf_with_max(HTTP_LONGEST_HEAD);
+    http_write_request_line(&text, bytes_of(head->method), head->http_1_0, "%s%s%s", head->path,
+                            *head->query ? "?" : "", head->query);
+    http_write_field(&text, "Host", "replica");
+    http_write_field(&text, "Connection", "close");
+    http_write_field(&text, "Authorization", authorization);
     for (const struct http_header *h = head->headers; h < head->headers + head->header_count; h++)
         if (strncasecmp(h->name, "Mcp-", 4) == 0 || strcasecmp(h->name, "Accept") == 0)
-            evbuffer_add_printf(output, "%s: %s\r\n", h->name, h->value);
-    if (head->chunked && !body)
-        evbuffer_add_printf(output, "Transfer-Encoding: chunked\r\n\r\n");
-    else
-        evbuffer_add_printf(output, "Content-Length: %" PRIu64 "\r\n\r\n",
-                            body ? (uint64_t)body->len : head->length);
+            http_write_field(&text, h->name, h->value);
+    http_write_framing(&text, body ? (struct http_framing){HTTP_SIZED, body->len}
+                                   : http_head_framing(head));
+    http_write_head_end(&text);
+    pass(forward, buf_bytes(&text));
 }
 
 /* A replica whose machine vanishes says nothing; probes find that out within about 20 s. */
@@ -154,8 +160,9 @@ void forward_start(struct api_call *call, const union address *address, const ch
         return;
     }
     bufferevent_enable(forward->peer, EV_READ);
-    write_head(bufferevent_get_output(forward->peer), api_head(call), authorization, body);
-    if (body)
-        bufferevent_write(forward->peer, buf_text(body), body->len);
+    pass_head(forward, authorization, body);
+    struct evbuffer *output = bufferevent_get_output(forward->peer);
+    if (body && body->len && evbuffer_add_reference(output, body->data, body->len, NULL, NULL) < 0)
+        abort();
     api_accept(call, &hooks, forward);
 }

@@ -3,6 +3,7 @@
 
 #include "server/call.h"
 
-/* Takes over the call. `body` is NULL if the call's body has not been read yet. */
+/* Takes over the call. `body` is NULL if the call's body has not been read yet. Otherwise it
+ * is sent from where it lies, so it must last as long as the call. */
 void forward_start(struct api_call *call, const union address *address, const char *authorization,
                    const struct buf *body);
