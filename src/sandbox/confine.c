@@ -142,7 +142,9 @@ static int load_filter(struct entry *entry, struct err *err)
 {
     const struct plan_settings *settings = entry->settings;
     unsigned meter = settings->can_broker ? SYSCALLS_METER : SYSCALLS_RATION;
-    unsigned parts = entry->filters | (walls_watch_memory(settings) ? meter : 0) |
+    bool notes = settings->can_broker && walls_watch_disk(&entry->order->plan);
+    unsigned parts = entry->filters | (notes ? SYSCALLS_NOTE : 0) |
+                     (walls_watch_memory(settings) ? meter : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
                      (entry->traits->brokered ? SYSCALLS_BROKER : 0);
     /* Now, since the broker is asked about this call, and can't answer until it has been greeted.
@@ -156,11 +158,13 @@ static int load_filter(struct entry *entry, struct err *err)
 static int confirm_walls(struct entry *entry, struct err *err)
 {
     bool is_second_process = entry->traits->own_processes && getpid() == 2;
-    entry->walls |=
-        (is_second_process ? WALL_NAMESPACES : 0) |
-        (process_is_powerless() ? WALL_NO_CAPABILITIES : 0) | (getuid() != 0 ? WALL_NOT_ROOT : 0) |
-        (syscalls_are_sealed() ? WALL_SECCOMP : 0) | (entry->listener >= 0 ? WALL_BROKER : 0);
+    entry->walls |= (is_second_process ? WALL_NAMESPACES : 0) |
+                    (process_is_powerless() ? WALL_NO_CAPABILITIES : 0) |
+                    (getuid() != 0 ? WALL_NOT_ROOT : 0) |
+                    (syscalls_are_sealed() ? WALL_SECCOMP : 0);
     wall_set planned = walls_planned(entry->settings);
+    /* One that only takes notes is no wall. */
+    entry->walls |= entry->listener >= 0 ? planned & WALL_BROKER : 0;
     if (entry->walls != planned)
         return err_set(err, -ENOTSUP, "the kernel does not confirm every wall (%#x of %#x)",
                        entry->walls, planned);

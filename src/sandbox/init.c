@@ -40,6 +40,7 @@ struct watch {
     bool told_crowded;
     bool told_cpu_time;
     bool over;
+    bool judged;        /* the watchdog has had its last word */
     struct report exit; /* of the first process */
 };
 
@@ -182,6 +183,13 @@ static void read_link(struct watch *watch)
     }
 }
 
+/* An unwatched run would have no limits. */
+static void give_up(struct watch *watch, int rc, const struct err *err)
+{
+    report_failure(watch->control, rc, err);
+    watch->over = watch->judged = true;
+}
+
 static void read_control(struct watch *watch)
 {
     struct report report;
@@ -191,7 +199,9 @@ static void read_control(struct watch *watch)
     if (rc < 0 || report.kind != REPORT_WATCH) {
         watch->over = true;
     } else if (!watch->next_look_ms) {
-        watchdog_start(&watch->dog, report.began);
+        struct err err;
+        if ((rc = watchdog_start(&watch->dog, report.began, &err)) < 0)
+            give_up(watch, rc, &err);
         watch->next_look_ms = clock_ms() + WATCHDOG_SOON_MS;
     }
 }
@@ -207,7 +217,12 @@ static void kill_largest(const struct watch *watch)
 
 static void look(struct watch *watch)
 {
-    enum overrun overrun = watchdog_look(&watch->dog);
+    struct err err;
+    int overrun = watchdog_look(&watch->dog, &err);
+    if (overrun < 0) {
+        give_up(watch, overrun, &err);
+        return;
+    }
     watch->next_look_ms = clock_ms() + (uint64_t)watch->dog.wait_ms;
     if (watch->dog.crowded && !watch->told_crowded)
         tell(watch, REPORT_CROWDED, 0);
@@ -221,7 +236,17 @@ static void look(struct watch *watch)
     if (overrun == OVERRUN_MEMORY && watch->settings->persistent)
         kill_largest(watch);
     else
-        watch->over = true;
+        watch->over = watch->judged = true;
+}
+
+static void look_back(struct watch *watch)
+{
+    struct err err;
+    int overrun = watch->judged ? 0 : watchdog_finish(&watch->dog, watch->exit.cpu_us, &err);
+    if (overrun < 0)
+        give_up(watch, overrun, &err);
+    else if (overrun != OVERRUN_NONE)
+        tell(watch, REPORT_OVERRUN, overrun);
 }
 
 static void serve_once(struct watch *watch)
@@ -312,6 +337,7 @@ void init_serve(struct init *init)
         watch.exit.kind = REPORT_ENDED;
     else
         watch.exit.kind = REPORT_EXITED;
+    look_back(&watch);
     if (watch.dog.peak_bytes > watch.exit.peak_bytes)
         watch.exit.peak_bytes = watch.dog.peak_bytes;
     report_send(watch.control, &watch.exit, NULL, 0);

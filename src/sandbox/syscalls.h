@@ -25,6 +25,9 @@ enum {
     /* In place of SYSCALLS_METER where there can be no broker: what it would count is refused, but
      * for shared anonymous mappings of up to SYSCALLS_SMALL_MAPPING_BYTES. */
     SYSCALLS_RATION = 1 << 6,
+    /* A limit on host folders: the broker hears of the calls that would leave the kernel's count of
+     * what the run has written short. */
+    SYSCALLS_NOTE = 1 << 7,
 };
 
 /* Loads one filter that has all the parts in `parts`. Needs no_new_privs. `*listener` gets the

@@ -2,12 +2,14 @@
 
 #include "base/fd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The kernel's ceiling on pids. */
@@ -28,15 +30,23 @@ void tree_list_free(struct tree_list *list)
     *list = (struct tree_list){0};
 }
 
+/* Any other failure means that the process has ended. */
+static void note_failure(struct tree_list *list, int code)
+{
+    if (code == -EMFILE || code == -ENFILE || code == -ENOMEM)
+        list->error = code;
+}
+
 void tree_add_children(const struct tree *tree, pid_t parent, struct tree_list *list)
 {
     char path[NAME_MAX + 16];
     snprintf(path, sizeof path, "%d/task", parent);
     AUTO_DIR tasks = fd_open_dir(tree->proc_fd, path);
+    note_failure(list, tasks ? 0 : -errno);
     for (struct dirent *task; tasks && (task = fd_next_entry(tasks));) {
         AUTO_BUF children = buf_with_max(8 * (size_t)MEMBERS_MAX);
         snprintf(path, sizeof path, "%s/children", task->d_name);
-        fd_read_file(dirfd(tasks), path, &children);
+        note_failure(list, fd_read_file(dirfd(tasks), path, &children));
         char *end;
         long pid;
         for (const char *at = buf_text(&children); (pid = strtol(at, &end, 10)) > 0; at = end)
@@ -47,6 +57,7 @@ void tree_add_children(const struct tree *tree, pid_t parent, struct tree_list *
 static void add_all_but_init(const struct tree *tree, struct tree_list *list)
 {
     AUTO_DIR proc = fd_open_dir(tree->proc_fd, ".");
+    list->error = proc ? 0 : -errno;
     for (struct dirent *entry; proc && (entry = fd_next_entry(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 1)
@@ -57,6 +68,7 @@ static void add_all_but_init(const struct tree *tree, struct tree_list *list)
 void tree_list(const struct tree *tree, struct tree_list *list)
 {
     list->count = 0;
+    list->error = 0;
     if (tree->own_proc) {
         add_all_but_init(tree, list);
         return;
@@ -70,18 +82,65 @@ void tree_list(const struct tree *tree, struct tree_list *list)
 
 struct tree_stat tree_stat(int proc_fd, pid_t pid)
 {
-    enum { STATE = 3, PARENT, USER = 14, SYSTEM, CHILDREN_USER, CHILDREN_SYSTEM, THREADS = 20 };
+    enum {
+        STATE = 3,
+        PARENT,
+        MINOR = 10,
+        CHILDREN_MINOR,
+        MAJOR,
+        CHILDREN_MAJOR,
+        USER,
+        SYSTEM,
+        CHILDREN_USER,
+        CHILDREN_SYSTEM,
+        THREADS = 20
+    };
     char path[32], text[1024];
     snprintf(path, sizeof path, "%d/stat", pid);
     fd_read_text_at(proc_fd, path, text, sizeof text);
     /* Numbered as in proc(5). The name before them is the run's to choose, brackets and all. */
     uint64_t fields[THREADS + 1] = {0}, tick_us = 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
     const char *field = strrchr(text, ')');
+    bool is_zombie = field && strncmp(field, ") Z", 3) == 0;
     for (int i = STATE; i <= THREADS && field && (field = strchr(field + 1, ' ')); i++)
         fields[i] = strtoull(field, NULL, 10);
-    return (struct tree_stat){(pid_t)fields[PARENT], fields[THREADS],
-                              (fields[USER] + fields[SYSTEM]) * tick_us,
-                              (fields[CHILDREN_USER] + fields[CHILDREN_SYSTEM]) * tick_us};
+    return (struct tree_stat){
+        .parent = (pid_t)fields[PARENT],
+        .threads = fields[THREADS],
+        .cpu_us = (fields[USER] + fields[SYSTEM]) * tick_us,
+        .children_us = (fields[CHILDREN_USER] + fields[CHILDREN_SYSTEM]) * tick_us,
+        .system_us = (fields[SYSTEM] + fields[CHILDREN_SYSTEM]) * tick_us,
+        .faults = fields[MINOR] + fields[CHILDREN_MINOR] + fields[MAJOR] + fields[CHILDREN_MAJOR],
+        .is_alive = fields[THREADS] > is_zombie,
+    };
+}
+
+/* Its number in the innermost pid namespace, which is ours. */
+static pid_t inner_pid(const struct tree *tree, pid_t pid)
+{
+    char path[32];
+    AUTO_BUF status = buf_with_max(MIB);
+    snprintf(path, sizeof path, "%d/status", pid);
+    fd_read_file(tree->proc_fd, path, &status);
+    const char *line = strstr(buf_text(&status), "\nNSpid:");
+    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
+
+uint64_t tree_cpu_ns(const struct tree *tree, pid_t pid)
+{
+    clockid_t clock;
+    struct timespec time;
+    if (tree->init != getpid())
+        pid = inner_pid(tree, pid);
+    if (!pid || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t tree_time_us(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
 bool tree_has(const struct tree *tree, pid_t pid)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/time.h>
 #include <sys/types.h>
 
 struct tree {
@@ -17,6 +18,7 @@ struct tree_list {
     pid_t *pids;
     size_t count;
     size_t capacity;
+    int error; /* a negative errno, if we were short of the means to list them all */
 };
 
 struct tree_stat {
@@ -24,10 +26,16 @@ struct tree_stat {
     uint64_t threads;
     uint64_t cpu_us;
     uint64_t children_us; /* of those that it has waited for */
+    uint64_t system_us;   /* its own and theirs, in the kernel */
+    uint64_t faults;      /* its own and theirs */
+    bool is_alive;        /* some thread of it has yet to end */
 };
 
 /* All zero if the process is gone. */
 struct tree_stat tree_stat(int proc_fd, pid_t pid);
+/* A process's own CPU time, exact but for its threads that are running now. 0 if it is gone. */
+uint64_t tree_cpu_ns(const struct tree *tree, pid_t pid);
+uint64_t tree_time_us(struct timeval time);
 /* Replaces the list's contents. */
 void tree_list(const struct tree *tree, struct tree_list *list);
 void tree_list_add(struct tree_list *list, pid_t pid);

@@ -5,6 +5,17 @@ bool walls_watch_memory(const struct plan_settings *settings)
     return !settings->memory_cgroup && settings->limits.memory_bytes != UNLIMITED;
 }
 
+bool walls_watch_disk(const struct plan *box)
+{
+    const struct limits *limits = &box->settings.limits;
+    bool on_host = false;
+    struct grant grant;
+    PLAN_EACH (box, grant)
+        on_host |= grant_is_box_tree(grant.kind);
+    return on_host && (limits->disk_bytes != UNLIMITED || (plan_find(box, GRANT_PACKAGES).path &&
+                                                           limits->packages_bytes != UNLIMITED));
+}
+
 wall_set walls_planned(const struct plan_settings *settings)
 {
     const struct level_traits *traits = level_traits(settings->level);

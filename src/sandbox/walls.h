@@ -23,3 +23,5 @@ typedef unsigned wall_set;
 wall_set walls_planned(const struct plan_settings *settings);
 /* Is its memory held by the watchdog alone? */
 bool walls_watch_memory(const struct plan_settings *settings);
+/* Can it write a folder of the host, and is there a limit on that? */
+bool walls_watch_disk(const struct plan *box);

@@ -20,7 +20,8 @@ RUN = ("BASE", "SEAL")
 METERED = (*RUN, "METER")
 RATIONED = (*RUN, "RATION")
 BROKERED = (*RUN, "BROKER")
-HEADERS = """fcntl.h sched.h sys/syscall.h sys/socket.h sys/ioctl.h sys/mman.h sys/stat.h
+NOTED = (*RUN, "NOTE")
+HEADERS = """fcntl.h sched.h signal.h sys/syscall.h sys/socket.h sys/ioctl.h sys/mman.h sys/stat.h
     sys/prctl.h sys/file.h sys/resource.h netinet/in.h linux/fs.h linux/seccomp.h""".split()
 UPPER_HALF = 1 << 32
 
@@ -101,6 +102,15 @@ CASES = [
     (RATIONED, "mmap(0, 1UL << 32, 3, MAP_SHARED_VALIDATE | MAP_ANONYMOUS)", "EPERM"),
     (RATIONED, "mmap(0, 1UL << 32, 3, MAP_PRIVATE | MAP_ANONYMOUS)", ALLOW),
     (RATIONED, "prctl(PR_SET_DUMPABLE, 0)", "EPERM"),
+    *[(NOTED, f"{name}()", NOTIFY) for name in ("linkat", "setxattr", "lsetxattr", "fsetxattr")],
+    (NOTED, f"fallocate(3, {UPPER_HALF})", "EOPNOTSUPP"),
+    (NOTED, "fallocate(3, 0)", NOTIFY),
+    (NOTED, "ioctl(3, FS_IOC_FSSETXATTR)", NOTIFY),
+    (NOTED, f"rt_sigaction(SIGCHLD + {UPPER_HALF}, {UPPER_HALF})", NOTIFY),
+    (NOTED, "rt_sigaction(SIGCHLD, 0)", ALLOW),
+    (NOTED, "rt_sigaction(SIGINT, 1)", ALLOW),
+    (BROKERED, "setsid()", NOTIFY),
+    (BROKERED, "setpgid(0, 0)", NOTIFY),
     (BROKERED, "fchmodat(3, 0, 04755)", "EPERM"),
     (BROKERED, "fchmodat(3, 0, 0755)", NOTIFY),
     (BROKERED, "openat(3, 0, O_RDONLY | O_TRUNC)", NOTIFY),

@@ -20,6 +20,7 @@
 struct broker {
     struct broker_config config;
     struct call blank; /* what every call starts as */
+    struct disk_notes notes;
 };
 
 struct handler {
@@ -113,6 +114,11 @@ uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *memb
     return shared_memory_bytes(broker->blank.memory, broker->config.tree, members);
 }
 
+const struct disk_notes *broker_disk_notes(const struct broker *broker)
+{
+    return &broker->notes;
+}
+
 static long change_own_file(struct call *call, const struct handler *handler)
 {
     AUTO_FD file = call_open_operand(call);
@@ -120,9 +126,12 @@ static long change_own_file(struct call *call, const struct handler *handler)
     return rc < 0 ? rc : handler->change(call, file);
 }
 
-static long dispatch(struct call *call)
+/* A call that was noted needs a decision too only under SYSCALLS_BROKER, and if it has a handler.
+ */
+static long dispatch(struct call *call, bool noted)
 {
-    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+    bool decides = !noted || call->config->leader;
+    for (size_t i = 0; decides && i < COUNT_OF(handlers); i++) {
         const struct handler *handler = &handlers[i];
         if (handler->number != call->number)
             continue;
@@ -130,7 +139,7 @@ static long dispatch(struct call *call)
         call->rest = call->args + (call->operands.path ? call->operands.path : call->operands.fd);
         return handler->change ? change_own_file(call, handler) : handler->answer(call);
     }
-    return -ENOSYS;
+    return noted ? CALL_CONTINUE : -ENOSYS;
 }
 
 static bool receive(int listener, struct seccomp_notif *request)
@@ -151,7 +160,7 @@ void broker_answer(struct broker *broker)
     call.number = request.data.nr;
     call.thread = (pid_t)request.pid;
     call.args = request.data.args;
-    long result = dispatch(&call);
+    long result = dispatch(&call, disk_notes_take(&broker->notes, &request.data));
     fd_close(&call.proc);
 
     struct seccomp_notif_resp response = {.id = request.id};

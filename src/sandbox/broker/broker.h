@@ -8,6 +8,7 @@
 
 #include "base/err.h"
 #include "sandbox/broker/config.h"
+#include "sandbox/limits/disk_notes.h"
 
 #include <stdint.h>
 
@@ -19,3 +20,5 @@ struct broker *broker_new(int listener, const struct broker_config *config);
 void broker_answer(struct broker *broker);
 /* The memory that the run holds in memfds and shared anonymous mappings, mapped or not. */
 uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *members);
+/* They last, and stay up to date, for the broker's life. */
+const struct disk_notes *broker_disk_notes(const struct broker *broker);

@@ -23,6 +23,7 @@ static const struct stage stages[] = {
     {"SYSCALLS_RATION", ration_rules, ALLOW},
     {"SYSCALLS_METER", meter_rules, ALLOW},
     {"SYSCALLS_BROKER", broker_rules, ALLOW},
+    {"SYSCALLS_NOTE", note_rules, ALLOW},
     {"SYSCALLS_PROXY", proxy_calls, REFUSE(EPERM)},
 };
 enum { STAGE_COUNT = sizeof stages / sizeof *stages, ALTERNATIVES_MAX = 65 };

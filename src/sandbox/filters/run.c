@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -13,7 +14,8 @@
 #include <sys/socket.h>
 
 enum { IOPRIO_WHO_PROCESS = 1, SOCKET_TYPE = 0xf, IOCTL_TYPE = 0xff00, IOCTL_TERMINAL = 'T' << 8 };
-enum { SET_DELEGATION = 1040 }; /* F_SETDELEG, since Linux 6.19 */
+enum { SET_DELEGATION = 1040 };                    /* F_SETDELEG, since Linux 6.19 */
+#define SET_EXTENDED_FLAGS _IOW('X', 32, char[28]) /* FS_IOC_FSSETXATTR */
 
 #define SET_SCHEDULE "sched_setaffinity sched_setattr sched_setparam sched_setscheduler"
 
@@ -65,6 +67,20 @@ const struct rule watched_rules[] = {
      REFUSE(EPERM),
      "prctl",
      {IS(0, PR_SET_DUMPABLE), IS(1, 0)}},
+    {0},
+};
+
+static const char undirtied[] = "takes disk space without dirtying a page";
+
+/* limits/disk_notes.c reads each. */
+const struct rule note_rules[] = {
+    {undirtied, NOTIFY, "fallocate", {IS(1, 0)}},
+    {undirtied, NOTIFY, "link linkat setxattr lsetxattr fsetxattr"},
+    {undirtied, NOTIFY, "ioctl", {IS(1, SET_EXTENDED_FLAGS)}},
+    {"children that nobody waits for take their counts with them",
+     NOTIFY,
+     "rt_sigaction",
+     {IS(0, SIGCHLD), NONZERO(1)}},
     {0},
 };
 

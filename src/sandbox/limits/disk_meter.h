@@ -1,14 +1,22 @@
-/* Measures how much a run has made the host folders that it may write grow. */
+/* Holds a run to its limits on the host folders that it may write. It is charged their growth, but
+ * never more than it can itself have written. */
 #pragma once
 
+#include "sandbox/limits/disk_notes.h"
 #include "sandbox/order.h"
 #include "sandbox/tree.h"
 
 struct disk_meter;
 
-/* NULL if the plan has no host folder to write, or no limit on them. */
-struct disk_meter *disk_meter_new(const struct plan *box, struct timespec began);
-/* `other_bytes` are used elsewhere, and count against the same limit. Cheap while the file systems'
- * own figures show that the limit can't have been passed. */
-enum overrun disk_meter_check(struct disk_meter *meter, const struct tree *tree,
-                              const struct tree_list *members, uint64_t other_bytes);
+/* For a plan of which walls_watch_disk() holds. `notes` is NULL where there is no broker. */
+int disk_meter_new(const struct plan *box, const struct tree *tree, const struct disk_notes *notes,
+                   struct timespec began, struct disk_meter **meter, struct err *err);
+/* Brings the run's account up to date, as a check does. The first reading should be early. */
+int disk_meter_read(struct disk_meter *meter, const struct tree_list *members, struct err *err);
+/* Returns an enum overrun, or an error. `other_bytes` are used elsewhere, and count against the
+ * same limit. The folders are walked only for a run that has written much. */
+int disk_meter_check(struct disk_meter *meter, const struct tree_list *members,
+                     uint64_t other_bytes, struct err *err);
+/* The same for a run that has ended, having used `cpu_us`. It can take a second. */
+int disk_meter_finish(struct disk_meter *meter, uint64_t cpu_us, uint64_t other_bytes,
+                      struct err *err);

@@ -2,14 +2,13 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "sandbox/limits/disk_notes.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/sysmacros.h>
 
 #define ENTRIES_MAX 500000
-/* What a name costs, so that empty files are not free. */
-#define ENTRY_BYTES 512
 
 static bool is_before(struct statx_timestamp stamp, struct timespec moment)
 {
@@ -32,7 +31,7 @@ static void visit(struct disk_walk *walk, int dir_fd, const char *name, struct d
     bool is_old =
         info.stx_mask & STATX_BTIME ? is_before(info.stx_btime, walk->began) : !is_touched;
     uint64_t links = is_dir || !info.stx_nlink ? 1 : info.stx_nlink;
-    uint64_t bytes = info.stx_blocks * 512 / links + ENTRY_BYTES;
+    uint64_t bytes = info.stx_blocks * 512 / links + DISK_ENTRY_BYTES;
     tally->bytes += bytes;
     tally->old_bytes += is_old ? bytes : 0;
     tally->touched_bytes += is_old && is_touched ? bytes : 0;
@@ -45,7 +44,7 @@ static void visit(struct disk_walk *walk, int dir_fd, const char *name, struct d
     if (dir)
         walk->open[walk->depth++] = dir;
     else
-        tally->blind |= too_deep || (is_touched && errno != ENOENT);
+        tally->blind |= too_deep || (errno != ENOENT && (is_touched || errno != EACCES));
 }
 
 void disk_walk_enter(struct disk_walk *walk, int fd, struct disk_tally *tally)
@@ -58,14 +57,22 @@ bool disk_walk_continue(struct disk_walk *walk, struct disk_tally *tally, uint64
     while (walk->depth && clock_us() < until_us) {
         DIR **dir = &walk->open[walk->depth - 1];
         tally->blind |= tally->entries >= ENTRIES_MAX;
+        errno = 0;
         struct dirent *entry = tally->entries < ENTRIES_MAX ? fd_next_entry(*dir) : NULL;
         if (entry) {
             tally->entries++;
             visit(walk, dirfd(*dir), entry->d_name, tally);
         } else {
+            tally->blind |= errno && errno != ENOENT;
             fd_close_dir(dir);
             walk->depth--;
         }
     }
     return !walk->depth;
+}
+
+void disk_walk_abandon(struct disk_walk *walk)
+{
+    while (walk->depth)
+        fd_close_dir(&walk->open[--walk->depth]);
 }

@@ -27,3 +27,4 @@ struct disk_walk {
 void disk_walk_enter(struct disk_walk *walk, int fd, struct disk_tally *tally);
 /* Returns true once it has seen everything, and false if the time ran out first. */
 bool disk_walk_continue(struct disk_walk *walk, struct disk_tally *tally, uint64_t until_us);
+void disk_walk_abandon(struct disk_walk *walk);

@@ -4,6 +4,7 @@
 #include "base/fd.h"
 #include "sandbox/limits/mappings.h"
 #include "sandbox/syscalls.h"
+#include "sandbox/walls.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -138,10 +139,9 @@ static uint64_t cpu_since_last_look(struct watchdog *dog, uint64_t members_us)
 {
     struct rusage reaped = {0};
     getrusage(RUSAGE_CHILDREN, &reaped);
-    uint64_t seen =
-        dog->counters[COUNTER_CPU] >= 0
-            ? cgroup_count(dog->counters, COUNTER_CPU)
-            : members_us + (uint64_t)(reaped.ru_utime.tv_sec + reaped.ru_stime.tv_sec) * 1000000;
+    uint64_t seen = dog->counters[COUNTER_CPU] >= 0 ? cgroup_count(dog->counters, COUNTER_CPU)
+                                                    : members_us + tree_time_us(reaped.ru_utime) +
+                                                          tree_time_us(reaped.ru_stime);
     uint64_t spent = seen > dog->cpu_seen_us ? seen - dog->cpu_seen_us : 0;
     dog->cpu_seen_us = seen;
     dog->cpu_us += spent;
@@ -186,20 +186,39 @@ static bool cgroup_has_killed(const struct watchdog *dog)
     return !dog->box->settings.persistent && cgroup_count(dog->counters, COUNTER_OOM) > 0;
 }
 
-void watchdog_start(struct watchdog *dog, struct timespec began)
+static int list_members(struct watchdog *dog, struct err *err)
 {
-    dog->disk = disk_meter_new(dog->box, began);
-    dog->last_us = clock_us();
-    dog->cpu_debt_us = -CPU_BURST_US;
+    tree_list(dog->tree, &dog->members);
+    int rc = dog->members.error;
+    return rc < 0 ? err_set(err, rc, "list the run's processes: %s", strerror(-rc)) : 0;
 }
 
-enum overrun watchdog_look(struct watchdog *dog)
+int watchdog_start(struct watchdog *dog, struct timespec began, struct err *err)
+{
+    dog->last_us = clock_us();
+    dog->cpu_debt_us = -CPU_BURST_US;
+    if (!walls_watch_disk(dog->box))
+        return 0;
+    const struct disk_notes *notes = dog->broker ? broker_disk_notes(dog->broker) : NULL;
+    int rc = disk_meter_new(dog->box, dog->tree, notes, began, &dog->disk, err);
+    if (rc == 0)
+        rc = list_members(dog, err);
+    return rc < 0 ? rc : disk_meter_read(dog->disk, &dog->members, err);
+}
+
+int watchdog_finish(struct watchdog *dog, uint64_t cpu_us, struct err *err)
+{
+    return dog->disk ? disk_meter_finish(dog->disk, cpu_us, scratch_bytes(dog), err) : OVERRUN_NONE;
+}
+
+int watchdog_look(struct watchdog *dog, struct err *err)
 {
     const struct plan_settings *settings = &dog->box->settings;
     bool counts_tasks = !settings->pids_cgroup || dog->counters[COUNTER_CPU] < 0;
     dog->wait_ms = dog->disk || !settings->pids_cgroup ? WAIT_MAX_MS : WAIT_RELAXED_MS;
-    if (counts_tasks || !settings->memory_cgroup || dog->disk)
-        tree_list(dog->tree, &dog->members);
+    int rc = counts_tasks || !settings->memory_cgroup || dog->disk ? list_members(dog, err) : 0;
+    if (rc < 0)
+        return rc;
 
     struct census census = {0};
     for (size_t i = 0; counts_tasks && i < dog->members.count; i++) {
@@ -220,6 +239,6 @@ enum overrun watchdog_look(struct watchdog *dog)
         throttle(dog, spent_us);
     if (is_out_of_cpu_time(dog))
         return OVERRUN_CPU_TIME;
-    return dog->disk ? disk_meter_check(dog->disk, dog->tree, &dog->members, scratch_bytes(dog))
+    return dog->disk ? disk_meter_check(dog->disk, &dog->members, scratch_bytes(dog), err)
                      : OVERRUN_NONE;
 }

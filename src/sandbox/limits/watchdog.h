@@ -32,7 +32,10 @@ struct watchdog {
     int wait_ms; /* until the next one */
 };
 
-void watchdog_start(struct watchdog *dog, struct timespec began);
+/* After an error from any of these, the run is unwatched, and must end. */
+int watchdog_start(struct watchdog *dog, struct timespec began, struct err *err);
 /* Pauses a run that is over its share of CPU, and sends SIGXCPU to one that is out of CPU time.
- * Returns what the run must be killed for. */
-enum overrun watchdog_look(struct watchdog *dog);
+ * Returns the enum overrun that the run must be killed for. */
+int watchdog_look(struct watchdog *dog, struct err *err);
+/* Once the run has ended, having used `cpu_us`: the enum overrun that came too late for a look. */
+int watchdog_finish(struct watchdog *dog, uint64_t cpu_us, struct err *err);
