@@ -3,7 +3,6 @@
  * Each stage becomes a piece of a program, which falls off its end where it would allow the call.
  * syscalls.c joins the pieces that it needs. */
 #include "rules.h"
-#include "shrink.h"
 
 #include <err.h>
 #include <errno.h>
@@ -121,7 +120,7 @@ static size_t compile(const struct stage *stage, uint32_t architecture, struct s
     size_t count = fread(code, sizeof *code, BPF_MAXINSNS, exported);
     if (count == 0 || count == BPF_MAXINSNS || fclose(exported) != 0)
         errx(1, "read the filter for %s back", stage->part);
-    return shrink(code, count, architecture);
+    return count;
 }
 
 static void print_code(FILE *out, const struct sock_filter *code, size_t count)
