@@ -14,10 +14,10 @@ from support import hosts
 
 LAST_WALLS = "seccomp landlock_restrict_self capset setsid setresuid pivot_root unshare"
 CONFINING = f"""{LAST_WALLS} setns prctl prlimit64 close_range chdir landlock_add_rule sendmsg dup2
-    clone pidfd_open socketpair"""
+    clone pidfd_open socketpair fcntl"""
 EVERY_CALL = f"""{CONFINING} landlock_create_ruleset mount umount2 open_tree move_mount
     mount_setattr fsopen fsconfig fsmount setresgid setgroups sethostname mkdir mkdirat chown fchown
-    fchdir ioctl socket symlink symlinkat memfd_create signalfd4 pipe2 execve write"""
+    fchdir ioctl socket symlink symlinkat memfd_create signalfd4 pipe2 execve write recvmsg"""
 
 # Beside EPERM, the answers to each call that the code tells apart. 0 is a call that did nothing.
 TOLD_APART = {
@@ -32,6 +32,8 @@ TOLD_APART = {
     "open_tree": "ENOENT",
     "socketpair": "EMFILE ENFILE",
     "sendmsg": "EPIPE ECONNRESET EAGAIN",
+    "recvmsg": "EAGAIN ECONNRESET",
+    "execve": "ENOENT",
     "mkdir": "EEXIST",
     "mkdirat": "EEXIST",
     "write": "ENOENT EINVAL",

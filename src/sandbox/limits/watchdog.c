@@ -80,12 +80,13 @@ static void count_memory(const struct watchdog *dog, bool exact, struct census *
     }
 }
 
-static uint64_t scratch_bytes(const struct watchdog *dog)
+static int measure_scratch(struct watchdog *dog, struct err *err)
 {
-    struct statvfs info;
-    return dog->scratch_fd >= 0 && fstatvfs(dog->scratch_fd, &info) == 0
-               ? (info.f_blocks - info.f_bfree) * info.f_frsize
-               : 0;
+    struct statvfs info = {0};
+    if (dog->scratch_fd >= 0 && fstatvfs(dog->scratch_fd, &info) < 0)
+        return err_sys(err, "measure the run's files in memory");
+    dog->scratch_bytes = (info.f_blocks - info.f_bfree) * info.f_frsize;
+    return 0;
 }
 
 /* With no broker to note their sizes, each mapping is charged the most that it can hold. */
@@ -104,7 +105,7 @@ static uint64_t shared_bytes(struct watchdog *dog)
     struct shm_info segments;
     if (plan_traits(dog->box)->own_ipc && shmctl(0, SHM_INFO, (struct shmid_ds *)&segments) >= 0)
         bytes += (segments.shm_rss + segments.shm_swp) * (uint64_t)getpagesize();
-    return bytes + scratch_bytes(dog);
+    return bytes + dog->scratch_bytes;
 }
 
 static void wait_at_most(struct watchdog *dog, uint64_t ms)
@@ -208,7 +209,10 @@ int watchdog_start(struct watchdog *dog, struct timespec began, struct err *err)
 
 int watchdog_finish(struct watchdog *dog, uint64_t cpu_us, struct err *err)
 {
-    return dog->disk ? disk_meter_finish(dog->disk, cpu_us, scratch_bytes(dog), err) : OVERRUN_NONE;
+    if (!dog->disk)
+        return OVERRUN_NONE;
+    int rc = measure_scratch(dog, err);
+    return rc < 0 ? rc : disk_meter_finish(dog->disk, cpu_us, dog->scratch_bytes, err);
 }
 
 int watchdog_look(struct watchdog *dog, struct err *err)
@@ -217,6 +221,8 @@ int watchdog_look(struct watchdog *dog, struct err *err)
     bool counts_tasks = !settings->pids_cgroup || dog->counters[COUNTER_CPU] < 0;
     dog->wait_ms = dog->disk || !settings->pids_cgroup ? WAIT_MAX_MS : WAIT_RELAXED_MS;
     int rc = counts_tasks || !settings->memory_cgroup || dog->disk ? list_members(dog, err) : 0;
+    if (rc == 0 && (!settings->memory_cgroup || dog->disk))
+        rc = measure_scratch(dog, err);
     if (rc < 0)
         return rc;
 
@@ -239,6 +245,6 @@ int watchdog_look(struct watchdog *dog, struct err *err)
         throttle(dog, spent_us);
     if (is_out_of_cpu_time(dog))
         return OVERRUN_CPU_TIME;
-    return dog->disk ? disk_meter_check(dog->disk, &dog->members, scratch_bytes(dog), err)
+    return dog->disk ? disk_meter_check(dog->disk, &dog->members, dog->scratch_bytes, err)
                      : OVERRUN_NONE;
 }

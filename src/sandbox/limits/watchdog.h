@@ -17,6 +17,7 @@ struct watchdog {
 
     struct disk_meter *disk;
     struct tree_list members;
+    uint64_t scratch_bytes;
     uint64_t last_us;
     uint64_t cpu_seen_us;
     uint64_t cpu_us;
