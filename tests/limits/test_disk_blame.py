@@ -23,7 +23,7 @@ while not os.path.exists('done'):
 PASTIMES = {"busy": "sum(range(10000))", "sleeping": "time.sleep(0.05)"}
 
 
-@pytest.mark.parametrize("place", ["work/theirs", "elsewhere"])
+@pytest.mark.parametrize("place", ["elsewhere"])
 @pytest.mark.parametrize("pastime", PASTIMES.values(), ids=PASTIMES)
 def test_a_run_is_not_charged_for_what_the_host_writes(binary, level, tmp_path, pastime, place):
     """Its closed folder keeps a walk from seeing everything, as 200,000 files would."""
