@@ -1,46 +1,81 @@
 #include "audit/open_logs.h"
 
+#include "base/text.h"
+
+#include <sys/queue.h>
+
+struct open_log {
+    LIST_ENTRY(open_log) link;
+    unsigned references;
+    bool retired;
+    struct policy *policy;
+    struct audit *audit;
+};
+
+struct open_logs {
+    LIST_HEAD(, open_log) all;
+};
+
+struct open_logs *open_logs_new(void)
+{
+    return mem_alloc(sizeof(struct open_logs));
+}
+
+void open_logs_free(struct open_logs *logs)
+{
+    free(logs);
+}
+
 static bool same_sink(const struct policy *one, const struct policy *other)
 {
-    return engine_same_name(one->audit.sink, other->audit.sink) &&
-           engine_same_name(one->audit.key_file, other->audit.key_file) &&
+    return text_same(one->audit.sink, other->audit.sink) &&
+           text_same(one->audit.key_file, other->audit.key_file) &&
            one->audit.store_code == other->audit.store_code &&
            one->audit.max_size_bytes == other->audit.max_size_bytes;
 }
 
-int ledger_get(struct engine *engine, struct policy *policy, struct ledger **out, struct err *err)
+struct audit *open_logs_find(struct open_logs *logs, const struct policy *policy)
 {
-    struct ledger *ledger;
-    TAILQ_FOREACH (ledger, &engine->ledgers, link)
-        if (!ledger->retired && same_sink(ledger->policy, policy))
-            break;
-    if (!ledger) {
-        struct audit *audit;
-        int rc = audit_open(policy, &audit, err);
-        if (rc < 0)
-            return rc;
-        ledger = mem_alloc(sizeof *ledger);
-        *ledger = (struct ledger){.engine = engine, .policy = policy_hold(policy), .audit = audit};
-        TAILQ_INSERT_HEAD(&engine->ledgers, ledger, link);
+    struct open_log *log;
+    LIST_FOREACH(log, &logs->all, link)
+    {
+        if (!log->retired && same_sink(log->policy, policy)) {
+            log->references++;
+            return log->audit;
+        }
     }
-    ledger->references++;
-    *out = ledger;
-    return 0;
+    return NULL;
 }
 
-void ledger_release(struct ledger *ledger)
+struct audit *open_logs_add(struct open_logs *logs, struct policy *policy, struct audit *opened)
 {
-    if (!ledger || --ledger->references)
+    struct audit *earlier = open_logs_find(logs, policy);
+    if (earlier) {
+        audit_close(opened);
+        return earlier;
+    }
+    struct open_log *log = mem_alloc(sizeof *log);
+    *log = (struct open_log){.references = 1, .policy = policy_hold(policy), .audit = opened};
+    LIST_INSERT_HEAD(&logs->all, log, link);
+    return opened;
+}
+
+void open_logs_release(struct open_logs *logs, const struct audit *audit)
+{
+    struct open_log *log = LIST_FIRST(&logs->all);
+    while (log && log->audit != audit)
+        log = LIST_NEXT(log, link);
+    if (!log || --log->references)
         return;
-    TAILQ_REMOVE(&ledger->engine->ledgers, ledger, link);
-    audit_close(ledger->audit);
-    policy_release(ledger->policy);
-    free(ledger);
+    LIST_REMOVE(log, link);
+    audit_close(log->audit);
+    policy_release(log->policy);
+    free(log);
 }
 
-void ledger_retire_all(struct engine *engine)
+void open_logs_retire(struct open_logs *logs)
 {
-    struct ledger *ledger;
-    TAILQ_FOREACH (ledger, &engine->ledgers, link)
-        ledger->retired = true;
+    struct open_log *log;
+    LIST_FOREACH(log, &logs->all, link)
+    log->retired = true;
 }

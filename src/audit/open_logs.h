@@ -1,18 +1,19 @@
-/* An open audit sink, shared by every policy that names it alike. */
+/* The audit sinks that are open, each shared by every policy that names it alike. */
 #pragma once
 
 #include "audit/audit.h"
-#include "engine/state.h"
 
-struct ledger {
-    TAILQ_ENTRY(ledger) link;
-    struct engine *engine;
-    unsigned references;
-    bool retired; /* rotation has replaced it */
-    struct policy *policy;
-    struct audit *audit;
-};
+struct open_logs;
 
-int ledger_get(struct engine *engine, struct policy *policy, struct ledger **out, struct err *err);
-void ledger_release(struct ledger *ledger);
-void ledger_retire_all(struct engine *engine);
+struct open_logs *open_logs_new(void);
+/* Every log must have been released. */
+void open_logs_free(struct open_logs *logs);
+
+/* Holds and returns the policy's log; NULL if it is not open. */
+struct audit *open_logs_find(struct open_logs *logs, const struct policy *policy);
+/* Takes over what audit_open() gave for the policy, and answers as open_logs_find() then does. */
+struct audit *open_logs_add(struct open_logs *logs, struct policy *policy, struct audit *opened);
+/* Closes it after its last holder. Accepts NULL. */
+void open_logs_release(struct open_logs *logs, const struct audit *audit);
+/* Those that are open stay with their holders, and are not found again. */
+void open_logs_retire(struct open_logs *logs);

@@ -3,6 +3,8 @@
 
 #include "base/buf.h"
 
+/* Either may be NULL, which is the same only as NULL. */
+bool text_same(const char *one, const char *other);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 

@@ -28,6 +28,8 @@ struct job {
     struct event_base *events;
     struct run *run; /* NULL once it is done */
     struct ending *ending;
+    int rc;          /* of a refusal that came later, */
+    struct err *err; /* and why */
     struct outlet outlets[2];
     struct event *signals[COUNT_OF(stop_signals)];
     sigset_t mask; /* as it was before */
@@ -109,6 +111,13 @@ static void on_done(void *context, const struct outcome *outcome)
     job->ending->audit_failed = outcome->audit_failed;
 }
 
+static void on_failed(void *context, const struct err *err)
+{
+    struct job *job = context;
+    job->run = NULL;
+    job->rc = err_refuse(job->err, err->kind, "%s", err->text);
+}
+
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     (void)what;
@@ -157,13 +166,13 @@ int backend_local(struct backend *backend, const struct request *request, bool s
     struct request whole = *request;
     whole.policy = backend->policy;
     whole.agent_id = backend->options->agent_id;
-    struct job job = {backend->events, .ending = ending};
-    struct run_hooks hooks = {stream ? on_output : NULL, on_done, &job};
+    struct job job = {backend->events, .ending = ending, .err = err};
+    struct run_hooks hooks = {stream ? on_output : NULL, on_done, on_failed, &job};
     job_prepare(&job);
     int rc = engine_submit(backend->engine, &whole, &hooks, &job.run, err);
     while (rc == 0 && job.run)
         if (event_base_loop(job.events, EVLOOP_ONCE) != 0)
             abort(); /* the engine holds pointers into this frame */
     job_finish(&job);
-    return rc;
+    return rc < 0 ? rc : job.rc;
 }

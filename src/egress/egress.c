@@ -187,21 +187,19 @@ static void on_connection(int fd, short what, void *context)
         fail(egress, err.text);
 }
 
-int egress_open(struct event_base *events, const struct policy *policy, struct egress **out,
-                struct err *err)
+struct egress *egress_open(struct event_base *events, struct policy *policy)
 {
-    (void)err;
-    *out = mem_alloc(sizeof **out);
-    **out = (struct egress){
+    struct egress *egress = mem_alloc(sizeof *egress);
+    *egress = (struct egress){
         .events = events,
-        .policy = policy_hold((struct policy *)policy),
+        .policy = policy_hold(policy),
         .listener.fd = -1,
         .queue.fd = -1,
         .queue_in = -1,
         .process.fd = -1,
         .tally_fd = -1,
     };
-    return 0;
+    return egress;
 }
 
 void egress_serve(struct egress *egress, int fd, bool listening)

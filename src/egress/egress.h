@@ -15,8 +15,7 @@ bool egress_wanted(const struct policy *policy);
 /* Adds the proxy variables, or with the network off, those that make pip fail at once. */
 void egress_environment(const struct policy *policy, struct strlist *env);
 
-int egress_open(struct event_base *events, const struct policy *policy, struct egress **out,
-                struct err *err);
+struct egress *egress_open(struct event_base *events, struct policy *policy);
 /* Hands over a listening socket inside the run's network, or one accepted connection. Takes `fd`.
  */
 void egress_serve(struct egress *egress, int fd, bool listening);

@@ -1,19 +1,30 @@
 #include "engine/engine.h"
 
-#include "base/clock.h"
-#include "base/fd.h"
 #include "egress/proxy.h"
-#include "run/run.h"
+#include "run/single.h"
 #include "sandbox/keeper.h"
+#include "session/sessions.h"
 
+#include <errno.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #define DEFAULT_SPARES 4
 #define DEFAULT_IDLE_MS (10 * 60 * 1000)
+/* Far more than there are processors, since some only wait, as for an interpreter to answer. */
+#define WORKERS_MAX 32
+
+struct engine {
+    struct event_base *events;
+    struct workers *workers;
+    /* Apart from those, so that policies which are slow to plan hold up no run that has a pool. */
+    struct workers *planners;
+    struct pools *pools;
+    struct runs *runs;
+    struct sessions *sessions;
+    bool closing;
+};
 
 void engine_helper_dispatch(int argc, char **argv)
 {
@@ -21,67 +32,6 @@ void engine_helper_dispatch(int argc, char **argv)
         keeper_main();
     if (argc > 0 && strcmp(argv[0], PROXY_PROCESS_NAME) == 0)
         exit(proxy_main(argc, argv));
-}
-
-void engine_warn(struct engine *engine, const char *format, ...)
-{
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    if (engine->options.warn)
-        engine->options.warn(engine->options.context, text);
-    else
-        err_log("%s", text);
-}
-
-bool engine_same_name(const char *one, const char *other)
-{
-    return one && other ? strcmp(one, other) == 0 : one == other;
-}
-
-struct event *engine_event(struct engine *engine, int fd, short what, event_callback_fn callback,
-                           void *context)
-{
-    struct event *event = event_new(engine->events, fd, what, callback, context);
-    if (!event)
-        abort();
-    return event;
-}
-
-void engine_drop_event(struct event **event)
-{
-    if (*event)
-        event_free(mem_take(event));
-}
-
-void engine_close_event(struct event **event)
-{
-    int fd = *event ? event_get_fd(*event) : -1;
-    engine_drop_event(event);
-    fd_close(&fd);
-}
-
-void engine_set_timer(struct event *timer, uint64_t ms)
-{
-    struct timeval interval = clock_interval(ms);
-    event_add(timer, &interval);
-}
-
-static void on_restock(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    pool_restock_all(context);
-}
-
-static void on_tidy(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct engine *engine = context;
-    pool_retire_idle(engine, engine->options.idle_ms);
-    zone_retire_idle(engine, engine->options.idle_ms);
-    pool_restock_all(engine);
 }
 
 /* Each sandbox takes a dozen descriptors, and a run may close a pipe that we are writing. */
@@ -103,26 +53,28 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
     if (codec_init() < 0)
         return err_set(err, -EIO, "the kernel gives no random numbers");
     prepare_process();
-    struct engine *engine = mem_alloc(sizeof *engine);
-    engine->events = events;
-    engine->options = *options;
-    engine->options.max_spares = options->max_spares ? options->max_spares : DEFAULT_SPARES;
-    engine->options.idle_ms = options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS;
-    TAILQ_INIT(&engine->ledgers);
-    TAILQ_INIT(&engine->zones);
-    TAILQ_INIT(&engine->pools);
-    TAILQ_INIT(&engine->sandboxes);
-    TAILQ_INIT(&engine->runs);
-    engine->restock = engine_event(engine, -1, 0, on_restock, engine);
-    engine->tidy = engine_event(engine, -1, EV_PERSIST, on_tidy, engine);
-    if (options->warm && engine->options.idle_ms != UNLIMITED)
-        engine_set_timer(engine->tidy, engine->options.idle_ms / IDLE_STEPS + 1);
-    host_probe(&engine->host);
-    engine->early_keeper_fd = -1;
-    if (!options->warm)
-        keeper_start(&engine->early_keeper_fd, &engine->early_keeper, NULL);
-    *out = engine;
+    unsigned threads = options->warm ? WORKERS_MAX : 0;
+    struct workers *workers = workers_new(events, threads);
+    struct workers *planners = workers ? workers_new(events, threads) : NULL;
+    if (!planners) {
+        int rc = err_sys(err, "prepare for worker threads");
+        workers_free(workers);
+        return rc;
+    }
+    struct pools_options wanted = {
+        options->warm, options->max_spares ? options->max_spares : DEFAULT_SPARES,
+        options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS, options->warn, options->context};
+    struct engine *engine = *out = mem_alloc(sizeof *engine);
+    *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
+                              runs_new(events, workers)};
+    engine->sessions = sessions_new(events, workers, engine->pools, engine->runs);
     return 0;
+}
+
+static void turn_loop(const struct engine *engine)
+{
+    if (event_base_loop(engine->events, EVLOOP_ONCE) != 0)
+        abort(); /* what we wait for would be left pointing at freed memory */
 }
 
 void engine_free(struct engine *engine)
@@ -130,96 +82,134 @@ void engine_free(struct engine *engine)
     if (!engine)
         return;
     engine->closing = true;
-    while (!TAILQ_EMPTY(&engine->runs)) {
-        struct run *run = TAILQ_FIRST(&engine->runs);
-        run_cancel(run);
-        if (run->sandbox && run->sandbox->ready)
-            sandbox_drain(run->sandbox);
-        run_finish(run);
-    }
-    if (engine->sessions)
-        sessions_free(engine->sessions);
-    pool_retire_idle(engine, 0);
-    sandbox_abandon_all(engine);
-    zone_end_all(engine);
-    interpreters_forget(&engine->interpreters);
-    engine_drop_event(&engine->restock);
-    engine_drop_event(&engine->tidy);
+    runs_cancel_all(engine->runs);
+    sessions_end_all(engine->sessions);
+    while (runs_count(engine->runs) || !sessions_are_gone(engine->sessions) ||
+           pools_are_making(engine->pools))
+        turn_loop(engine);
+    sessions_free(engine->sessions);
+    runs_free(engine->runs);
+    pools_free(engine->pools);
+    workers_free(engine->workers);
+    workers_free(engine->planners);
     free(engine);
+}
+
+static int check_open(const struct engine *engine, struct err *err)
+{
+    return engine->closing ? err_refuse(err, ERR_STOPPING, "the engine is stopping") : 0;
 }
 
 int engine_submit(struct engine *engine, const struct request *request,
                   const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    if (engine->closing)
-        return err_set(err, -ESHUTDOWN, "the engine is stopping");
+    struct request whole = *request;
     if (request->session)
-        return session_submit(engine, request, hooks, out, err);
-    int rc = run_admit(engine, request, hooks, NULL, out, err);
-    if (rc < 0)
+        whole.policy = session_policy(request->session);
+    int rc = check_open(engine, err);
+    if (rc < 0 || (rc = request_check(&whole, err)) < 0)
         return rc;
-    if (run_is_decided(*out))
-        run_finish_soon(*out);
-    else
-        single_start(*out);
-    return 0;
+    if (request->session)
+        return session_submit(request->session, &whole, hooks, out, err);
+    return single_submit(engine->events, engine->pools, engine->runs, &whole, hooks, out, err);
 }
 
-int engine_prepare(struct engine *engine, const char *tenant, struct policy *policy,
-                   struct err *err)
+int engine_open_session(struct engine *engine, const struct session_options *options,
+                        struct session_reply reply, struct err *err)
 {
+    int rc = check_open(engine, err);
+    return rc < 0 ? rc : sessions_open(engine->sessions, options, reply, err);
+}
+
+struct session *engine_find_session(struct engine *engine, const char *tenant, const char *id,
+                                    struct err *err)
+{
+    return sessions_find(engine->sessions, tenant, id, err);
+}
+
+void engine_end_sessions(struct engine *engine, const char *tenant)
+{
+    sessions_end_tenant(engine->sessions, tenant);
+}
+
+static void on_prepared(void *context, struct pool *pool, const struct err *err)
+{
+    AUTO_FREE struct session_reply *reply = context;
+    struct err unmet;
+    if (pool)
+        err = pool_check_layers(pool, &unmet) < 0 ? &unmet : NULL;
+    if (!err)
+        pool_warm_up(pool);
+    pool_release(pool);
+    reply->done(reply->context, NULL, err);
+}
+
+void engine_prepare(struct engine *engine, const char *tenant, struct policy *policy,
+                    struct session_reply reply)
+{
+    struct session_reply *kept = mem_alloc(sizeof reply);
+    *kept = reply;
+    pools_get(engine->pools, &(struct pool_order){tenant, policy},
+              (struct pool_reply){on_prepared, kept});
+}
+
+struct trial {
+    bool answered;
     struct pool *pool;
-    int rc = pool_get(engine, &(struct pool_order){tenant, policy}, &pool, err);
+    struct err *err;
+};
+
+static void on_trial_pool(void *context, struct pool *pool, const struct err *err)
+{
+    struct trial *trial = context;
+    trial->answered = true;
+    if (!(trial->pool = pool))
+        *trial->err = *err;
+}
+
+static int describe_new_box(const struct engine *engine, struct pool *pool, json_t **isolation,
+                            struct err *err)
+{
+    struct box *box;
+    int rc = pool_take(pool, false, bytes_of(""), &box, err);
     if (rc < 0)
         return rc;
-    pool_warm_up(pool);
-    pool_release(pool);
-    return 0;
+    const struct box_state *state = box_state(box);
+    while (!state->ready && !state->ended)
+        turn_loop(engine);
+    json_auto_t *confirmed = pool_isolation(pool, box);
+    if (state->failed)
+        rc = err_set(err, -EIO, "can't build a sandbox: %s", state->why.text);
+    else
+        *isolation = json_deep_copy(confirmed);
+    box_free(box);
+    return rc;
 }
 
 int engine_describe(struct engine *engine, struct policy *policy, json_t **isolation,
                     struct err *err)
 {
-    struct pool *pool;
-    int rc =
-        pool_get(engine, &(struct pool_order){.policy = policy, .unchecked = true}, &pool, err);
-    if (rc < 0)
-        return rc;
-    struct sandbox *trial = NULL;
-    if ((rc = pool_take(pool, false, bytes_of(""), &trial, err)) < 0 ||
-        (rc = sandbox_await(trial, err)) < 0) {
-        sandbox_free(trial);
-        pool_release(pool);
-        return err_wrap(err, rc, "can't build a sandbox");
-    }
-    json_auto_t *confirmed = sandbox_isolation(trial);
-    sandbox_free(trial);
-    *isolation = json_deep_copy(confirmed);
-    if (engine->namespaces_fail)
-        json_object_set_new(*isolation, "namespaces_error",
-                            codec_json_string(engine->namespaces.text));
-    pool_release(pool);
-    return 0;
+    struct trial trial = {.err = err};
+    pools_get(engine->pools, &(struct pool_order){.policy = policy},
+              (struct pool_reply){on_trial_pool, &trial});
+    while (!trial.answered)
+        turn_loop(engine);
+    int rc = trial.pool ? describe_new_box(engine, trial.pool, isolation, err) : -EIO;
+    const char *refusal = pools_namespaces_refusal(engine->pools);
+    if (rc == 0 && refusal)
+        json_object_set_new(*isolation, "namespaces_error", codec_json_string(refusal));
+    pool_release(trial.pool);
+    return rc;
 }
 
 void engine_rotate(struct engine *engine)
 {
-    ledger_retire_all(engine);
-    pool_retire_idle(engine, 0);
-    zone_retire_idle(engine, 0);
+    pools_rotate(engine->pools);
 }
 
 struct engine_stats engine_stats(const struct engine *engine)
 {
-    struct engine_stats stats = {.spares = engine->spares};
-    const struct run *run;
-    const struct zone *zone;
-    const struct template *template;
-    TAILQ_FOREACH (run, &engine->runs, link)
-        stats.running++;
-    TAILQ_FOREACH (zone, &engine->zones, link)
-        TAILQ_FOREACH (template, &zone->templates, link)
-            stats.templates += template->state == TEMPLATE_READY;
-    stats.sessions = engine->sessions ? sessions_count(engine->sessions) : 0;
-    return stats;
+    return (struct engine_stats){runs_count(engine->runs), pools_count_spares(engine->pools),
+                                 pools_count_templates(engine->pools),
+                                 sessions_count_open(engine->sessions)};
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from posix import _exit, read
+from time import monotonic_ns
 
 import _fumehood
 import ending
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from channel import Frame
 
 READY = pack(b"ready")
-DONE = pack(b"done", [(b"exit_code", b"0")])
+# The frame of a program that succeeded, but for the digits of its time.
+DONE = pack(b"done", [(b"exit_code", b"0"), (b"at_us", bytes(18))])[:-18]
 
 
 class FigureWatch:
@@ -102,7 +104,11 @@ def receive(engine: Channel) -> Frame:
 def finish(engine: Channel, status: int) -> NoReturn:
     """Waits to be killed: to exit would take the processor from the engine while it replies."""
     try:
-        engine.send(pack(b"done", [(b"exit_code", b"%d" % status)]) if status else DONE)
+        now = b"%018d" % (monotonic_ns() // 1000)
+        if status:
+            engine.send(pack(b"done", [(b"exit_code", b"%d" % status), (b"at_us", now)]))
+        else:
+            engine.send(DONE + now)
         read(engine.fd, 1)
     finally:
         _exit(status)

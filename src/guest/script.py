@@ -65,11 +65,13 @@ def review(request: Frame, flags: int = 0) -> tuple[CodeType | Exception, list[F
         return error.with_traceback(None), findings
 
 
-def verdict(findings: list[Finding]) -> bytes:
-    if not findings:
-        return NO_FINDINGS
+def finding_pairs(findings: list[Finding]) -> list[tuple[bytes, bytes]]:
     texts = [f"{line}:{column}:{text}" for line, column, text in findings]
-    return pack(b"verdict", [(b"finding", text.encode("utf-8", "replace")) for text in texts])
+    return [(b"finding", text.encode("utf-8", "replace")) for text in texts]
+
+
+def verdict(findings: list[Finding]) -> bytes:
+    return pack(b"verdict", finding_pairs(findings)) if findings else NO_FINDINGS
 
 
 def new_main(path: str) -> ModuleType:

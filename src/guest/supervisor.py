@@ -10,7 +10,9 @@ from __future__ import annotations
 import _signal
 import gc
 import os
+import resource  # noqa: F401 - wait4() imports it, and must not look among the session's files
 import select
+from time import monotonic_ns
 
 import _fumehood
 import ending
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from typing import Callable
 
     from boot import Steps
-    from channel import Channel, Frame
+    from channel import Channel, Frame, Pairs
 
 # Python ignores these, and a program that it starts should not.
 RESTORED_SIGNALS = (_signal.SIGPIPE, _signal.SIGXFSZ)
@@ -84,7 +86,6 @@ class Supervisor:
         self.folder = shared + b"/.fumehood"
         roots, mounts = settings.get(b"undo_root", []), not number(settings, b"brokered")
         self.store = snapshot.Store(self.folder, roots, number(settings, b"disk"), mounts)
-        self.newest = 0
         self.groups: list[int] = []
         self.scripts: dict[int, bytes] = {}
         self.stderr = os.dup(2)
@@ -121,9 +122,12 @@ class Supervisor:
         os.close(fd)
         return None
 
+    def answer(self, request: Frame, pairs: Pairs) -> None:
+        self.link.tell(b"answer", [(b"id", first(request, b"id")), *pairs])
+
     def review(self, request: Frame) -> None:
         _, findings = script.review({**self.settings, **request}, worker.TOP_LEVEL_AWAIT)
-        self.link.send(script.verdict(findings))
+        self.answer(request, script.finding_pairs(findings))
 
     def start_program(self, request: Frame) -> None:
         streams = [self.link.take_fd() for _ in range(3)]
@@ -141,10 +145,10 @@ class Supervisor:
             os.chdir(first(request, b"cwd") or b".")
             pid = spawn(argv, environment, streams)
         except OSError as error:
-            self.refuse(error)
+            self.refuse(request, error)
         else:
             self.scripts[pid] = path
-            self.announce(pid)
+            self.announce(request, pid)
         finally:
             os.chdir(self.workspace)
             for fd in streams:
@@ -160,7 +164,7 @@ class Supervisor:
                 os.setpgid(pid, pid)
         except OSError as error:
             if pid < 0:
-                self.refuse(error)
+                self.refuse(request, error)
         if pid == 0:
             os.setpgid(0, 0)
             link = self.become_worker(fd)
@@ -172,16 +176,15 @@ class Supervisor:
         for unused in (*streams, fd):
             os.close(unused)
         if pid > 0:
-            self.announce(pid)
+            self.announce(request, pid)
         return None
 
-    def refuse(self, error: OSError) -> None:
-        self.link.tell(b"refused", [(b"errno", b"%d" % (error.errno or 0))])
+    def refuse(self, request: Frame, error: OSError) -> None:
+        self.answer(request, [(b"errno", b"%d" % (error.errno or 0))])
 
-    def announce(self, pid: int) -> None:
-        self.newest = pid
+    def announce(self, request: Frame, pid: int) -> None:
         self.note_group({b"pid": [b"%d" % pid]})
-        self.link.tell(b"started", [(b"pid", b"%d" % pid)])
+        self.answer(request, [(b"pid", b"%d" % pid)])
 
     def note_group(self, request: Frame) -> None:
         """A step's process group, in which background processes may live on."""
@@ -196,7 +199,7 @@ class Supervisor:
             signal_group(group, _signal.SIGKILL)
 
     def send_signal(self, request: Frame) -> None:
-        pid, signal = number(request, b"pid") or self.newest, number(request, b"signal")
+        pid, signal = number(request, b"pid"), number(request, b"signal")
         try:
             group = os.getpgid(pid)
             if pid > 1 and group != os.getpgrp():
@@ -217,11 +220,11 @@ class Supervisor:
         except (OSError, MemoryError) as error:
             reason = getattr(error, "strerror", None) or "out of memory"
             code = b"%d" % (getattr(error, "errno", None) or ENOMEM)
-            self.link.tell(b"failed", [(b"errno", code), (b"text", reason.encode())])
+            self.answer(request, [(b"errno", code), (b"text", reason.encode())])
             return
         self.groups = list(filter(signal_group, self.groups))
         pairs = [(b"moved", b"%d:%s" % pair) for pair in moved]
-        self.link.tell(b"files", [(b"processes", b"%d" % len(self.groups)), *pairs])
+        self.answer(request, [(b"processes", b"%d" % len(self.groups)), *pairs])
 
     def drop(self, request: Frame) -> None:
         self.store.drop(first(request, b"mark"))
@@ -230,12 +233,14 @@ class Supervisor:
         os.read(self.wakeup[0], 4096)
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
                 return
             if not pid:
                 return
-            self.link.tell(b"exited", [(b"pid", b"%d" % pid), (b"status", b"%d" % status)])
+            facts = {b"pid": pid, b"status": status, b"peak_kib": usage.ru_maxrss}
+            facts[b"at_us"] = monotonic_ns() // 1000
+            self.link.tell(b"exited", [(key, b"%d" % value) for key, value in facts.items()])
             snapshot.remove_quietly(self.scripts.pop(pid, b""))
 
     def serve(self) -> tuple[Link, Frame]:

@@ -7,7 +7,7 @@ import _signal
 import builtins
 import os
 import sys
-from time import process_time_ns
+from time import monotonic_ns, process_time_ns
 
 import _fumehood
 import checkpoint
@@ -116,6 +116,7 @@ class Worker:
     def finish_step(self, status: int, cpu_ns: int) -> None:
         """Whatever the step started keeps its process group, where no interrupt will reach it."""
         pairs = [(b"exit_code", b"%d" % status), (b"cpu_us", b"%d" % (cpu_ns // 1000))]
+        pairs.append((b"at_us", b"%d" % (monotonic_ns() // 1000)))
         if _fumehood.child_work() != self.child_work or has_children():
             pairs.append((b"group", b"%d" % os.getpgrp()))
             _fumehood.leave_process_group()

@@ -6,6 +6,8 @@
 /* What even `unlimited` keeps, since a result is one document in memory. */
 #define CAPTURE_MAX (256 * MIB)
 
+enum stream { STREAM_STDOUT, STREAM_STDERR };
+
 struct capture {
     struct buf head;
     struct buf tail; /* up to twice its share, so that dropping the old is rare */

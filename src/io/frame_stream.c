@@ -1,81 +1,84 @@
 #include "io/frame_stream.h"
 
 #include "base/fd.h"
+#include "io/loop.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define FRAME_MAX (8 * MIB + 4 * KIB)
+#define FDS_MAX 8
 #define UNSENT_MAX (64 * MIB)
 #define READ_SIZE (64 * KIB)
 /* More than a socket holds, so that one drain takes all that a dead peer left. */
 #define DRAIN_READS 32
 
-struct link {
+struct frame_stream {
     int fd;
     struct event *readable;
     struct event *writable;
-    struct link_hooks hooks;
+    struct frame_stream_hooks hooks;
     struct buf in;
     struct buf out;
     size_t sent;
     size_t frame_mark;
-    int fds[LINK_FDS_MAX];
+    int fds[FDS_MAX];
     size_t fd_count;
     bool in_hook;
     bool freed; /* during a hook */
     bool broken;
+    bool unsent;
 };
 
 /* A read then finds the end of the stream, and tells the owner. */
-static void give_up_sending(struct link *link)
+static void give_up_sending(struct frame_stream *stream, int error)
 {
-    shutdown(link->fd, SHUT_RDWR);
-    buf_free(&link->out);
-    link->sent = 0;
+    stream->unsent |= error != EPIPE && error != ECONNRESET;
+    shutdown(stream->fd, SHUT_RDWR);
+    buf_free(&stream->out);
+    stream->sent = 0;
 }
 
-static ssize_t send_some(struct link *link)
+static ssize_t send_some(struct frame_stream *stream)
 {
     union {
         struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof link->fds)];
+        char space[CMSG_SPACE(sizeof stream->fds)];
     } rights = {0};
-    size_t size = link->fd_count * sizeof(int);
+    size_t size = stream->fd_count * sizeof(int);
     rights.header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
-    memcpy(CMSG_DATA(&rights.header), link->fds, size);
-    struct iovec rest = {link->out.data + link->sent, link->out.len - link->sent};
+    memcpy(CMSG_DATA(&rights.header), stream->fds, size);
+    struct iovec rest = {stream->out.data + stream->sent, stream->out.len - stream->sent};
     struct msghdr message = {
         .msg_iov = &rest,
         .msg_iovlen = 1,
         .msg_control = size ? &rights : NULL,
         .msg_controllen = size ? CMSG_SPACE(size) : 0,
     };
-    return sendmsg(link->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    return sendmsg(stream->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static void flush(struct link *link)
+static void flush(struct frame_stream *stream)
 {
-    while (link->sent < link->out.len) {
-        ssize_t len = send_some(link);
+    while (stream->sent < stream->out.len) {
+        ssize_t len = send_some(stream);
         if (len < 0 && errno == EAGAIN) {
-            event_add(link->writable, NULL);
+            event_add(stream->writable, NULL);
             return;
         }
-        fd_close_each(link->fds, link->fd_count);
-        link->fd_count = 0;
+        fd_close_each(stream->fds, stream->fd_count);
+        stream->fd_count = 0;
         if (len < 0) {
-            give_up_sending(link);
+            give_up_sending(stream, errno);
             return;
         }
-        link->sent += (size_t)len;
+        stream->sent += (size_t)len;
     }
-    link->sent = 0;
-    if (link->out.capacity > READ_SIZE)
-        buf_free(&link->out);
-    buf_truncate(&link->out, 0);
+    stream->sent = 0;
+    if (stream->out.capacity > READ_SIZE)
+        buf_free(&stream->out);
+    buf_truncate(&stream->out, 0);
 }
 
 static void on_writable(evutil_socket_t fd, short what, void *context)
@@ -84,51 +87,58 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
     flush(context);
 }
 
-static bool pass_on_frames(struct link *link)
+static bool pass_on_frames(struct frame_stream *stream)
 {
     size_t used = 0;
     ssize_t len = 1;
-    while (len > 0 && !link->freed) {
+    while (len > 0 && !stream->freed) {
         struct frame frame;
-        struct bytes rest = {link->in.data + used, link->in.len - used};
-        if ((len = frame_parse(rest, FRAME_MAX, &frame)) > 0) {
+        struct bytes rest = {stream->in.data + used, stream->in.len - used};
+        if ((len = frame_parse(rest, FRAME_STREAM_MAX, &frame)) > 0) {
             used += (size_t)len;
-            link->hooks.frame(link->hooks.context, &frame);
+            stream->hooks.frame(stream->hooks.context, &frame);
         }
     }
-    if (used == link->in.len && link->in.capacity > 2 * READ_SIZE)
-        buf_free(&link->in);
+    if (used == stream->in.len && stream->in.capacity > 2 * READ_SIZE)
+        buf_free(&stream->in);
     else if (used)
-        buf_consume(&link->in, used);
+        buf_consume(&stream->in, used);
     return len >= 0;
 }
 
 /* Returns whether there may be more. An older kernel drops what fd_refuse_rights() would refuse. */
-static bool read_once(struct link *link)
+static bool read_once(struct frame_stream *stream)
 {
     char block[READ_SIZE];
-    ssize_t len = recv(link->fd, block, sizeof block, MSG_DONTWAIT);
+    ssize_t len = recv(stream->fd, block, sizeof block, MSG_DONTWAIT);
     if (len < 0 && errno == EAGAIN)
         return false;
-    if (len > 0 && buf_add(&link->in, block, (size_t)len) == 0 && pass_on_frames(link))
-        return !link->freed;
-    link->broken = true;
-    event_del(link->readable);
-    if (!link->freed)
-        link->hooks.broken(link->hooks.context, len > 0);
+    /* A peer that closes with our frame unread resets the socket, ahead of its own last words. */
+    if (len < 0 && errno == ECONNRESET)
+        return true;
+    if (len > 0 && buf_add(&stream->in, block, (size_t)len) == 0 && pass_on_frames(stream))
+        return !stream->freed;
+    stream->broken = true;
+    event_del(stream->readable);
+    shutdown(stream->fd, SHUT_RDWR); /* or a peer that writes on would wait for ever */
+    enum frame_stream_end why = len > 0          ? FRAMES_GARBLED
+                                : stream->unsent ? FRAMES_UNSENT
+                                                 : FRAMES_HUNG_UP;
+    if (!stream->freed)
+        stream->hooks.ended(stream->hooks.context, why);
     return false;
 }
 
-static void read_at_most(struct link *link, int reads)
+static void read_at_most(struct frame_stream *stream, int reads)
 {
-    if (link->in_hook || link->broken)
+    if (stream->in_hook || stream->broken)
         return;
-    link->in_hook = true;
-    while (reads-- && read_once(link))
+    stream->in_hook = true;
+    while (reads-- && read_once(stream))
         continue;
-    link->in_hook = false;
-    if (link->freed)
-        link_free(link);
+    stream->in_hook = false;
+    if (stream->freed)
+        frame_stream_free(stream);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -137,27 +147,13 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     read_at_most(context, 1);
 }
 
-void link_drain(struct link *link)
+void frame_stream_drain(struct frame_stream *stream)
 {
-    read_at_most(link, DRAIN_READS);
+    read_at_most(stream, DRAIN_READS);
 }
 
-struct link *link_new(struct event_base *events, int fd, struct link_hooks hooks)
-{
-    struct link *link = mem_alloc(sizeof *link);
-    *link = (struct link){
-        .fd = fd,
-        .readable = event_new(events, fd, EV_READ | EV_PERSIST, on_readable, link),
-        .writable = event_new(events, fd, EV_WRITE, on_writable, link),
-        .hooks = hooks,
-        .in = buf_with_max(FRAME_MAX + 2 * READ_SIZE),
-        .out = buf_with_max(UNSENT_MAX),
-    };
-    event_add(link->readable, NULL);
-    return link;
-}
-
-struct link *link_new_pair(struct event_base *events, struct link_hooks hooks, int *peer)
+struct frame_stream *frame_stream_new(struct event_base *events, struct frame_stream_hooks hooks,
+                                      int *peer)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -167,46 +163,87 @@ struct link *link_new_pair(struct event_base *events, struct link_hooks hooks, i
         return NULL;
     }
     *peer = ends[1];
-    return link_new(events, ends[0], hooks);
+    struct frame_stream *stream = mem_alloc(sizeof *stream);
+    *stream = (struct frame_stream){
+        .fd = ends[0],
+        .readable = loop_event(events, ends[0], EV_READ | EV_PERSIST, on_readable, stream),
+        .writable = loop_event(events, ends[0], EV_WRITE, on_writable, stream),
+        .hooks = hooks,
+        .in = buf_with_max(FRAME_STREAM_MAX + 2 * READ_SIZE),
+        .out = buf_with_max(UNSENT_MAX),
+    };
+    return stream;
 }
 
-void link_free(struct link *link)
+void frame_stream_listen(struct frame_stream *stream)
 {
-    if (!link)
+    if (!stream->broken)
+        event_add(stream->readable, NULL);
+}
+
+void frame_stream_free(struct frame_stream *stream)
+{
+    if (!stream)
         return;
-    link->freed = true;
-    if (link->in_hook)
+    stream->freed = true;
+    if (stream->in_hook)
         return;
-    event_free(link->readable);
-    event_free(link->writable);
-    fd_close_each(link->fds, link->fd_count);
-    close(link->fd);
-    buf_free(&link->in);
-    buf_free(&link->out);
-    free(link);
+    event_free(stream->readable);
+    event_free(stream->writable);
+    fd_close_each(stream->fds, stream->fd_count);
+    close(stream->fd);
+    buf_free(&stream->in);
+    buf_free(&stream->out);
+    free(stream);
 }
 
-struct buf *link_begin(struct link *link, const char *type)
+struct buf *frame_stream_begin(struct frame_stream *stream, const char *type)
 {
-    link->frame_mark = frame_begin(&link->out, type);
-    return &link->out;
+    stream->frame_mark = frame_begin(&stream->out, type);
+    return &stream->out;
 }
 
-void link_attach(struct link *link, int fd)
+void frame_stream_attach(struct frame_stream *stream, int fd)
 {
-    if (link->fd_count < LINK_FDS_MAX) {
-        link->fds[link->fd_count++] = fd;
+    if (stream->fd_count < FDS_MAX) {
+        stream->fds[stream->fd_count++] = fd;
     } else { /* the peer has stopped reading */
         close(fd);
-        link->out.overflowed = true;
+        stream->out.overflowed = true;
     }
 }
 
-void link_send(struct link *link)
+static void send_what_is_added(struct frame_stream *stream)
 {
-    frame_end(&link->out, link->frame_mark);
-    if (link->out.overflowed)
-        give_up_sending(link);
+    if (stream->out.overflowed)
+        give_up_sending(stream, EMSGSIZE);
     else
-        flush(link);
+        flush(stream);
+}
+
+void frame_stream_send(struct frame_stream *stream)
+{
+    frame_end(&stream->out, stream->frame_mark);
+    send_what_is_added(stream);
+}
+
+void frame_stream_send_all(struct frame_stream *stream, struct buf *frames)
+{
+    if (stream->out.len || stream->out.overflowed) {
+        buf_add(&stream->out, frames->data, frames->len);
+        stream->out.overflowed |= frames->overflowed;
+        buf_free(frames);
+    } else {
+        buf_free(&stream->out);
+        stream->out = *frames;
+        stream->out.max = UNSENT_MAX;
+        *frames = buf_with_max(frames->max);
+    }
+    send_what_is_added(stream);
+}
+
+void frame_stream_detach(struct frame_stream *stream, size_t count)
+{
+    while (count-- && stream->fd_count)
+        fd_close(&stream->fds[--stream->fd_count]);
 }

@@ -1,33 +1,47 @@
-/* A stream of frames to and from one process of a session. What comes back may be hostile. */
+/* Frames to and from one process of a sandbox. What comes back may be hostile. */
 #pragma once
 
 #include "base/frame.h"
 
 #include <event2/event.h>
 
-#define LINK_FDS_MAX 4
+/* The longest frame that is taken. */
+#define FRAME_STREAM_MAX (9 * MIB)
 
-struct link;
+struct frame_stream;
 
-/* Either may free the link. */
-struct link_hooks {
+enum frame_stream_end {
+    FRAMES_HUNG_UP,
+    FRAMES_GARBLED, /* the peer sent one that is malformed or too long */
+    FRAMES_UNSENT,  /* one of ours could not be sent, though the peer was there */
+};
+
+/* Either may free the stream. */
+struct frame_stream_hooks {
     void (*frame)(void *context, const struct frame *frame);
-    /* The peer has hung up, or is `garbled`. Nothing more will come. */
-    void (*broken)(void *context, bool garbled);
+    /* Nothing more will come. */
+    void (*ended)(void *context, enum frame_stream_end why);
     void *context;
 };
 
-/* Takes `fd`, a Unix stream socket. */
-struct link *link_new(struct event_base *events, int fd, struct link_hooks hooks);
-/* A new link, and in `*peer` its other end. NULL with errno set on failure. */
-struct link *link_new_pair(struct event_base *events, struct link_hooks hooks, int *peer);
-void link_free(struct link *link);
+/* A new stream, and in `*peer` its other end. NULL with errno set on failure. */
+struct frame_stream *frame_stream_new(struct event_base *events, struct frame_stream_hooks hooks,
+                                      int *peer);
+/* Accepts NULL. */
+void frame_stream_free(struct frame_stream *stream);
+/* From now on, calls the hooks as frames come. */
+void frame_stream_listen(struct frame_stream *stream);
+/* Passes on the frames that have arrived by now. Within a hook it does nothing. */
+void frame_stream_drain(struct frame_stream *stream);
 
-/* Begins a frame, to be filled with frame_add() and sent with link_send(). */
-struct buf *link_begin(struct link *link, const char *type);
-/* Takes `fd`, which will arrive no later than the frame that is being made. */
-void link_attach(struct link *link, int fd);
-/* Never blocks, and calls no hook. A failure shows later, as `broken`. */
-void link_send(struct link *link);
-/* Passes on the frames that have arrived by now. */
-void link_drain(struct link *link);
+/* Sending never blocks, and calls no hook. A failure shows later, as `ended`. */
+
+/* Begins a frame, to be filled with frame_add() and sent with frame_stream_send(). */
+struct buf *frame_stream_begin(struct frame_stream *stream, const char *type);
+void frame_stream_send(struct frame_stream *stream);
+/* Sends whole frames, and takes their buffer. */
+void frame_stream_send_all(struct frame_stream *stream, struct buf *frames);
+/* Takes `fd`, which will arrive no later than the next frame. */
+void frame_stream_attach(struct frame_stream *stream, int fd);
+/* Closes the last `count` that were attached, for a frame that will not be sent after all. */
+void frame_stream_detach(struct frame_stream *stream, size_t count);

@@ -1,7 +1,9 @@
 #include "io/writer.h"
 
 #include "base/fd.h"
+#include "io/loop.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -9,117 +11,100 @@
 #define BACKGROUND_RETRY_MS 100
 
 struct writer {
-    struct engine *engine;
+    struct event_base *events;
     int fd;
-    bool owned;
-    bool finishing;
-    int failure;
     int source_fd;
-    struct buf pending;
-    size_t sent;
+    int failure;
+    struct bytes pending;
+    char *chunk; /* what was last read from the source */
     struct event *writable;
     struct event *readable;
     struct event *retry;
 };
 
-struct writer *writer_new(struct engine *engine, int fd, bool owned)
+struct writer *writer_new(struct event_base *events, int fd)
 {
-    struct writer *feed = mem_alloc(sizeof *feed);
-    *feed = (struct writer){engine, fd, owned, .source_fd = -1, .pending = buf_with_max(GIB)};
-    return feed;
+    struct writer *writer = mem_alloc(sizeof *writer);
+    *writer = (struct writer){events, fd, .source_fd = -1};
+    return writer;
 }
 
-static void shut(struct writer *feed)
+static void shut(struct writer *writer, int failure)
 {
-    engine_drop_event(&feed->writable);
-    engine_drop_event(&feed->readable);
-    engine_drop_event(&feed->retry);
-    buf_free(&feed->pending);
-    if (feed->owned)
-        fd_close(&feed->fd);
-    feed->fd = -1;
+    writer->failure = failure;
+    loop_drop(&writer->writable);
+    loop_drop(&writer->readable);
+    loop_drop(&writer->retry);
+    free(mem_take(&writer->chunk));
+    fd_close(&writer->fd);
 }
 
-void writer_free(struct writer *feed)
+void writer_free(struct writer *writer)
 {
-    if (feed)
-        shut(feed);
-    free(feed);
+    if (writer)
+        shut(writer, 0);
+    free(writer);
 }
 
 static void on_ready(int fd, short what, void *context);
 
-static void wait_for(struct writer *feed, struct event **event, int fd, short what)
+static void wait_for(struct writer *writer, struct event **event, int fd, short what)
 {
     if (!*event)
-        *event = engine_event(feed->engine, fd, what, on_ready, feed);
+        *event = loop_event(writer->events, fd, what, on_ready, writer);
     if (event_add(*event, NULL) < 0)
-        shut(feed);
-}
-
-/* Returns how much was taken; all of it, if nobody is left to read. */
-static size_t write_some(struct writer *feed, struct bytes data)
-{
-    ssize_t len = data.len ? write(feed->fd, data.data, data.len) : 0;
-    if (len >= 0 || errno == EAGAIN || errno == EINTR)
-        return len > 0 ? (size_t)len : 0;
-    feed->failure = errno == EPIPE || errno == ECONNRESET ? 0 : -errno;
-    shut(feed);
-    return data.len;
+        shut(writer, -EIO);
 }
 
 /* What is typed meanwhile is another job's, and no event tells when the terminal is ours again. */
-static void wait_for_foreground(struct writer *feed)
+static void wait_for_foreground(struct writer *writer)
 {
-    if (tcgetpgrp(feed->source_fd) < 0) {
-        shut(feed);
+    if (tcgetpgrp(writer->source_fd) < 0) {
+        shut(writer, 0);
         return;
     }
-    if (!feed->retry)
-        feed->retry = engine_event(feed->engine, -1, 0, on_ready, feed);
-    engine_set_timer(feed->retry, BACKGROUND_RETRY_MS);
+    if (!writer->retry)
+        writer->retry = loop_timer(writer->events, on_ready, writer);
+    loop_set_timer(writer->retry, BACKGROUND_RETRY_MS);
 }
 
 /* The source is the caller's too, so its flags stay as they are. A file is always readable, which
  * is as well, since epoll refuses files. */
-static void pull(struct writer *feed)
+static void pull(struct writer *writer)
 {
-    if (poll(&(struct pollfd){feed->source_fd, POLLIN}, 1, 0) == 0) {
-        wait_for(feed, &feed->readable, feed->source_fd, EV_READ);
+    if (poll(&(struct pollfd){writer->source_fd, POLLIN}, 1, 0) == 0) {
+        wait_for(writer, &writer->readable, writer->source_fd, EV_READ);
         return;
     }
-    char *room = buf_reserve(&feed->pending, RELAY_CHUNK);
-    ssize_t len = room ? read(feed->source_fd, room, RELAY_CHUNK) : 0;
+    if (!writer->chunk)
+        writer->chunk = mem_resize(NULL, 1, RELAY_CHUNK);
+    ssize_t len = read(writer->source_fd, writer->chunk, RELAY_CHUNK);
     if (len < 0 && errno == EIO) {
-        wait_for_foreground(feed);
-        return;
+        wait_for_foreground(writer);
+    } else if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
+        shut(writer, 0);
+    } else {
+        writer->pending = (struct bytes){writer->chunk, len > 0 ? (size_t)len : 0};
+        wait_for(writer, &writer->writable, writer->fd, EV_WRITE);
     }
-    if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
-        shut(feed);
-        return;
-    }
-    buf_commit(&feed->pending, len > 0 ? (size_t)len : 0);
-    wait_for(feed, &feed->writable, feed->fd, EV_WRITE);
 }
 
-static void advance(struct writer *feed)
+static void advance(struct writer *writer)
 {
-    if (feed->fd < 0)
-        return;
-    feed->sent += write_some(feed, (struct bytes){buf_text(&feed->pending) + feed->sent,
-                                                  feed->pending.len - feed->sent});
-    if (feed->fd < 0)
-        return;
-    if (feed->sent < feed->pending.len) {
-        wait_for(feed, &feed->writable, feed->fd, EV_WRITE);
+    struct bytes *pending = &writer->pending;
+    ssize_t len = pending->len ? write(writer->fd, pending->data, pending->len) : 0;
+    if (len < 0 && errno != EAGAIN && errno != EINTR) {
+        shut(writer, errno == EPIPE ? 0 : -errno);
         return;
     }
-    buf_free(&feed->pending);
-    feed->sent = 0;
-    if (feed->source_fd >= 0)
-        pull(feed);
-    else if (feed->finishing)
-        shut(feed);
+    if (len > 0)
+        *pending = (struct bytes){pending->data + len, pending->len - (size_t)len};
+    if (pending->len)
+        wait_for(writer, &writer->writable, writer->fd, EV_WRITE);
+    else if (writer->source_fd >= 0)
+        pull(writer);
+    else
+        shut(writer, 0);
 }
 
 static void on_ready(int fd, short what, void *context)
@@ -128,26 +113,19 @@ static void on_ready(int fd, short what, void *context)
     advance(context);
 }
 
-int writer_add(struct writer *feed, struct bytes data)
+void writer_pour(struct writer *writer, struct bytes data)
 {
-    size_t taken = feed->fd < 0 ? data.len : feed->pending.len ? 0 : write_some(feed, data);
-    if (taken == data.len)
-        return feed->failure;
-    if ((feed->failure = buf_add(&feed->pending, data.data + taken, data.len - taken)) < 0)
-        shut(feed);
-    else
-        wait_for(feed, &feed->writable, feed->fd, EV_WRITE);
-    return feed->failure;
+    writer->pending = data;
+    advance(writer);
 }
 
-void writer_relay(struct writer *feed, int source_fd)
+void writer_relay(struct writer *writer, int source_fd)
 {
-    feed->source_fd = source_fd;
-    advance(feed);
+    writer->source_fd = source_fd;
+    advance(writer);
 }
 
-void writer_finish(struct writer *feed)
+int writer_failure(const struct writer *writer)
 {
-    feed->finishing = true;
-    advance(feed);
+    return writer ? writer->failure : 0;
 }

@@ -1,17 +1,20 @@
-/* Writes to a sandbox's pipe or socket as fast as it reads, without ever waiting for it. */
+/* Fills a sandbox's standard input as fast as it reads, without ever waiting for it. */
 #pragma once
 
-#include "engine/state.h"
+#include "base/buf.h"
+
+#include <event2/event.h>
 
 struct writer;
 
-/* With `owned`, `fd` is closed with the feed. */
-struct writer *writer_new(struct engine *engine, int fd, bool owned);
-void writer_free(struct writer *feed);
-/* What the other side does not take is dropped once it has closed its end. Returns any
- * other failure so far. */
-int writer_add(struct writer *feed, struct bytes data);
-/* Passes on all that `source_fd` gives. */
-void writer_relay(struct writer *feed, int source_fd);
-/* Closes `fd` once everything is written. */
-void writer_finish(struct writer *feed);
+/* Takes `fd`, which does not block, and closes it at the end of the input. */
+struct writer *writer_new(struct event_base *events, int fd);
+/* Accepts NULL. */
+void writer_free(struct writer *writer);
+
+/* Call one of these, once. What the other side does not take is dropped when it closes its end. */
+/* Borrows `data` for the writer's life. */
+void writer_pour(struct writer *writer, struct bytes data);
+void writer_relay(struct writer *writer, int source_fd);
+/* The negative errno with which input was lost through no doing of the reader's, or 0. */
+int writer_failure(const struct writer *writer);

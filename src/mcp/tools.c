@@ -23,6 +23,8 @@ struct mcp_call {
     bool cancelled;
     struct job *job;
     struct strlist warnings;
+    struct buf decoded;    /* a file that is being written */
+    struct err not_a_file; /* why a path is being listed instead */
 };
 
 /* A handle outlives resets, each of which puts a new session behind it. */
@@ -44,14 +46,11 @@ struct mcp_tool {
     bool may_open;
 };
 
-static const char gone[] = "there is no such session: it was closed, or has expired. Pass session "
-                           "\"" MCP_NEW_SESSION "\" to start another";
-
 static void take_turn(struct mcp_call *call);
 
 static struct session *live_session(const struct mcp_call *call, const char *id)
 {
-    return id ? tenant_find_session(call->options.tenant, id) : NULL;
+    return id ? tenant_find_session(call->options.tenant, id, NULL) : NULL;
 }
 
 static bool flag(const struct mcp_call *call, const char *name)
@@ -141,6 +140,7 @@ static void finish(struct mcp_call *call, json_t *result)
     TAILQ_REMOVE(&tools->calls, call, link);
     call->options.done(call->options.context, result);
     strlist_free(&call->warnings);
+    buf_free(&call->decoded);
     free(call);
     if (held)
         pass_turn(tools, held);
@@ -151,15 +151,25 @@ static void fail(struct mcp_call *call, const char *text)
     finish(call, mcp_content_failure(text));
 }
 
+/* `id` is NULL for a session that has been closed by its handle. */
+static void fail_as_gone(struct mcp_call *call, const char *id)
+{
+    struct err why = {"there is no such session: it was closed"};
+    if (id)
+        tenant_find_session(call->options.tenant, id, &why);
+    AUTO_FREE char *text =
+        mem_printf("%s. Pass session \"" MCP_NEW_SESSION "\" to start another", why.text);
+    fail(call, text);
+}
+
 static void on_run_done(void *context, const struct outcome *outcome)
 {
     struct mcp_call *call = context;
     finish(call, mcp_content_run(outcome->result, call->options.max_output_bytes));
 }
 
-static void on_run_failed(void *context, int code, const struct err *err)
+static void on_run_failed(void *context, const struct err *err)
 {
-    (void)code;
     fail(context, err->text);
 }
 
@@ -204,24 +214,36 @@ static void run_code(struct mcp_call *call, struct session *session)
         fail(call, err.text);
 }
 
+static struct bytes content_of(const struct mcp_call *call)
+{
+    return flag(call, "base64") ? buf_bytes(&call->decoded) : data_argument(call, "content");
+}
+
+static void on_written(void *context, json_t *answer, const struct err *err)
+{
+    (void)answer;
+    struct mcp_call *call = context;
+    const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
+    size_t len = content_of(call).len;
+    AUTO_FREE char *text = mem_printf("wrote %zu bytes to %s", len, path);
+    if (err)
+        fail(call, err->text);
+    else
+        finish(call,
+               mcp_content_text(text, json_pack("{ss sI}", "path", path, "size", (json_int_t)len)));
+}
+
 static void write_file(struct mcp_call *call, struct session *session)
 {
     const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
-    struct bytes content = data_argument(call, "content");
-    AUTO_BUF decoded = buf_with_max(content.len);
+    struct bytes given = data_argument(call, "content");
     struct err err;
-    if (flag(call, "base64") && codec_add_unbase64(&decoded, content) < 0) {
+    call->decoded = buf_with_max(given.len);
+    if (flag(call, "base64") && codec_add_unbase64(&call->decoded, given) < 0)
         fail(call, "`content` is not base64");
-        return;
-    }
-    content = flag(call, "base64") ? buf_bytes(&decoded) : content;
-    if (session_write_file(session, path, content, &err) < 0) {
+    else if (session_write_file(session, path, content_of(call),
+                                (struct session_reply){on_written, call}, &err) < 0)
         fail(call, err.text);
-        return;
-    }
-    AUTO_FREE char *text = mem_printf("wrote %zu bytes to %s", content.len, path);
-    finish(call, mcp_content_text(
-                     text, json_pack("{ss sI}", "path", path, "size", (json_int_t)content.len)));
 }
 
 static json_int_t offset_of(const struct mcp_call *call)
@@ -234,28 +256,34 @@ static int check_read(const struct mcp_call *call, struct err *err)
     return offset_of(call) < 0 ? err_set(err, -EINVAL, "`offset` can't be negative") : 0;
 }
 
+static void on_listed(void *context, json_t *listing, const struct err *err)
+{
+    struct mcp_call *call = context;
+    if (err)
+        fail(call, call->not_a_file.text);
+    else
+        finish(call, mcp_content_listing(listing, call->options.max_output_bytes));
+}
+
 static void read_file(struct mcp_call *call, struct session *session)
 {
     const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
-    size_t max = call->options.max_output_bytes;
     uint64_t size;
-    struct err err, not_a_folder;
-    json_t *listing = NULL;
-    AUTO_FD fd = session_open_file(session, path, &size, &err);
+    struct err not_a_folder;
+    AUTO_FD fd = session_open_file(session, path, &size, &call->not_a_file);
     if (fd >= 0)
-        finish(call, mcp_content_file(fd, path, size, (uint64_t)offset_of(call), max));
-    else if (fd == -EINVAL && session_list_files(session, strcmp(path, ".") == 0 ? NULL : path,
-                                                 &listing, &not_a_folder) == 0)
-        finish(call, mcp_content_listing(listing, max));
-    else
-        fail(call, err.text);
-    json_decref(listing);
+        finish(call, mcp_content_file(fd, path, size, (uint64_t)offset_of(call),
+                                      call->options.max_output_bytes));
+    else if (call->not_a_file.kind != ERR_INVALID ||
+             session_list_files(session, strcmp(path, ".") == 0 ? NULL : path,
+                                (struct session_reply){on_listed, call}, &not_a_folder) < 0)
+        fail(call, call->not_a_file.text);
 }
 
-static void on_undone(void *context, int code, json_t *answer, const struct err *err)
+static void on_undone(void *context, json_t *answer, const struct err *err)
 {
     struct mcp_call *call = context;
-    if (code < 0) {
+    if (err) {
         fail(call, err->text);
         return;
     }
@@ -276,11 +304,11 @@ static void undo(struct mcp_call *call, struct session *session)
         fail(call, err.text[0] ? err.text : "there is nothing to undo");
 }
 
-static void on_opened(void *context, int code, json_t *answer, const struct err *err)
+static void on_opened(void *context, json_t *answer, const struct err *err)
 {
     struct mcp_call *call = context;
     struct mcp_session *known = call->session;
-    if (code < 0) {
+    if (err) {
         fail(call, err->text);
         return;
     }
@@ -338,22 +366,23 @@ const struct mcp_tool *mcp_tool_find(const char *name)
 static struct session *session_or_fail(struct mcp_call *call)
 {
     struct session *session = live_session(call, call->session->id);
-    if (!session)
-        replace(&call->session->id, NULL);
     if (session && !call->cancelled)
         return session;
-    fail(call, session ? "cancelled" : gone);
+    AUTO_FREE char *id = session ? NULL : mem_take(&call->session->id);
+    if (session)
+        fail(call, "cancelled");
+    else
+        fail_as_gone(call, id);
     return NULL;
 }
 
 /* A step goes ahead even where the limits leave no room for a way back. */
-static void on_marked(void *context, int code, json_t *answer, const struct err *err)
+static void on_marked(void *context, json_t *answer, const struct err *err)
 {
     struct mcp_call *call = context;
     struct mcp_session *known = call->session;
-    replace(&known->undo_mark,
-            code < 0 ? NULL : json_string_value(json_object_get(answer, "mark")));
-    if (code < 0)
+    replace(&known->undo_mark, err ? NULL : json_string_value(json_object_get(answer, "mark")));
+    if (err)
         err_set(&known->why_no_undo, 0, "the last call can't be undone: %s", err->text);
     struct session *session = session_or_fail(call);
     if (session)
@@ -374,7 +403,16 @@ static void take_turn(struct mcp_call *call)
     session_drop_mark(session, call->session->undo_mark);
     int rc = session_checkpoint(session, (struct session_reply){on_marked, call}, &err);
     if (rc < 0)
-        on_marked(call, rc, NULL, &err);
+        on_marked(call, NULL, &err);
+}
+
+static const char *id_behind(const struct mcp_call *call, const char *handle)
+{
+    const struct mcp_session *known;
+    LIST_FOREACH(known, &call->tools->sessions, link)
+    if (known->tenant == call->options.tenant && text_same(known->handle, handle))
+        return known->id;
+    return handle;
 }
 
 /* Drops what we know of the tenant's expired sessions on the way. */
@@ -407,6 +445,7 @@ static struct mcp_session *add_handle(const struct mcp_call *call, const char *i
 
 static void join_session(struct mcp_call *call, const char *handle)
 {
+    AUTO_FREE char *id = mem_strdup(id_behind(call, handle));
     call->session = find_handle(call, handle);
     call->opened_session = call->options.tool->may_open && strcmp(handle, MCP_NEW_SESSION) == 0;
     /* The tenant may have opened it by the HTTP API. */
@@ -414,7 +453,7 @@ static void join_session(struct mcp_call *call, const char *handle)
         call->session = add_handle(call, call->opened_session ? NULL : handle);
 
     if (!call->session)
-        fail(call, gone);
+        fail_as_gone(call, id);
     else if (call->opened_session)
         open_session(call);
     else if (!call->session->holder)

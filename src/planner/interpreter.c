@@ -226,6 +226,30 @@ static int probe(const char *launcher, const struct strlist *env, struct bytes k
     return 0;
 }
 
+static struct interpreter *find_known(struct interpreters *known, const char *key)
+{
+    struct interpreter *found = NULL;
+    pthread_mutex_lock(&known->lock);
+    for (size_t i = 0; !found && i < INTERPRETERS_REMEMBERED; i++)
+        if (known->items[i] && bytes_equal(buf_bytes(&known->items[i]->key), key) &&
+            path_watch_holds(&known->items[i]->stamp))
+            found = known->items[i];
+    if (found)
+        found->references++;
+    pthread_mutex_unlock(&known->lock);
+    return found;
+}
+
+static void remember(struct interpreters *known, struct interpreter *interpreter)
+{
+    interpreter->references++;
+    pthread_mutex_lock(&known->lock);
+    struct interpreter **slot = &known->items[known->next++ % INTERPRETERS_REMEMBERED];
+    interpreter_release(*slot);
+    *slot = interpreter;
+    pthread_mutex_unlock(&known->lock);
+}
+
 int interpreter_find(struct interpreters *known, const char *python,
                      const struct strlist *changeable, struct interpreter **out, struct err *err)
 {
@@ -238,23 +262,15 @@ int interpreter_find(struct interpreters *known, const char *python,
     AUTO_STRLIST choosers = {0};
     describe_question(launcher, changeable, &env, &key, &choosers);
 
-    struct interpreter *found = NULL;
-    for (size_t i = 0; !found && i < INTERPRETERS_REMEMBERED; i++)
-        if (known->items[i] && bytes_equal(buf_bytes(&known->items[i]->key), buf_text(&key)) &&
-            path_watch_holds(&known->items[i]->stamp))
-            found = known->items[i];
-    if (!found) {
-        rc = (found = recall(launcher, buf_bytes(&key)))
-                 ? 0
-                 : probe(launcher, &env, buf_bytes(&key), &found, err);
-        if (!found)
-            return rc;
-        strlist_add_all(&found->choosers, &choosers);
-        struct interpreter **slot = &known->items[known->next++ % INTERPRETERS_REMEMBERED];
-        interpreter_release(*slot);
-        *slot = found;
-    }
-    found->references++;
+    struct interpreter *found = *out = find_known(known, buf_text(&key));
+    if (found)
+        return 0;
+    if (!(found = recall(launcher, buf_bytes(&key))))
+        rc = probe(launcher, &env, buf_bytes(&key), &found, err);
+    if (!found)
+        return rc;
+    strlist_add_all(&found->choosers, &choosers);
+    remember(known, found);
     *out = found;
     return 0;
 }

@@ -5,8 +5,10 @@
 #include "base/err.h"
 #include "planner/path_watch.h"
 
+#include <pthread.h>
+
 struct interpreter {
-    unsigned references;
+    _Atomic unsigned references;
     struct buf key;    /* what was asked for, and what decides a version manager's choice */
     struct buf answer; /* as the probe gave it */
     struct path_watch stamp;
@@ -27,7 +29,9 @@ struct interpreter {
 
 #define INTERPRETERS_REMEMBERED 16
 
+/* Zeroed at first. Threads may share it. */
 struct interpreters {
+    pthread_mutex_t lock;
     struct interpreter *items[INTERPRETERS_REMEMBERED];
     size_t next;
 };

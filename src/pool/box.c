@@ -3,291 +3,259 @@
 #include "base/fd.h"
 #include "egress/egress.h"
 #include "explain/denial_list.h"
-#include "explain/layers.h"
-#include "io/writer.h"
-#include "pool/box_parts.h"
-#include "run/guest_messages.h"
+#include "io/loop.h"
+#include "pool/box_streams.h"
 #include "sandbox/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
-#include <unistd.h>
+#include <sys/statvfs.h>
 
-#define CHUNK (64 * KIB)
-/* More than a pipe or a socket can hold, so a drain gets all that was written before it. */
-#define DRAIN_CHUNKS 32
 #define BUILD_MS 60000
 /* An init that has not answered a stop by then is killed. */
 #define STOP_MS 5000
 
-static struct engine *engine_of(const struct sandbox *sandbox)
+struct boxes {
+    struct event_base *events;
+    LIST_HEAD(, box) all;
+};
+
+struct box {
+    LIST_ENTRY(box) link;
+    struct event_base *events;
+    struct zone *zone;
+    struct policy *policy;
+    struct plan plan;
+    struct box_folders folders;
+    struct box_state state;
+
+    const struct box_hooks *hooks;
+    void *context;
+    unsigned holds;
+    bool freed;
+    bool stopping;
+    bool orderly; /* its init saw every process die */
+
+    int fds[READY_FDS];
+    struct event *control;
+    struct event *gone;
+    struct frame_stream *channel;
+    struct box_streams *streams;
+    struct meter *meter;
+    struct egress *egress;
+};
+
+static const struct box_hooks no_hooks;
+
+static void close_streams(struct box *box)
 {
-    return sandbox->pool->engine;
+    frame_stream_free(mem_take(&box->channel));
+    box_streams_shut(box->streams);
+    egress_close(mem_take(&box->egress));
 }
 
-static bool has_namespaces(const struct sandbox *sandbox)
+static void destroy(struct box *box)
 {
-    return sandbox->plan.settings.level == LEVEL_NAMESPACES;
+    LIST_REMOVE(box, link);
+    close_streams(box);
+    box_streams_free(box->streams);
+    loop_close(&box->control);
+    loop_drop(&box->gone);
+    meter_free(box->meter);
+    fd_close_each(box->fds, READY_FDS);
+    json_decref(box->state.denials);
+    plan_free(&box->plan);
+    box_folders_free(&box->folders);
+    policy_release(box->policy);
+    zone_release(box->zone);
+    free(box);
 }
 
-static void close_streams(struct sandbox *sandbox)
-{
-    writer_free(mem_take(&sandbox->frames_out));
-    writer_free(mem_take(&sandbox->input));
-    egress_close(mem_take(&sandbox->egress));
-    engine_close_event(&sandbox->channel);
-    engine_close_event(&sandbox->outputs[STREAM_STDOUT]);
-    engine_close_event(&sandbox->outputs[STREAM_STDERR]);
-}
-
-static void destroy(struct sandbox *sandbox)
-{
-    TAILQ_REMOVE(&engine_of(sandbox)->sandboxes, sandbox, link);
-    close_streams(sandbox);
-    engine_close_event(&sandbox->control);
-    engine_drop_event(&sandbox->gone);
-    fd_close_each(sandbox->fds, READY_FDS);
-    json_decref(sandbox->denials);
-    buf_free(&sandbox->frames_in);
-    plan_free(&sandbox->plan);
-    free(sandbox->workspace);
-    free(sandbox->home);
-    free(sandbox->temp);
-    free(sandbox->shared_memory);
-    free(sandbox->packages);
-    pool_release(sandbox->pool);
-    free(sandbox);
-}
-
-/* Whoever closes an in-memory file system last pays for emptying it, so that is left to the keeper.
+/* Whoever closes an in-memory file system last pays for emptying it. We leave that to the keeper.
  */
-static void drop(struct sandbox *sandbox)
+static void drop(struct box *box)
 {
-    bool strays = !sandbox->orderly && !has_namespaces(sandbox);
-    struct order order = order_new(strays ? ORDER_SWEEP : ORDER_DROP);
-    order.plan = sandbox->plan;
-    order.fds[FD_TREES] = sandbox->fds[READY_WORKSPACE];
-    order.fds[FD_TREES + 1] = sandbox->fds[READY_SCRATCH];
-    zone_send(sandbox->pool->zone, &order, NULL);
-    fd_close(&sandbox->fds[READY_WORKSPACE]);
-    fd_close(&sandbox->fds[READY_SCRATCH]);
-    destroy(sandbox);
+    bool strays = !box->orderly && !plan_traits(&box->plan)->own_processes;
+    AUTO_ORDER order = order_new(strays ? ORDER_SWEEP : ORDER_DROP);
+    order.plan = plan_copy(&box->plan);
+    order.fds[FD_TREES] = fd_take(&box->fds[READY_WORKSPACE]);
+    order.fds[FD_TREES + 1] = fd_take(&box->fds[READY_SCRATCH]);
+    zone_send(box->zone, &order, NULL);
+    destroy(box);
 }
 
-/* Hooks may free the sandbox, so whoever calls one holds it meanwhile. */
-static void hold(struct sandbox *sandbox)
+/* Hooks may free the box, so whoever calls one holds it meanwhile. */
+static struct box *hold(struct box *box)
 {
-    sandbox->holds++;
+    box->holds++;
+    return box;
 }
 
-static void let_go(struct sandbox *sandbox)
+static void let_go(struct box **held)
 {
-    if (--sandbox->holds == 0 && sandbox->freed && sandbox->ended)
-        drop(sandbox);
+    struct box *box = *held;
+    if (--box->holds == 0 && box->freed && box->state.ended)
+        drop(box);
 }
 
-/* Returns true if more may be waiting. */
-static bool read_output(struct sandbox *sandbox, enum stream stream)
+#define HELD CLEANUP(let_go) struct box *
+
+static void fail(struct box *box, int code, const char *text)
 {
-    if (!sandbox->outputs[stream])
-        return false;
-    char data[CHUNK];
-    ssize_t len = read(event_get_fd(sandbox->outputs[stream]), data, sizeof data);
-    if (len == 0)
-        engine_close_event(&sandbox->outputs[stream]);
-    if (len > 0 && sandbox->hooks && sandbox->hooks->output)
-        sandbox->hooks->output(sandbox, sandbox->context, stream,
-                               (struct bytes){data, (size_t)len});
-    return len == (ssize_t)sizeof data;
+    if (!box->state.failed)
+        err_set(&box->state.why, code, "%s", text);
+    box->state.failed = true;
 }
 
-static void on_output(int fd, short what, void *context)
+static void on_output(void *context, enum stream stream, struct bytes data)
 {
-    (void)what;
-    struct sandbox *sandbox = context;
-    struct event *out = sandbox->outputs[STREAM_STDOUT];
-    hold(sandbox);
-    read_output(sandbox, out && event_get_fd(out) == fd ? STREAM_STDOUT : STREAM_STDERR);
-    let_go(sandbox);
+    HELD box = hold(context);
+    if (box->hooks->output)
+        box->hooks->output(box->context, stream, data);
 }
 
-static void close_channel(struct sandbox *sandbox)
+static void on_frame(void *context, const struct frame *frame)
 {
-    writer_free(mem_take(&sandbox->frames_out));
-    engine_close_event(&sandbox->channel);
-}
-
-static void take_frame(struct sandbox *sandbox, const struct frame *frame)
-{
-    if (sandbox->warm && !sandbox->settled) {
+    HELD box = hold(context);
+    if (box->state.warm && !box->state.settled) {
         /* Its first frame, sent before it has seen any code. */
-        sandbox->settled = true;
-        if (sandbox->hooks && !sandbox->hooks->frame)
-            sandbox->idle_cpu_us = sandbox_usage(sandbox).cpu_us;
+        box->state.settled = true;
+        if (box->meter && !box->hooks->frame)
+            meter_note_idle(box->meter);
         if (bytes_equal(frame->type, "ready"))
             return;
     }
-    if (sandbox->hooks && sandbox->hooks->frame)
-        sandbox->hooks->frame(sandbox, sandbox->context, frame);
+    if (box->hooks->frame)
+        box->hooks->frame(box->context, frame);
 }
 
-static bool read_channel(struct sandbox *sandbox)
+static void on_channel_ended(void *context, enum frame_stream_end why)
 {
-    if (!sandbox->channel)
-        return false;
-    char data[CHUNK];
-    ssize_t len = read(event_get_fd(sandbox->channel), data, sizeof data);
-    if (len < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    struct buf *input = &sandbox->frames_in;
-    ssize_t size = len > 0 ? buf_add(input, data, (size_t)len) : -1;
-    size_t used = 0;
-    for (struct frame frame; size >= 0 && !sandbox->freed; used += (size_t)size) {
-        size = frame_parse((struct bytes){input->data + used, input->len - used}, SANDBOX_FRAME_MAX,
-                           &frame);
-        if (size <= 0)
-            break;
-        take_frame(sandbox, &frame);
+    HELD box = hold(context);
+    if (why == FRAMES_UNSENT) {
+        fail(box, -EIO, "the request could not be passed on");
+        box_stop(box);
+    } else if (why == FRAMES_GARBLED && box->hooks->garbled) {
+        box->hooks->garbled(box->context);
     }
-    buf_consume(input, used);
-    if (size < 0)
-        close_channel(sandbox);
-    return size >= 0;
 }
 
-static void on_channel(int fd, short what, void *context)
+static void end(struct box *box)
 {
-    (void)fd, (void)what;
-    hold(context);
-    read_channel(context);
-    let_go(context);
-}
-
-static void drain_output(struct sandbox *sandbox)
-{
-    for (int stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
-        for (int i = 0; i < DRAIN_CHUNKS && read_output(sandbox, stream); i++)
-            continue;
-}
-
-static void end(struct sandbox *sandbox)
-{
-    if (sandbox->ended)
+    if (box->state.ended)
         return;
-    engine_close_event(&sandbox->control);
-    engine_drop_event(&sandbox->gone);
-    sandbox->ended = true;
-    if (!sandbox->ready && !sandbox->failure)
-        sandbox->failure =
-            err_set(&sandbox->why, -ECHILD, "it was killed while it was being built");
-    drain_output(sandbox);
-    for (int i = 0; i < DRAIN_CHUNKS && read_channel(sandbox); i++)
-        continue;
-    if (sandbox->hooks && sandbox->hooks->ended)
-        sandbox->hooks->ended(sandbox, sandbox->context);
+    loop_close(&box->control);
+    loop_drop(&box->gone);
+    box->state.ended = true;
+    if (!box->state.ready)
+        fail(box, -ECHILD, "it was killed while it was being built");
+    box_streams_drain(box->streams);
+    if (box->channel)
+        frame_stream_drain(box->channel);
+    if (box->hooks->ended)
+        box->hooks->ended(box->context, box);
 }
 
 static void on_gone(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    hold(context);
-    end(context);
-    let_go(context);
+    HELD box = hold(context);
+    end(box);
 }
 
 /* Pid 1 counts as ended only once the kernel has killed and reaped all the rest. */
-static void await_init(struct sandbox *sandbox)
+static void await_init(struct box *box)
 {
-    engine_close_event(&sandbox->control);
-    if (sandbox->fds[READY_INIT] < 0) {
-        end(sandbox);
-    } else if (!sandbox->gone) {
-        sandbox->gone =
-            engine_event(engine_of(sandbox), sandbox->fds[READY_INIT], EV_READ, on_gone, sandbox);
-        event_add(sandbox->gone, NULL);
+    loop_close(&box->control);
+    if (box->fds[READY_INIT] < 0) {
+        end(box);
+    } else if (!box->gone) {
+        box->gone = loop_event(box->events, box->fds[READY_INIT], EV_READ, on_gone, box);
+        event_add(box->gone, NULL);
     }
 }
 
-static void take_ready(struct sandbox *sandbox, int fds[READY_FDS])
+static void take_ready(struct box *box, wall_set walls, int fds[READY_FDS])
 {
+    box->meter = meter_new(fds);
     for (int i = 0; i < READY_FDS; i++)
-        sandbox->fds[i] = fd_take(&fds[i]);
-    sandbox->ready = true;
-    if (sandbox->stopping)
+        box->fds[i] = fd_take(&fds[i]);
+    box->state.walls = walls;
+    box->state.ready = true;
+    if (box->stopping)
         return;
-    event_remove_timer(sandbox->control);
-    if (sandbox->fds[READY_COUNTERS + COUNTER_CPU] < 0 ||
-        sandbox->fds[READY_COUNTERS + COUNTER_PEAK] < 0) {
-        AUTO_FD proc = open("/proc", O_PATH | O_CLOEXEC);
-        sandbox->program = process_pid(proc, sandbox->fds[READY_PROGRAM]);
-    }
-    if (sandbox->channel)
-        event_add(sandbox->channel, NULL);
-    if (sandbox->hooks && sandbox->hooks->ready)
-        sandbox->hooks->ready(sandbox, sandbox->context);
+    event_remove_timer(box->control);
+    frame_stream_listen(box->channel);
+    if (box->hooks->ready)
+        box->hooks->ready(box->context, box);
 }
 
-static void take_denial(struct sandbox *sandbox, char *text)
+static void take_denial(struct box *box, char *text)
 {
     char *target = strchr(text, ' ');
     if (!target)
         return;
     *target++ = '\0';
-    denials_add(sandbox->pool->policy, sandbox->plan.settings.level, text, bytes_of(target),
-                sandbox->denials);
+    denials_add(box->policy, box->plan.settings.level, text, bytes_of(target), box->state.denials);
 }
 
-static void take_report(struct sandbox *sandbox, struct report *report, int fds[READY_FDS])
+static void take_exit(struct box *box, const struct report *report)
+{
+    box->state.status = report->value;
+    box->state.ended_us = report->ended_us;
+    if (box->meter)
+        meter_note_end(box->meter, report->cpu_us, report->peak_bytes);
+    box->orderly = report->kind == REPORT_ENDED;
+    if (box->orderly)
+        end(box);
+}
+
+static void take_report(struct box *box, struct report *report, int fds[READY_FDS])
 {
     switch (report->kind) {
     case REPORT_READY:
-        sandbox->walls = (wall_set)report->value;
-        take_ready(sandbox, fds);
+        take_ready(box, (wall_set)report->value, fds);
         break;
     case REPORT_FAILED:
-        if (!sandbox->failure)
-            sandbox->failure = err_set(&sandbox->why, report->value < 0 ? report->value : -EIO,
-                                       "%s", report->text);
+        fail(box, report->value, report->text);
         break;
     case REPORT_OVERRUN:
-        sandbox->overrun = sandbox->overrun ? sandbox->overrun : (enum overrun)report->value;
-        if (sandbox->hooks && sandbox->hooks->overrun)
-            sandbox->hooks->overrun(sandbox, sandbox->context);
+        box->state.last_overrun = (enum overrun)report->value;
+        if (!box->state.overrun)
+            box->state.overrun = box->state.last_overrun;
         break;
     case REPORT_CROWDED:
-        sandbox->crowded = true;
+        box->state.crowded = true;
         break;
     case REPORT_DENIED:
-        take_denial(sandbox, report->text);
+        take_denial(box, report->text);
         break;
     case REPORT_CONNECTION:
-        if (sandbox->egress)
-            egress_serve(sandbox->egress, fd_take(&fds[0]), false);
+        if (box->egress)
+            egress_serve(box->egress, fd_take(&fds[0]), false);
         break;
     default:
-        sandbox->status = report->value;
-        sandbox->reported = (struct usage){report->cpu_us, report->peak_bytes};
-        sandbox->orderly = report->kind == REPORT_ENDED;
-        if (sandbox->orderly)
-            end(sandbox);
+        take_exit(box, report);
     }
 }
 
 /* Returns true if more may be waiting. */
-static bool read_report(struct sandbox *sandbox)
+static bool read_report(struct box *box)
 {
-    if (!sandbox->control)
-        return false;
     struct report report;
     int fds[READY_FDS];
-    int rc = report_receive(event_get_fd(sandbox->control), &report, fds, READY_FDS);
+    int rc = report_receive(event_get_fd(box->control), &report, fds, READY_FDS);
+    /* The kernel drops descriptors that we have no room for, and with them the report. */
+    if (rc == -EBADMSG && !box->state.ready)
+        fail(box, -EMFILE, "the engine has run out of file descriptors");
     if (rc == 0)
-        take_report(sandbox, &report, fds);
-    else if (rc != -EAGAIN)
-        await_init(sandbox);
+        take_report(box, &report, fds);
+    else if (rc != -EAGAIN && (rc != -EBADMSG || !box->state.ready))
+        await_init(box);
     fd_close_each(fds, READY_FDS);
     return rc == 0;
 }
@@ -295,214 +263,240 @@ static bool read_report(struct sandbox *sandbox)
 static void on_control(int fd, short what, void *context)
 {
     (void)fd;
-    struct sandbox *sandbox = context;
-    hold(sandbox);
+    HELD box = hold(context);
     if (what & EV_READ) {
-        read_report(sandbox);
-    } else {
-        if (!sandbox->ready)
-            sandbox->failure = err_set(&sandbox->why, -ETIMEDOUT, "it took too long to build");
-        process_signal(sandbox->fds[READY_INIT], SIGKILL);
-        await_init(sandbox);
+        read_report(box);
+        return;
     }
-    let_go(sandbox);
+    if (!box->state.ready)
+        fail(box, -ETIMEDOUT, "it took too long to build");
+    process_signal(box->fds[READY_INIT], SIGKILL);
+    await_init(box);
 }
 
-static int connect_streams(struct sandbox *sandbox, struct order *order, struct err *err)
+static int connect_to(struct box *box, const struct template *template, struct order *order)
 {
-    struct engine *engine = engine_of(sandbox);
-    const struct {
-        enum order_fd place;
-        struct event **event;
-        event_callback_fn callback;
-    } streams[] = {
-        {FD_CONTROL, &sandbox->control, on_control},
-        {FD_CHANNEL, &sandbox->channel, on_channel},
-        {FD_STDOUT, &sandbox->outputs[STREAM_STDOUT], on_output},
-        {FD_STDERR, &sandbox->outputs[STREAM_STDERR], on_output},
-        {FD_STDIN},
-    };
-    for (size_t i = 0; i < COUNT_OF(streams); i++) {
-        int fd = sandbox_make_stream(sandbox, order, streams[i].place);
-        if (fd < 0)
-            return err_sys(err, "make a sandbox's streams");
-        if (streams[i].event)
-            *streams[i].event =
-                engine_event(engine, fd, EV_READ | EV_PERSIST, streams[i].callback, sandbox);
-        else
-            sandbox->input = writer_new(engine, fd, true);
-    }
-    sandbox->frames_out = writer_new(engine, event_get_fd(sandbox->channel), false);
-    return 0;
+    int control[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
+        return -errno;
+    order->fds[FD_CONTROL] = control[1];
+    box->control = loop_event(box->events, control[0], EV_READ | EV_PERSIST, on_control, box);
+    struct frame_stream_hooks hooks = {on_frame, on_channel_ended, box};
+    if (fcntl(control[0], F_SETFL, O_NONBLOCK) < 0 ||
+        !(box->channel = frame_stream_new(box->events, hooks, &order->fds[FD_CHANNEL])) ||
+        (template &&
+         (order->fds[FD_TEMPLATE] = fcntl(template_fork_fd(template), F_DUPFD_CLOEXEC, 0)) < 0))
+        return -errno;
+    return box_streams_connect(box->streams, order);
 }
 
-int sandbox_order(struct pool *pool, struct template *template, struct sandbox **out,
-                  struct err *err)
+int box_order(const struct box_spec *spec, const struct template *template, struct box **out,
+              struct err *err)
 {
-    struct sandbox *sandbox = mem_alloc(sizeof *sandbox);
-    sandbox->pool = pool_hold(pool);
-    sandbox->plan = plan_copy(&pool->layout.box);
-    sandbox->warm = template != NULL;
-    sandbox->status = -1;
-    sandbox->denials = json_array();
-    sandbox->frames_in = buf_with_max(SANDBOX_FRAME_MAX + 2 * CHUNK);
-    memset(sandbox->fds, -1, sizeof sandbox->fds);
-    TAILQ_INSERT_TAIL(&pool->engine->sandboxes, sandbox, link);
-    sandbox_write_plan(sandbox);
+    struct box *box = mem_alloc(sizeof *box);
+    box->events = spec->boxes->events;
+    box->zone = zone_hold(spec->zone);
+    box->policy = policy_hold(spec->policy);
+    box->plan = box_plan_make(spec->zone, spec->layout, &box->folders);
+    box->state.warm = template != NULL;
+    box->state.status = -1;
+    box->state.denials = json_array();
+    box->hooks = &no_hooks;
+    box->streams = box_streams_new(box->events, on_output, box);
+    memset(box->fds, -1, sizeof box->fds);
+    LIST_INSERT_HEAD(&spec->boxes->all, box, link);
 
     AUTO_ORDER order = order_new(ORDER_BOX);
-    order.plan = plan_copy(&sandbox->plan);
-    int rc = connect_streams(sandbox, &order, err);
-    order.fds[FD_TEMPLATE] = template ? template->fork_fd : -1;
-    if (rc == 0)
-        rc = zone_send(pool->zone, &order, err);
-    order.fds[FD_TEMPLATE] = -1;
+    order.plan = plan_copy(&box->plan);
+    int rc = connect_to(box, template, &order);
+    rc = rc < 0 ? err_set(err, rc, "make a sandbox's streams: %s", strerror(-rc))
+                : zone_send(box->zone, &order, err);
     if (rc < 0) {
-        destroy(sandbox);
+        destroy(box);
         return rc;
     }
-    if (template)
-        briefing_expect(sandbox);
-    engine_set_timer(sandbox->control, BUILD_MS);
-    *out = sandbox;
+    if (template) {
+        AUTO_BUF greeting = buf_with_max(spec->greeting.len);
+        buf_add(&greeting, spec->greeting.data, spec->greeting.len);
+        frame_stream_send_all(box->channel, &greeting);
+    }
+    loop_set_timer(box->control, BUILD_MS);
+    *out = box;
     return 0;
 }
 
-int sandbox_await(struct sandbox *sandbox, struct err *err)
+void box_attach(struct box *box, const struct box_hooks *hooks, void *context)
 {
-    while (sandbox->control && !sandbox->ready && !sandbox->failure) {
-        struct pollfd control = {event_get_fd(sandbox->control), POLLIN};
-        if (TEMP_FAILURE_RETRY(poll(&control, 1, BUILD_MS)) != 1)
-            return err_set(err, -ETIMEDOUT, "it took too long to build");
-        read_report(sandbox);
-    }
-    return sandbox->ready ? 0 : err_set(err, sandbox->failure, "%s", sandbox->why.text);
+    box->hooks = hooks ? hooks : &no_hooks;
+    box->context = context;
 }
 
-json_t *sandbox_isolation(const struct sandbox *sandbox)
+void box_stop(struct box *box)
 {
-    const struct pool *pool = sandbox->pool;
-    if (sandbox->walls == walls_planned(&sandbox->plan.settings))
-        return json_incref(pool->isolation[sandbox->warm]);
-    return layers_describe(&pool->engine->host, &sandbox->plan.settings, sandbox->walls,
-                           pool->layout.writable.count > 0, sandbox->warm);
-}
-
-void sandbox_attach(struct sandbox *sandbox, const struct sandbox_hooks *hooks, void *context)
-{
-    sandbox->hooks = hooks;
-    sandbox->context = context;
-}
-
-void sandbox_stop(struct sandbox *sandbox)
-{
-    if (sandbox->stopping || !sandbox->control)
+    if (box->stopping || !box->control)
         return;
-    sandbox->stopping = true;
-    report_send(event_get_fd(sandbox->control), &(struct report){.kind = REPORT_STOP}, NULL, 0);
-    engine_set_timer(sandbox->control, sandbox->ready ? STOP_MS : BUILD_MS);
+    box->stopping = true;
+    report_send(event_get_fd(box->control), &(struct report){.kind = REPORT_STOP}, NULL, 0);
+    loop_set_timer(box->control, box->state.ready ? STOP_MS : BUILD_MS);
 }
 
-void sandbox_free(struct sandbox *sandbox)
+void box_free(struct box *unwanted)
 {
-    if (!sandbox)
+    if (!unwanted)
         return;
-    hold(sandbox);
-    sandbox->freed = true;
-    sandbox->hooks = NULL;
-    if (!sandbox->ended) {
-        fd_close(&sandbox->fds[READY_WORKSPACE]);
-        fd_close(&sandbox->fds[READY_SCRATCH]);
+    HELD box = hold(unwanted);
+    box->freed = true;
+    box->hooks = &no_hooks;
+    if (!box->state.ended) {
+        fd_close(&box->fds[READY_WORKSPACE]);
+        fd_close(&box->fds[READY_SCRATCH]);
     }
-    if (sandbox->ready && !sandbox->ended && has_namespaces(sandbox) &&
-        process_signal(sandbox->fds[READY_INIT], SIGKILL) == 0)
-        await_init(sandbox);
+    if (box->state.ready && !box->state.ended && plan_traits(&box->plan)->own_processes &&
+        process_signal(box->fds[READY_INIT], SIGKILL) == 0)
+        await_init(box);
     else
-        sandbox_stop(sandbox);
-    close_streams(sandbox);
-    let_go(sandbox);
+        box_stop(box);
+    close_streams(box);
 }
 
-void sandbox_abandon_all(struct engine *engine)
+struct boxes *boxes_new(struct event_base *events)
 {
-    while (!TAILQ_EMPTY(&engine->sandboxes))
-        destroy(TAILQ_FIRST(&engine->sandboxes));
+    struct boxes *boxes = mem_alloc(sizeof *boxes);
+    boxes->events = events;
+    return boxes;
 }
 
-int sandbox_open_network(struct sandbox *sandbox, struct err *err)
+void boxes_free(struct boxes *boxes)
 {
-    if (!sandbox->plan.settings.proxy_port)
-        return 0;
-    int rc = egress_open(engine_of(sandbox)->events, sandbox->pool->policy, &sandbox->egress, err);
-    if (rc == 0 && sandbox->fds[READY_PROXY] >= 0)
-        egress_serve(sandbox->egress, fd_take(&sandbox->fds[READY_PROXY]), true);
-    return rc;
+    for (struct box *box = LIST_FIRST(&boxes->all), *next; box; box = next) {
+        next = LIST_NEXT(box, link);
+        destroy(box);
+    }
+    free(boxes);
 }
 
-int sandbox_take_channel(struct sandbox *sandbox)
+const struct box_state *box_state(const struct box *box)
 {
-    int fd = event_get_fd(sandbox->channel);
-    writer_free(mem_take(&sandbox->frames_out));
-    engine_drop_event(&sandbox->channel);
-    return fd;
+    return &box->state;
 }
 
-static void give_up(struct sandbox *sandbox, int code, const char *what)
+const struct plan *box_plan(const struct box *box)
 {
-    sandbox->failure = err_set(&sandbox->why, code, "%s: %s", what, strerror(-code));
-    sandbox_stop(sandbox);
+    return &box->plan;
 }
 
-void sandbox_send(struct sandbox *sandbox, struct bytes frames)
+const struct box_folders *box_folders(const struct box *box)
 {
-    int rc = sandbox->frames_out ? writer_add(sandbox->frames_out, frames) : 0;
-    if (rc < 0)
-        give_up(sandbox, rc, "pass on the request");
+    return &box->folders;
 }
 
-void sandbox_give_input(struct sandbox *sandbox, struct bytes data, bool relay)
+struct frame_stream *box_channel(const struct box *box)
 {
-    if (relay) {
-        writer_relay(sandbox->input, STDIN_FILENO);
+    return box->channel;
+}
+
+bool box_is_lost(const struct box *box)
+{
+    return (box->state.ended && box->state.status < 0 && !box->stopping && !box->state.overrun) ||
+           zone_is_broken(box->zone);
+}
+
+struct meter *box_meter(const struct box *box)
+{
+    return box->meter;
+}
+
+int box_workspace_fd(const struct box *box)
+{
+    return box->fds[READY_WORKSPACE];
+}
+
+int box_scratch_fd(const struct box *box)
+{
+    return box->fds[READY_SCRATCH];
+}
+
+bool box_is_full(const struct box *box)
+{
+    struct statvfs info;
+    return box->fds[READY_SCRATCH] >= 0 && fstatvfs(box->fds[READY_SCRATCH], &info) == 0 &&
+           info.f_blocks && (!info.f_bfree || !info.f_ffree);
+}
+
+void box_open_network(struct box *box)
+{
+    if (!box->plan.settings.proxy_port)
         return;
-    }
-    int rc = writer_add(sandbox->input, data);
-    if (rc < 0)
-        give_up(sandbox, rc, "pass on standard input");
-    writer_finish(sandbox->input);
+    box->egress = egress_open(box->events, box->policy);
+    if (box->fds[READY_PROXY] >= 0)
+        egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
 }
 
-void sandbox_read_output(struct sandbox *sandbox, bool reading)
+json_t *box_collect_network(struct box *box, bool last, json_t *denials)
 {
-    for (size_t i = 0; i < COUNT_OF(sandbox->outputs); i++) {
-        if (sandbox->outputs[i] && reading)
-            event_add(sandbox->outputs[i], NULL);
-        else if (sandbox->outputs[i])
-            event_del(sandbox->outputs[i]);
-    }
+    if (last)
+        egress_shut(box->egress);
+    return box->egress ? egress_collect(box->egress, denials) : NULL;
 }
 
-void sandbox_drain(struct sandbox *sandbox)
-{
-    hold(sandbox);
-    drain_output(sandbox);
-    /* Only a broker has anything to say that could not wait. An end is left for the loop. */
-    struct report next;
-    char head[sizeof(uint64_t) + sizeof next.kind];
-    while (!has_namespaces(sandbox) && sandbox->control &&
-           recv(event_get_fd(sandbox->control), head, sizeof head, MSG_PEEK) == sizeof head) {
-        memcpy(&next.kind, head + sizeof(uint64_t), sizeof next.kind);
-        if (next.kind != REPORT_DENIED || !read_report(sandbox))
-            break;
-    }
-    let_go(sandbox);
-}
-
-void sandbox_watch(struct sandbox *sandbox, struct timespec began)
+void box_watch(struct box *box, struct timespec began)
 {
     struct report report = {.kind = REPORT_WATCH, .began = began};
-    int rc = sandbox->control ? report_send(event_get_fd(sandbox->control), &report, NULL, 0) : 0;
+    int rc = box->control ? report_send(event_get_fd(box->control), &report, NULL, 0) : 0;
     /* Unwatched, it would have no limits. An init that has gone has ended the box itself. */
-    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET)
-        give_up(sandbox, rc, "start the watchdog");
+    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) {
+        fail(box, rc, "the watchdog could not be started");
+        box_stop(box);
+    }
+}
+
+void box_clear_notes(struct box *box)
+{
+    box->state.overrun = OVERRUN_NONE;
+    box->state.crowded = false;
+    json_array_clear(box->state.denials);
+}
+
+void box_give_input(struct box *box, struct bytes data, bool relay)
+{
+    box_streams_give_input(box->streams, data, relay);
+}
+
+int box_input_failure(const struct box *box)
+{
+    return box_streams_input_failure(box->streams);
+}
+
+void box_read_output(struct box *box, bool reading)
+{
+    box_streams_read(box->streams, reading);
+}
+
+static bool has_denial_waiting(const struct box *box)
+{
+    enum report_kind kind;
+    char head[sizeof(uint64_t) + sizeof kind]; /* fd_send() puts a mask first */
+    if (!box->control ||
+        recv(event_get_fd(box->control), head, sizeof head, MSG_PEEK) != sizeof head)
+        return false;
+    memcpy(&kind, head + sizeof(uint64_t), sizeof kind);
+    return kind == REPORT_DENIED;
+}
+
+void box_drain(struct box *full)
+{
+    HELD box = hold(full);
+    box_streams_drain(box->streams);
+    /* Only a broker has anything to say that could not wait. An end is left for the loop. */
+    while (plan_traits(&box->plan)->brokered && has_denial_waiting(box) && read_report(box))
+        continue;
+}
+
+bool box_kill_if_alone(struct box *box)
+{
+    /* A process with SIGKILL pending can't finish a fork, so the count can only fall from here.
+     * The one that is left must be it, not another that has outlived it. */
+    int program = box->fds[READY_PROGRAM];
+    return (box->state.walls & WALL_PIDS_CGROUP) && process_signal(program, SIGKILL) == 0 &&
+           meter_count_tasks(box->meter) == 1 && process_signal(program, 0) == 0;
 }

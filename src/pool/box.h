@@ -1,114 +1,105 @@
-/* One box, as the engine sees it: its streams, its channel, its init's reports, and its counts. */
+/* One sandbox, used once, as the engine sees it: its streams, its channel and its init's reports.
+ */
 #pragma once
 
-#include "base/frame.h"
-#include "pool/pool.h"
+#include "io/capture.h"
+#include "io/frame_stream.h"
+#include "pool/box_plan.h"
+#include "pool/meter.h"
+#include "pool/template.h"
 #include "sandbox/walls.h"
 
-#define SANDBOX_FRAME_MAX (9 * MIB)
+#include <jansson.h>
 
-struct sandbox;
+struct boxes;
+struct box;
 
-/* Each may be NULL, and each may free the sandbox. */
-struct sandbox_hooks {
-    void (*ready)(struct sandbox *sandbox, void *context);
-    void (*output)(struct sandbox *sandbox, void *context, enum stream stream, struct bytes data);
-    /* Hostile, and borrowed. After one that is malformed or too long, the channel is closed. */
-    void (*frame)(struct sandbox *sandbox, void *context, const struct frame *frame);
-    /* The watchdog has acted; see `overrun`. */
-    void (*overrun)(struct sandbox *sandbox, void *context);
+/* Borrowed for the call. */
+struct box_spec {
+    struct boxes *boxes;
+    struct zone *zone;
+    const struct layout *layout;
+    struct policy *policy;
+    struct bytes greeting; /* frames for a warm one to prepare by, while it waits */
+};
+
+/* Each may be NULL, and each may free the box. */
+struct box_hooks {
+    void (*ready)(void *context, struct box *box);
+    void (*output)(void *context, enum stream stream, struct bytes data);
+    /* Hostile, and borrowed. */
+    void (*frame)(void *context, const struct frame *frame);
+    /* After a frame that is malformed or too long, no more are read. */
+    void (*garbled)(void *context);
     /* Every process is dead, or it could not be built. All its output and frames came first. */
-    void (*ended)(struct sandbox *sandbox, void *context);
+    void (*ended)(void *context, struct box *box);
 };
 
-/* Since the sandbox was built. */
-struct usage {
-    uint64_t cpu_us;
-    uint64_t peak_bytes;
-    uint64_t oom_kills;
-    uint64_t refused_forks;
-};
-
-struct sandbox {
-    TAILQ_ENTRY(sandbox) link;
-    TAILQ_ENTRY(sandbox) shelf_link;
-    struct pool *pool; /* held */
-    struct plan plan;
+/* What has become of it so far. */
+struct box_state {
     bool warm;
-
-    /* As the run sees them. */
-    char *workspace;
-    char *home;
-    char *temp;
-    char *shared_memory;
-    char *packages; /* NULL if it has none */
-
-    bool ready;     /* confined and waiting; `fds` are set */
-    wall_set walls; /* as its first process confirmed them */
-    bool settled;   /* a warm one has finished preparing itself */
+    bool ready;   /* confined, and waiting */
+    bool settled; /* a warm one has finished preparing itself */
     bool ended;
-    bool orderly; /* its init saw every process die */
-    int status;   /* the first process's wait status, or -1 */
-    int failure;  /* a negative errno if it could not be built, */
-    struct err why;
-    enum overrun overrun; /* the first, until the holder clears it */
-    bool crowded;
-    json_t *denials; /* what the broker refused, until the holder clears it */
-    struct egress *egress;
-    int fds[READY_FDS];
+    wall_set walls;    /* as its first process confirmed them */
+    int status;        /* that process's wait status, or -1 */
+    uint64_t ended_us; /* when it ended, by the init's clock; 0 if unknown */
+    enum overrun last_overrun;
+    bool failed;    /* through our fault or the host's, */
+    struct err why; /* for this reason */
 
-    /* The rest is private. */
-    const struct sandbox_hooks *hooks;
-    void *context;
-    unsigned holds;
-    bool freed;
-    bool stopping;
-    uint64_t idle_cpu_us;
-    struct usage reported;
-    pid_t program;
-    struct event *control;
-    struct event *gone;
-    struct event *channel;
-    struct event *outputs[2];
-    struct writer *frames_out;
-    struct writer *input;
-    struct buf frames_in;
+    /* Since box_clear_notes(). */
+    enum overrun overrun; /* the first */
+    bool crowded;
+    json_t *denials; /* what the broker refused */
 };
 
-/* Orders a cold box, or with a template a warm one. Runs get theirs from pool_take(). */
-int sandbox_order(struct pool *pool, struct template *template, struct sandbox **out,
-                  struct err *err);
-/* A result's `isolation`, from the walls that it confirmed. The caller owns it. */
-json_t *sandbox_isolation(const struct sandbox *sandbox);
-/* Blocks until it is ready or has failed. */
-int sandbox_await(struct sandbox *sandbox, struct err *err);
-/* No hook is called for what has already happened: look at `ready` and `ended`. */
-void sandbox_attach(struct sandbox *sandbox, const struct sandbox_hooks *hooks, void *context);
+struct boxes *boxes_new(struct event_base *events);
+/* Each box must have been freed. Their keepers do what killing is left. */
+void boxes_free(struct boxes *boxes);
+
+/* Orders a cold box, or with a ready template a warm one. Runs get theirs from pool_take(). */
+int box_order(const struct box_spec *spec, const struct template *template, struct box **out,
+              struct err *err);
+/* No hook is called for what has already happened: look at its state. `hooks` may be NULL. */
+void box_attach(struct box *box, const struct box_hooks *hooks, void *context);
+/* Kills every process; `ended` follows. */
+void box_stop(struct box *box);
 /* Kills whatever is left of it, in the background. Accepts NULL. */
-void sandbox_free(struct sandbox *sandbox);
-/* For an engine that is closing, whose keepers do the killing. */
-void sandbox_abandon_all(struct engine *engine);
+void box_free(struct box *box);
+
+/* Each lasts as long as the box. */
+const struct box_state *box_state(const struct box *box);
+const struct plan *box_plan(const struct box *box);
+const struct box_folders *box_folders(const struct box *box);
+struct frame_stream *box_channel(const struct box *box);
+/* Did it, or will it, end because a helper process of ours was killed? */
+bool box_is_lost(const struct box *box);
 
 /* The rest need it ready. */
 
+struct meter *box_meter(const struct box *box);
+/* Borrowed. The second is its in-memory file system, or -1. */
+int box_workspace_fd(const struct box *box);
+int box_scratch_fd(const struct box *box);
+/* Is that out of room? */
+bool box_is_full(const struct box *box);
+
 /* Connects it to the proxy, if its policy allows any host. */
-int sandbox_open_network(struct sandbox *sandbox, struct err *err);
-/* Hands over the channel's descriptor, for the caller to read, write and close. */
-int sandbox_take_channel(struct sandbox *sandbox);
-/* Queues bytes for the channel. */
-void sandbox_send(struct sandbox *sandbox, struct bytes frames);
-/* Its standard input: these bytes, or with `relay` our own, and then the end of the file. */
-void sandbox_give_input(struct sandbox *sandbox, struct bytes data, bool relay);
-/* Starts or stops calling the output hook as output comes. */
-void sandbox_read_output(struct sandbox *sandbox, bool reading);
-/* Calls the hooks now for the output and the reports that are waiting. */
-void sandbox_drain(struct sandbox *sandbox);
+void box_open_network(struct box *box);
+/* As egress_collect(); NULL if it has no network. With `last`, the network is cut first. */
+json_t *box_collect_network(struct box *box, bool last, json_t *denials);
 /* Starts the watchdog. `began` is from workspace_now(), taken before anything was written. */
-void sandbox_watch(struct sandbox *sandbox, struct timespec began);
-/* Kills every process; `ended` follows. This one works at any time. */
-void sandbox_stop(struct sandbox *sandbox);
+void box_watch(struct box *box, struct timespec began);
+void box_clear_notes(struct box *box);
+
+/* Its standard input: these bytes, borrowed until it is freed, or with `relay` our own. */
+void box_give_input(struct box *box, struct bytes data, bool relay);
+/* As writer_failure(). */
+int box_input_failure(const struct box *box);
+/* Starts or stops calling the output hook as output comes. */
+void box_read_output(struct box *box, bool reading);
+/* Calls the hooks now for the output and the refusals that are waiting. */
+void box_drain(struct box *box);
 /* Kills the first process. True if the kernel says that there is no other. */
-bool sandbox_kill_if_alone(struct sandbox *sandbox);
-struct usage sandbox_usage(const struct sandbox *sandbox);
-/* Is its in-memory file system out of room? */
-bool sandbox_is_full(const struct sandbox *sandbox);
+bool box_kill_if_alone(struct box *box);

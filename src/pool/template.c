@@ -3,19 +3,49 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/frame.h"
+#include "io/loop.h"
 #include "planner/view.h"
 #include "sandbox/build.h"
 #include "sandbox/launch.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 #define TEMPLATES_MAX 8 /* in one zone */
 #define SCRATCH_BYTES (64 * MIB)
 #define START_MS 300000
-/* A template that failed is tried again after this long, doubled for each failure in its zone. */
+/* A template that failed is tried again after this long, doubled for each failure in a row. */
 #define RETRY_MS 500
 #define RETRY_DOUBLINGS_MAX 9
+
+struct templates {
+    struct event_base *events;
+    struct templates_hooks hooks;
+    TAILQ_HEAD(, template) all;
+};
+
+struct template
+{
+    TAILQ_ENTRY(template) link;
+    struct templates *templates;
+    struct zone *zone; /* held until it is retired */
+    unsigned references;
+    enum template_state state;
+    uint64_t used_ms;
+    unsigned failures; /* of it and its forerunners, in a row */
+
+    char *kind;
+    preload_set set;
+    char *modules;
+
+    struct plan plan;
+    int fork_fd;
+    int control_fd;
+    int channel_fd;
+    struct event *news;
+};
 
 struct template *template_hold(struct template *template)
 {
@@ -36,46 +66,34 @@ void template_release(struct template *template)
 
 static void disconnect(struct template *template)
 {
-    engine_drop_event(&template->news);
+    loop_drop(&template->news);
     fd_close(&template->fork_fd);
     fd_close(&template->control_fd);
     fd_close(&template->channel_fd);
 }
 
-void template_retire(struct template *template)
+static void retire(struct template *template)
 {
-    struct zone *zone = template->zone;
-    TAILQ_REMOVE(&zone->templates, template, link);
-    template->zone = NULL;
+    struct templates *templates = template->templates;
+    TAILQ_REMOVE(&templates->all, template, link);
     template->state = TEMPLATE_RETIRED;
     disconnect(template);
-    struct order drop = order_new(ORDER_DROP);
-    drop.plan = template->plan;
-    if (!zone->retired)
-        order_send(zone->keeper_fd, &drop, NULL);
-    event_active(zone->engine->restock, 0, 0); /* which lets go of its spares */
+    AUTO_ORDER drop = order_new(ORDER_DROP);
+    drop.plan = plan_copy(&template->plan);
+    if (!zone_is_retired(template->zone))
+        zone_send(template->zone, &drop, NULL);
+    zone_release(mem_take(&template->zone));
+    templates->hooks.changed(templates->hooks.context);
     template_release(template);
-}
-
-void template_retire_idle(struct zone *zone, uint64_t idle_ms)
-{
-    unsigned doublings =
-        zone->failures < RETRY_DOUBLINGS_MAX ? zone->failures : RETRY_DOUBLINGS_MAX;
-    for (struct template *template = TAILQ_FIRST(&zone->templates), *next; template;
-         template = next) {
-        next = TAILQ_NEXT(template, link);
-        uint64_t patience =
-            template->state == TEMPLATE_FAILED ? (uint64_t)RETRY_MS << doublings : idle_ms;
-        if (clock_ms() - template->used_ms >= patience)
-            template_retire(template);
-    }
 }
 
 static void fail(struct template *template, const char *why)
 {
-    engine_warn(template->zone->engine, "a template%s%s did not start, so runs are slower: %s",
-                *template->modules ? " with " : "", template->modules, why);
-    template->zone->failures++;
+    const struct templates_hooks *hooks = &template->templates->hooks;
+    AUTO_FREE char *text = mem_printf("a template%s%s did not start, so runs are slower: %s",
+                                      *template->modules ? " with " : "", template->modules, why);
+    hooks->warn(hooks->context, text);
+    template->failures += template->failures < RETRY_DOUBLINGS_MAX;
     template->state = TEMPLATE_FAILED;
     template->used_ms = clock_ms();
     disconnect(template);
@@ -90,13 +108,13 @@ static void on_news(int fd, short what, void *context)
     struct report report;
     if (template->state == TEMPLATE_READY) {
         if (len <= 0)
-            template_retire(template);
+            retire(template);
     } else if (len > 0 && frame_parse((struct bytes){data, (size_t)len}, sizeof data, &frame) > 0 &&
                bytes_equal(frame.type, "ready")) {
         template->state = TEMPLATE_READY;
-        template->zone->failures = 0;
+        template->failures = 0;
         event_remove_timer(template->news);
-        event_active(template->zone->engine->restock, 0, 0);
+        template->templates->hooks.changed(template->templates->hooks.context);
     } else if (len == 0 && (what & EV_READ) &&
                report_receive(template->control_fd, &report, NULL, 0) == 0) {
         fail(template, report.text);
@@ -125,11 +143,10 @@ static void write_plan(struct template *template, const struct template_recipe *
 {
     struct zone *zone = template->zone;
     struct plan *plan = &template->plan;
-    AUTO_FREE char *name = mem_printf("%s-%lu", zone->name, ++zone->serial);
     plan->settings = recipe->box->settings;
     plan->settings.limits.disk_bytes = SCRATCH_BYTES;
-    plan_add(plan, GRANT_NAME, name);
-    if (plan->settings.level == LEVEL_NAMESPACES) {
+    AUTO_FREE char *own = zone_name_plan(zone, plan);
+    if (plan_traits(plan)->private_root) {
         plan_add(plan, GRANT_MEMORY, "/dev/shm");
         plan_add(plan, GRANT_MEMORY, strlist_get(env, "HOME"));
         plan_add(plan, GRANT_MEMORY, "/tmp");
@@ -137,10 +154,10 @@ static void write_plan(struct template *template, const struct template_recipe *
         return;
     }
     static const char *const names[] = {"HOME", "TMPDIR", "FUMEHOOD_TMP", "FUMEHOOD_SHM"};
-    AUTO_FREE char *folder = mem_printf("%s/%lu/tmp", zone->scratch_dir, zone->serial);
+    AUTO_FREE char *folder = mem_printf("%s/tmp", own);
     plan_add(plan, GRANT_PRIVATE, folder);
     plan_add(plan, GRANT_WORKSPACE, folder);
-    plan_add(plan, GRANT_WRITE, zone->scratch_dir);
+    plan_add(plan, GRANT_WRITE, zone_scratch_dir(zone));
     buf_add(&plan->grants, recipe->box->grants.data, recipe->box->grants.len);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_set(env, names[i], folder);
@@ -175,28 +192,29 @@ static int launch_template(struct template *template, const struct template_reci
     AUTO_ORDER order = order_new(ORDER_TEMPLATE);
     order.plan = plan_copy(&template->plan);
     int rc = connect_to(template, &order, err);
-    if (rc < 0 || (rc = order_send(zone->keeper_fd, &order, err)) < 0)
+    if (rc < 0 || (rc = zone_send(zone, &order, err)) < 0)
         return rc;
 
     AUTO_STRLIST argv = {0};
     strlist_add(&argv, recipe->python);
-    strlist_push(&argv, mem_printf("%s/" VIEW_BOOT, zone->own_dir));
+    strlist_push(&argv, mem_printf("%s/" VIEW_BOOT, zone_own_dir(zone)));
     strlist_add(&argv, "template");
-    strlist_push(&argv, zone->can_map_code ? mem_printf("%s/" VIEW_NATIVE, zone->own_dir)
-                                           : mem_printf("/proc/self/fd/%d", MODULE_FD));
+    strlist_push(&argv, zone_can_map_code(zone) ? mem_printf("%s/" VIEW_NATIVE, zone_own_dir(zone))
+                                                : mem_printf("/proc/self/fd/%d", MODULE_FD));
     strlist_add(&argv, template->modules);
     AUTO_BUF frame = buf_with_max(LAUNCH_FRAME_MAX);
     template_add_exec(&frame, &argv, &env, true);
     if (frame.overflowed || send(template->channel_fd, frame.data, frame.len,
                                  MSG_DONTWAIT | MSG_NOSIGNAL) != (ssize_t)frame.len)
         return err_set(err, -E2BIG, "it did not take its arguments");
-    template->news =
-        engine_event(zone->engine, template->channel_fd, EV_READ | EV_PERSIST, on_news, template);
-    engine_set_timer(template->news, START_MS);
+    template->news = loop_event(template->templates->events, template->channel_fd,
+                                EV_READ | EV_PERSIST, on_news, template);
+    loop_set_timer(template->news, START_MS);
     return 0;
 }
 
-static void start(struct zone *zone, const struct template_recipe *recipe, preload_set set)
+static void start(struct templates *templates, const struct template_recipe *recipe,
+                  preload_set set, unsigned failures)
 {
     AUTO_BUF modules = buf_with_max(64 * KIB);
     AUTO_FREE char *listed = strlist_join(recipe->modules, ",");
@@ -204,7 +222,9 @@ static void start(struct zone *zone, const struct template_recipe *recipe, prelo
     preload_names(set, &modules);
     struct template *template = mem_alloc(sizeof *template);
     *template = (struct template){
-        .zone = zone,
+        .templates = templates,
+        .zone = zone_hold(recipe->zone),
+        .failures = failures,
         .references = 1,
         .used_ms = clock_ms(),
         .kind = mem_strdup(recipe->kind),
@@ -215,7 +235,7 @@ static void start(struct zone *zone, const struct template_recipe *recipe, prelo
         .control_fd = -1,
         .channel_fd = -1,
     };
-    TAILQ_INSERT_HEAD(&zone->templates, template, link);
+    TAILQ_INSERT_HEAD(&templates->all, template, link);
     struct err err;
     if (launch_template(template, recipe, &err) < 0)
         fail(template, err.text);
@@ -229,31 +249,116 @@ static int fitness(preload_set has, preload_set wanted)
                           : 64 * __builtin_popcount(has & wanted) + 32 - __builtin_popcount(has);
 }
 
-struct template *template_choose(struct zone *zone, const struct template_recipe *recipe,
-                                 preload_set set)
+static bool follows(const struct template *template, const struct template_recipe *recipe)
 {
-    struct template *template, *best = NULL, *oldest = NULL;
-    bool provided = false;
-    unsigned count = 0, starting = 0;
-    template_retire_idle(zone, UNLIMITED);
-    TAILQ_FOREACH (template, &zone->templates, link) {
-        count++;
-        starting += template->state == TEMPLATE_STARTING && template->set;
-        oldest = !oldest || template->used_ms < oldest->used_ms ? template : oldest;
-        if (strcmp(template->kind, recipe->kind) != 0)
+    return template->zone == recipe->zone && strcmp(template->kind, recipe->kind) == 0;
+}
+
+static bool is_due_again(const struct template *template)
+{
+    return template->state == TEMPLATE_FAILED &&
+           clock_ms() - template->used_ms >= (uint64_t)RETRY_MS << template->failures;
+}
+
+/* What a zone has, as one who wants a certain set sees it. */
+struct survey {
+    struct template *best, *exact, *oldest;
+    unsigned count;
+    unsigned importing;
+};
+
+static struct survey survey_zone(const struct templates *templates,
+                                 const struct template_recipe *recipe, preload_set set)
+{
+    struct survey found = {0};
+    struct template *template;
+    TAILQ_FOREACH (template, &templates->all, link) {
+        if (template->zone != recipe->zone)
             continue;
-        provided |= template->set == set;
+        found.count++;
+        found.importing += template->state == TEMPLATE_STARTING && template->set;
+        if (!found.oldest || template->used_ms < found.oldest->used_ms)
+            found.oldest = template;
+        if (!follows(template, recipe))
+            continue;
+        if (template->set == set)
+            found.exact = template;
         if (template->state == TEMPLATE_READY &&
-            fitness(template->set, set) > (best ? fitness(best->set, set) : 0))
-            best = template;
+            fitness(template->set, set) > (found.best ? fitness(found.best->set, set) : 0))
+            found.best = template;
     }
-    if (best)
-        best->used_ms = clock_ms();
+    return found;
+}
+
+struct template *templates_choose(struct templates *templates, const struct template_recipe *recipe,
+                                  preload_set set)
+{
+    struct survey found = survey_zone(templates, recipe, set);
+    if (found.best)
+        found.best->used_ms = clock_ms();
     /* Imports are heavy, and outside every run's limits: two at a time. */
-    if (provided || (set && starting >= 2))
-        return best;
-    if (count >= TEMPLATES_MAX && oldest != best)
-        template_retire(oldest);
-    start(zone, recipe, set);
-    return best;
+    if ((found.exact && !is_due_again(found.exact)) || (set && found.importing >= 2))
+        return found.best;
+    unsigned failures = found.exact ? found.exact->failures : 0;
+    if (found.exact)
+        retire(found.exact);
+    else if (found.count >= TEMPLATES_MAX && found.oldest != found.best)
+        retire(found.oldest);
+    start(templates, recipe, set, failures);
+    return found.best;
+}
+
+struct template *templates_find(const struct templates *templates,
+                                const struct template_recipe *recipe, preload_set set)
+{
+    struct template *exact = survey_zone(templates, recipe, set).exact;
+    return exact && exact->state != TEMPLATE_FAILED ? exact : NULL;
+}
+
+enum template_state template_state(const struct template *template)
+{
+    return template->state;
+}
+
+preload_set template_set(const struct template *template)
+{
+    return template->set;
+}
+
+int template_fork_fd(const struct template *template)
+{
+    return template->fork_fd;
+}
+
+struct templates *templates_new(struct event_base *events, struct templates_hooks hooks)
+{
+    struct templates *templates = mem_alloc(sizeof *templates);
+    *templates = (struct templates){events, hooks, TAILQ_HEAD_INITIALIZER(templates->all)};
+    return templates;
+}
+
+void templates_free(struct templates *templates)
+{
+    templates_tidy(templates, 0);
+    free(templates);
+}
+
+void templates_tidy(struct templates *templates, uint64_t idle_ms)
+{
+    uint64_t now = clock_ms();
+    for (struct template *template = TAILQ_FIRST(&templates->all), *next; template;
+         template = next) {
+        next = TAILQ_NEXT(template, link);
+        if (zone_is_retired(template->zone) || now - template->used_ms >= idle_ms)
+            retire(template);
+    }
+}
+
+unsigned templates_count_ready(const struct templates *templates)
+{
+    unsigned count = 0;
+    const struct template *template;
+    TAILQ_FOREACH (template, &templates->all, link)
+        count += template->state == TEMPLATE_READY;
+    return count;
 }

@@ -3,26 +3,59 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "planner/view.h"
-#include "pool/template.h"
-#include "sandbox/keeper.h"
-#include "sandbox/process.h"
+#include "pool/keeper_link.h"
+#include "sandbox/litter.h"
 
-#include <poll.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define PRIVATE_OWN_DIR "/.fumehood"
-#define CLEAN_UP_TRIES 50
-#define CLEAN_UP_WAIT_MS 10
+/* For each tenant, so that none can push out another's. */
+#define ZONES_MAX 16
+
+struct zones {
+    struct zones_options options;
+    TAILQ_HEAD(, zone) all;
+    temp_dir_set exposed;
+    bool may_leave;
+    struct keeper_link *early_keeper; /* started while the first zone is still being planned */
+};
+
+struct zone {
+    TAILQ_ENTRY(zone) link;
+    struct zones *zones;
+    unsigned references;
+    int users;
+    bool retired;
+    uint64_t used_ms;
+
+    char *tenant;
+    struct plan plan;
+    struct plan view;
+    bool has_folders;
+    bool noexec;
+    struct path_watch watch;
+
+    char name[LITTER_NAME_SIZE];
+    char *own_dir;
+    char *scratch_dir;
+    temp_dir_set places; /* where those two lie */
+    bool can_map_code;
+    unsigned long serial;
+
+    struct keeper_link *keeper;
+    bool keeper_gone;
+};
 
 static bool matches(const struct zone *zone, const char *tenant, const struct layout *layout)
 {
     const struct plan *view = &layout->view;
-    return !zone->retired && engine_same_name(zone->tenant, tenant) &&
+    return !zone->retired && text_same(zone->tenant, tenant) &&
            zone->has_folders == (layout->temp != NULL) &&
            (!zone->has_folders || zone->noexec == !layout->box.settings.exec_workspace) &&
            memcmp((const char *)&zone->view.settings, (const char *)&view->settings,
@@ -42,7 +75,7 @@ static char *choose_own_parent(struct zone *zone, const char *temp)
 {
     for (enum temp_dir place = 0; place <= TEMP_DIR_RUNTIME; place++) {
         AUTO_FREE char *real =
-            zone->engine->exposed & temp_dir_bit(place) ? NULL : temp_dir_resolve(place);
+            zone->zones->exposed & temp_dir_bit(place) ? NULL : temp_dir_resolve(place);
         if (real && allows_execution(real) &&
             (!zone->plan.settings.switch_user || host_is_public(real))) {
             zone->places |= temp_dir_bit(place);
@@ -57,8 +90,8 @@ static char *choose_own_parent(struct zone *zone, const char *temp)
 static bool can_use_account_dir(const struct zone *zone)
 {
     struct stat info;
-    return zone->noexec && zone->plan.settings.level == LEVEL_LANDLOCK &&
-           !(zone->engine->exposed & temp_dir_bit(TEMP_DIR_ACCOUNT)) &&
+    return zone->noexec && !plan_traits(&zone->plan)->private_root &&
+           !(zone->zones->exposed & temp_dir_bit(TEMP_DIR_ACCOUNT)) &&
            lstat(HOST_ACCOUNT_DIR, &info) == 0 && S_ISDIR(info.st_mode) &&
            info.st_uid == zone->plan.settings.uid && access(HOST_ACCOUNT_DIR, W_OK) == 0;
 }
@@ -73,7 +106,7 @@ static void name_folders(struct zone *zone, const struct layout *layout)
         zone->scratch_dir = mem_printf("%s/%s", in_account ? HOST_ACCOUNT_DIR : temp, zone->name);
         plan_add(&zone->plan, GRANT_PRIVATE, zone->scratch_dir);
     }
-    if (!temp || zone->plan.settings.level == LEVEL_NAMESPACES) {
+    if (!temp || plan_traits(&zone->plan)->private_root) {
         zone->own_dir = mem_strdup(PRIVATE_OWN_DIR);
         return;
     }
@@ -85,7 +118,7 @@ static void name_folders(struct zone *zone, const struct layout *layout)
 
 static void write_plan(struct zone *zone, const struct layout *layout)
 {
-    const struct cgroup_home *cgroups = &zone->engine->host.cgroups;
+    const struct cgroup_home *cgroups = &zone->zones->options.host->cgroups;
     zone->plan.settings = zone->view.settings;
     litter_name(zone->name);
     plan_add(&zone->plan, GRANT_NAME, zone->name);
@@ -103,110 +136,107 @@ static void write_plan(struct zone *zone, const struct layout *layout)
 
 static void zone_free(struct zone *zone)
 {
-    TAILQ_REMOVE(&zone->engine->zones, zone, link);
-    fd_close(&zone->keeper_fd);
+    TAILQ_REMOVE(&zone->zones->all, zone, link);
+    keeper_link_free(zone->keeper, !zone->has_folders && zone->zones->may_leave);
     free(zone->tenant);
     free(zone->own_dir);
     free(zone->scratch_dir);
     plan_free(&zone->plan);
     plan_free(&zone->view);
-    path_watch_free(&zone->stamp);
+    path_watch_free(&zone->watch);
     free(zone);
-}
-
-static void reap_keeper(struct zone *zone)
-{
-    int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(zone->keeper, &status, 0));
-    zone->keeper = 0;
-    /* It cleans up after itself, unless it was killed. */
-    for (int tries = 0; status != 0 && !litter_remove(&zone->plan) && tries < CLEAN_UP_TRIES;
-         tries++)
-        poll(NULL, 0, CLEAN_UP_WAIT_MS);
-}
-
-static void on_keeper_gone(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct zone *zone = context;
-    reap_keeper(zone);
-    engine_close_event(&zone->keeper_gone);
-    zone_retire(zone);
-}
-
-/* Returns its pidfd. */
-static int start_keeper(struct zone *zone, struct err *err)
-{
-    struct engine *engine = zone->engine;
-    zone->keeper = engine->early_keeper;
-    zone->keeper_fd = fd_take(&engine->early_keeper_fd);
-    int rc = zone->keeper_fd >= 0 ? 0 : keeper_start(&zone->keeper_fd, &zone->keeper, err);
-    if (rc < 0)
-        return rc;
-    if ((rc = keeper_brief(zone->keeper_fd, &zone->plan, err)) == 0 &&
-        (rc = process_open(zone->keeper)) < 0)
-        rc = err_sys(err, "watch a helper process");
-    if (rc < 0) {
-        fd_close(&zone->keeper_fd);
-        reap_keeper(zone);
-    }
-    return rc;
-}
-
-static int zone_start(struct engine *engine, const char *tenant, const struct layout *layout,
-                      struct zone **out, struct err *err)
-{
-    struct zone *zone = mem_alloc(sizeof *zone);
-    *zone = (struct zone){
-        .engine = engine,
-        .tenant = mem_strdup(tenant),
-        .plan = plan_new(),
-        .view = plan_copy(&layout->view),
-        .has_folders = layout->temp != NULL,
-        .noexec = !layout->box.settings.exec_workspace,
-        .can_map_code = true,
-        .keeper_fd = -1,
-    };
-    TAILQ_INIT(&zone->templates);
-    TAILQ_INSERT_HEAD(&engine->zones, zone, link);
-    write_plan(zone, layout);
-    int process = start_keeper(zone, err), rc = process < 0 ? process : 0;
-    if (rc < 0) {
-        zone_free(zone);
-        return rc;
-    }
-    zone->keeper_gone = engine_event(engine, process, EV_READ, on_keeper_gone, zone);
-    event_add(zone->keeper_gone, NULL);
-    strlist_add_all(&zone->stamp.identities, &layout->view_watch.identities);
-    strlist_add_all(&zone->stamp.contents, &layout->view_watch.contents);
-    path_watch_take(&zone->stamp);
-    *out = zone;
-    return 0;
-}
-
-int zone_get(struct engine *engine, const char *tenant, const struct layout *layout,
-             struct zone **out, struct err *err)
-{
-    struct zone *zone;
-    TAILQ_FOREACH (zone, &engine->zones, link)
-        if (matches(zone, tenant, layout))
-            break;
-    int rc = zone && zone_is_current(zone) ? 0 : zone_start(engine, tenant, layout, &zone, err);
-    if (rc < 0 || !zone)
-        return rc;
-    zone->references++;
-    zone->used_ms = clock_ms();
-    *out = zone;
-    return 0;
 }
 
 static void end_if_unused(struct zone *zone)
 {
     if (zone->references || !zone->retired)
         return;
-    fd_close(&zone->keeper_fd);
-    if (!zone->keeper)
+    keeper_link_hang_up(zone->keeper);
+    if (zone->keeper_gone)
         zone_free(zone);
+}
+
+void zone_retire(struct zone *zone)
+{
+    const struct zones_options *options = &zone->zones->options;
+    zone->retired = true;
+    options->retired(options->context);
+    end_if_unused(zone);
+}
+
+static void on_keeper_gone(void *context)
+{
+    struct zone *zone = context;
+    zone->keeper_gone = true;
+    zone_retire(zone);
+}
+
+static void make_room(struct zones *zones, const char *tenant)
+{
+    unsigned count = 0;
+    struct zone *zone, *oldest = NULL;
+    TAILQ_FOREACH (zone, &zones->all, link) {
+        if (zone->retired || !text_same(zone->tenant, tenant))
+            continue;
+        count++;
+        oldest = !oldest || zone->used_ms < oldest->used_ms ? zone : oldest;
+    }
+    if (count >= ZONES_MAX)
+        zone_retire(oldest);
+}
+
+static int zone_start(struct zones *zones, const char *tenant, const struct layout *layout,
+                      struct zone **out, struct err *err)
+{
+    make_room(zones, tenant);
+    struct zone *zone = mem_alloc(sizeof *zone);
+    *zone = (struct zone){
+        .zones = zones,
+        .tenant = mem_strdup(tenant),
+        .plan = plan_new(),
+        .view = plan_copy(&layout->view),
+        .has_folders = layout->temp != NULL,
+        .noexec = !layout->box.settings.exec_workspace,
+        .can_map_code = true,
+        .keeper = mem_take(&zones->early_keeper),
+    };
+    TAILQ_INSERT_HEAD(&zones->all, zone, link);
+    write_plan(zone, layout);
+    int rc = zone->keeper ? 0
+                          : keeper_link_start(zones->options.events, zones->options.workers,
+                                              &zone->keeper, err);
+    if (rc == 0)
+        rc = keeper_link_brief(zone->keeper, &zone->plan, on_keeper_gone, zone, err);
+    if (rc < 0) {
+        zone_free(zone);
+        return rc;
+    }
+    strlist_add_all(&zone->watch.identities, &layout->view_watch.identities);
+    strlist_add_all(&zone->watch.contents, &layout->view_watch.contents);
+    path_watch_take(&zone->watch);
+    *out = zone;
+    return 0;
+}
+
+int zone_get(struct zones *zones, const char *tenant, const struct layout *layout,
+             struct zone **out, struct err *err)
+{
+    struct zone *zone;
+    TAILQ_FOREACH (zone, &zones->all, link)
+        if (matches(zone, tenant, layout))
+            break;
+    int rc = zone && zone_is_current(zone) ? 0 : zone_start(zones, tenant, layout, &zone, err);
+    if (rc < 0 || !zone)
+        return rc;
+    zone->used_ms = clock_ms();
+    *out = zone_hold(zone);
+    return 0;
+}
+
+struct zone *zone_hold(struct zone *zone)
+{
+    zone->references++;
+    return zone;
 }
 
 void zone_release(struct zone *zone)
@@ -217,64 +247,114 @@ void zone_release(struct zone *zone)
     end_if_unused(zone);
 }
 
+void zone_count_user(struct zone *zone, int change)
+{
+    zone->users += change;
+}
+
+bool zone_is_retired(const struct zone *zone)
+{
+    return zone->retired;
+}
+
 bool zone_is_current(struct zone *zone)
 {
     if (zone->retired)
         return false;
     zone->used_ms = clock_ms();
-    if (path_watch_holds(&zone->stamp))
+    if (!keeper_link_is_closed(zone->keeper) && path_watch_holds(&zone->watch))
         return true;
     zone_retire(zone);
     return false;
 }
 
-void zone_retire(struct zone *zone)
+bool zone_is_broken(const struct zone *zone)
 {
-    zone->retired = true;
-    while (!TAILQ_EMPTY(&zone->templates))
-        template_retire(TAILQ_FIRST(&zone->templates));
-    event_active(zone->engine->restock, 0, 0); /* which lets go of its pools */
-    end_if_unused(zone);
+    return keeper_link_is_broken(zone->keeper);
 }
 
-int zone_send(struct zone *zone, const struct order *order, struct err *err)
+const char *zone_own_dir(const struct zone *zone)
 {
-    int rc = order_send(zone->keeper_fd, order, err);
+    return zone->own_dir;
+}
+
+bool zone_can_map_code(const struct zone *zone)
+{
+    return zone->can_map_code;
+}
+
+const char *zone_scratch_dir(const struct zone *zone)
+{
+    return zone->scratch_dir;
+}
+
+char *zone_name_plan(struct zone *zone, struct plan *plan)
+{
+    AUTO_FREE char *name = mem_printf("%s-%lu", zone->name, ++zone->serial);
+    plan_add(plan, GRANT_NAME, name);
+    return zone->scratch_dir ? mem_printf("%s/%lu", zone->scratch_dir, zone->serial) : NULL;
+}
+
+int zone_send(struct zone *zone, struct order *order, struct err *err)
+{
+    int rc = keeper_link_send(zone->keeper, order, err);
     if (rc == -EPIPE || rc == -ECONNRESET)
         zone_retire(zone);
     return rc;
 }
 
-void zone_retire_idle(struct engine *engine, uint64_t idle_ms)
+struct zones *zones_new(const struct zones_options *options)
 {
-    for (struct zone *zone = TAILQ_FIRST(&engine->zones), *next; zone; zone = next) {
+    struct zones *zones = mem_alloc(sizeof *zones);
+    zones->options = *options;
+    TAILQ_INIT(&zones->all);
+    if (options->one_shot)
+        keeper_link_start(options->events, options->workers, &zones->early_keeper, NULL);
+    return zones;
+}
+
+void zones_free(struct zones *zones, bool may_leave)
+{
+    zones->may_leave = may_leave;
+    keeper_link_free(zones->early_keeper, false);
+    zones_retire_idle(zones, 0);
+    workers_finish(zones->options.workers);
+    for (struct zone *zone = TAILQ_FIRST(&zones->all), *next; zone; zone = next) {
+        next = TAILQ_NEXT(zone, link);
+        zone_free(zone);
+    }
+    free(zones);
+}
+
+void zones_retire_idle(struct zones *zones, uint64_t idle_ms)
+{
+    for (struct zone *zone = TAILQ_FIRST(&zones->all), *next; zone; zone = next) {
         next = TAILQ_NEXT(zone, link);
         if (clock_ms() - zone->used_ms >= idle_ms)
             zone_retire(zone);
-        else
-            template_retire_idle(zone, idle_ms);
     }
 }
 
-/* Taking namespaces apart is slow, and a command that has its answer need not see it done. */
-static bool may_leave_early(const struct zone *zone)
+temp_dir_set zones_exposed(const struct zones *zones)
 {
-    const struct engine *engine = zone->engine;
-    return !engine->options.warm && engine->namespaces_work && !zone->has_folders;
+    return zones->exposed;
 }
 
-void zone_end_all(struct engine *engine)
+int zones_vacate(struct zones *zones, temp_dir_set granted, struct err *err)
 {
-    if (engine->early_keeper_fd >= 0) {
-        fd_close(&engine->early_keeper_fd);
-        TEMP_FAILURE_RETRY(waitpid(engine->early_keeper, NULL, 0));
+    bool in_use = false;
+    zones->exposed |= granted;
+    for (struct zone *zone = TAILQ_FIRST(&zones->all), *next; zone; zone = next) {
+        next = TAILQ_NEXT(zone, link);
+        if (!(zone->places & granted))
+            continue;
+        in_use |= zone->users > 0;
+        zone_retire(zone);
     }
-    zone_retire_idle(engine, 0);
-    while (!TAILQ_EMPTY(&engine->zones)) {
-        struct zone *zone = TAILQ_FIRST(&engine->zones);
-        engine_close_event(&zone->keeper_gone);
-        if (!may_leave_early(zone))
-            reap_keeper(zone);
-        zone_free(zone);
-    }
+    if (in_use)
+        return err_refuse(err, ERR_BUSY,
+                          "the policy grants the temporary folder, where other runs or sessions "
+                          "have their private folders; wait for them to end, or set TMPDIR to a "
+                          "folder that no policy grants");
+    return 0;
 }

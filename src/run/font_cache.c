@@ -30,7 +30,7 @@ static void add_strings(struct buf *key, const struct strlist *list)
 }
 
 /* All that decides which matplotlib runs and which fonts it finds, and whose they are. */
-static struct buf make_key(const struct pool *pool)
+static struct buf make_key(const struct pool_setup *setup)
 {
     static const char *const font_folders[] = {
         "/usr/share/fonts",
@@ -39,51 +39,51 @@ static struct buf make_key(const struct pool *pool)
         "/usr/local/share/fonts",
     };
     CLEANUP(path_watch_free) struct path_watch stamp = {0};
-    strlist_add_all(&stamp.contents, &pool->interpreter->sites);
+    strlist_add_all(&stamp.contents, &setup->interpreter->sites);
     for (size_t i = 0; i < COUNT_OF(font_folders); i++)
         strlist_add(&stamp.contents, font_folders[i]);
     struct buf key = buf_with_max(KEY_MAX);
-    frame_add_text(&key, "python", pool->interpreter->executable);
-    frame_add_text(&key, "tenant", pool->zone->tenant ? pool->zone->tenant : "");
+    frame_add_text(&key, "python", setup->interpreter->executable);
+    frame_add_text(&key, "tenant", setup->tenant ? setup->tenant : "");
     frame_add_number(&key, "stamp", (int64_t)path_watch_measure(&stamp));
-    add_strings(&key, &pool->policy->read);
-    add_strings(&key, &pool->policy->env);
-    add_strings(&key, &pool->policy->env_pass);
+    add_strings(&key, &setup->policy->read);
+    add_strings(&key, &setup->policy->env);
+    add_strings(&key, &setup->policy->env_pass);
     return key;
 }
 
-static void copy_home(const struct sandbox *sandbox, const struct frame *entry)
+static void copy_home(const struct box *box, const struct frame *entry)
 {
     struct bytes name = frame_get(entry, "name"), list = frame_get(entry, "list");
     AUTO_FREE char *path = mem_printf(".cache/matplotlib/%.*s", (int)name.len, name.data);
-    AUTO_FD home = workspace_open_private(sandbox->fds[READY_SCRATCH], sandbox->home);
-    struct workspace place = {home, &sandbox->plan.settings};
+    AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
+    struct workspace place = {home, &box_plan(box)->settings};
     AUTO_FD fd = workspace_open(&place, path, O_WRONLY | O_CREAT | O_EXCL, NULL);
     /* matplotlib makes a list of its own in place of one that is missing or cut short. */
     if (fd >= 0)
         fd_write_all(fd, list.data, list.len);
 }
 
-bool font_cache_install(const struct sandbox *sandbox, struct bytes code)
+bool font_cache_install(const struct pool_setup *setup, const struct box *box, struct bytes code)
 {
-    if (!sandbox->pool->interpreter || !may_plot(code))
+    if (!setup->interpreter || !may_plot(code))
         return false;
-    AUTO_BUF key = make_key(sandbox->pool);
-    AUTO_BUF entry = buf_with_max(SANDBOX_FRAME_MAX);
+    AUTO_BUF key = make_key(setup);
+    AUTO_BUF entry = buf_with_max(FRAME_STREAM_MAX);
     if (key.overflowed)
         return false;
     if (!cache_read(KIND, buf_bytes(&key), &entry))
         return true;
     struct frame frame = {.pairs = buf_bytes(&entry)};
     if (frame_get(&frame, "name").len)
-        copy_home(sandbox, &frame);
+        copy_home(box, &frame);
     return false;
 }
 
-bool font_cache_suits(const struct request *request, uint64_t timeout_ms)
+bool font_cache_suits(const struct request *request)
 {
     const struct limits *limits = &request->policy->limits;
-    bool has_room = timeout_ms >= MAKING_MS && limits->cpu_time_ms == UNLIMITED &&
+    bool has_room = request_timeout_ms(request) >= MAKING_MS && limits->cpu_time_ms == UNLIMITED &&
                     limits->memory_bytes >= MAKING_BYTES &&
                     limits->address_space_bytes == UNLIMITED;
     bool imports = bytes_contain(request->code, "matplotlib") ||
@@ -92,9 +92,9 @@ bool font_cache_suits(const struct request *request, uint64_t timeout_ms)
     return has_room && imports && !request->env.count;
 }
 
-void font_cache_store(const struct pool *pool, const struct frame *frame)
+void font_cache_store(const struct pool_setup *setup, const struct frame *frame)
 {
-    AUTO_BUF key = make_key(pool);
+    AUTO_BUF key = make_key(setup);
     if (!key.overflowed)
         cache_write(KIND, buf_bytes(&key), frame->pairs);
 }

@@ -4,11 +4,13 @@
 #pragma once
 
 #include "pool/box.h"
+#include "pool/setup.h"
+#include "run/request.h"
 
 /* Returns true if the code may need a list, and there is none yet. */
-bool font_cache_install(const struct sandbox *sandbox, struct bytes code);
+bool font_cache_install(const struct pool_setup *setup, const struct box *box, struct bytes code);
 /* Would this request pay for a list anyway, have room to make one, and make the same as any other?
  */
-bool font_cache_suits(const struct request *request, uint64_t timeout_ms);
+bool font_cache_suits(const struct request *request);
 /* A `fonts` frame. The caller must know that no user code could have sent it. */
-void font_cache_store(const struct pool *pool, const struct frame *frame);
+void font_cache_store(const struct pool_setup *setup, const struct frame *frame);

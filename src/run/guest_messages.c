@@ -1,72 +1,87 @@
 #include "run/guest_messages.h"
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "planner/environment.h"
 #include "planner/packages.h"
 #include "planner/view.h"
 
 #include <fcntl.h>
 
-static void add_folders(const struct sandbox *sandbox, struct strlist *env)
+#define FRAMES_MAX (2 * ENGINE_CODE_MAX)
+
+/* One box's variables. */
+struct variables {
+    const struct pool_setup *setup;
+    const struct box *box;
+    struct strlist early; /* over the setup's `early`, for a Python that starts now */
+    struct strlist late;  /* over those, for any program; the runner sets them after its verdict */
+    char *site;           /* a folder of installed packages, or NULL */
+};
+
+#define AUTO_VARIABLES CLEANUP(variables_free) struct variables
+
+static void variables_free(struct variables *variables)
 {
-    if (sandbox->plan.settings.level == LEVEL_NAMESPACES)
+    strlist_free(&variables->early);
+    strlist_free(&variables->late);
+    free(variables->site);
+}
+
+static void add_folders(const struct box *box, struct strlist *env)
+{
+    const struct box_folders *folders = box_folders(box);
+    if (plan_traits(box_plan(box))->private_root)
         return;
-    strlist_set(env, "HOME", sandbox->home);
-    strlist_set(env, "TMPDIR", sandbox->temp);
-    strlist_set(env, "FUMEHOOD_TMP", sandbox->temp);
-    strlist_set(env, "FUMEHOOD_SHM", sandbox->shared_memory);
+    strlist_set(env, "HOME", folders->home);
+    strlist_set(env, "TMPDIR", folders->temp);
+    strlist_set(env, "FUMEHOOD_TMP", folders->temp);
+    strlist_set(env, "FUMEHOOD_SHM", folders->shared_memory);
 }
 
 /* What was installed in a work directory stays usable when the network is off again. */
-static bool has_packages(const struct sandbox *sandbox)
+static bool has_packages(const struct pool_setup *setup, const struct box *box)
 {
-    if (!sandbox->packages || !sandbox->pool->interpreter)
+    if (!box_folders(box)->packages || !setup->interpreter)
         return false;
-    if (sandbox->pool->layout.packages)
+    if (setup->layout.packages)
         return true;
-    AUTO_FD folder =
-        fd_open_beneath(sandbox->fds[READY_WORKSPACE], VIEW_PACKAGES, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD folder = fd_open_beneath(box_workspace_fd(box), VIEW_PACKAGES, O_PATH | O_DIRECTORY, 0);
     return folder >= 0;
 }
 
-static void add_packages(const struct sandbox *sandbox, struct briefing *briefing)
+static void add_packages(struct variables *variables)
 {
     static const char *const extended[] = {"PATH", "PYTHONPATH"};
-    const struct pool *pool = sandbox->pool;
+    const struct pool_setup *setup = variables->setup;
+    const char *packages = box_folders(variables->box)->packages;
     for (size_t i = 0; i < COUNT_OF(extended); i++)
-        if (!strlist_get(&briefing->late, extended[i]) && strlist_get(&pool->early, extended[i]))
-            strlist_set(&briefing->late, extended[i], strlist_get(&pool->early, extended[i]));
-    AUTO_FREE char *hook = mem_printf("%s/" VIEW_SITE, pool->zone->own_dir);
-    briefing->site =
-        mem_printf("%s/lib/python%s/site-packages", sandbox->packages, pool->interpreter->version);
-    struct packages_paths paths = {sandbox->packages, briefing->site, hook,
-                                   pool->interpreter->prefixes.items[0]};
-    packages_environment(pool->policy, &paths, &briefing->late);
+        if (!strlist_get(&variables->late, extended[i]) && strlist_get(&setup->early, extended[i]))
+            strlist_set(&variables->late, extended[i], strlist_get(&setup->early, extended[i]));
+    AUTO_FREE char *hook = mem_printf("%s/" VIEW_SITE, zone_own_dir(setup->zone));
+    variables->site =
+        mem_printf("%s/lib/python%s/site-packages", packages, setup->interpreter->version);
+    struct packages_paths paths = {packages, variables->site, hook,
+                                   setup->interpreter->prefixes.items[0]};
+    packages_environment(setup->policy, &paths, &variables->late);
 }
 
-struct briefing briefing_new(const struct sandbox *sandbox, const struct strlist *env,
-                             const struct strlist *inherited)
+static struct variables variables_new(const struct pool_setup *setup, const struct box *box,
+                                      const struct strlist *env, const struct strlist *inherited)
 {
-    struct briefing briefing = {0};
-    add_folders(sandbox, &briefing.early);
-    strlist_add_all(&briefing.late, &briefing.early);
-    environment_add_early(&briefing.early, env);
-    environment_add(&briefing.late, &sandbox->pool->late);
-    environment_pass(sandbox->pool->policy, inherited, &briefing.late);
-    environment_add(&briefing.late, env);
-    if (has_packages(sandbox))
-        add_packages(sandbox, &briefing);
-    return briefing;
+    struct variables variables = {setup, box};
+    add_folders(box, &variables.early);
+    strlist_add_all(&variables.late, &variables.early);
+    environment_add_early(&variables.early, env);
+    environment_add(&variables.late, &setup->late);
+    environment_pass(setup->policy, inherited, &variables.late);
+    environment_add(&variables.late, env);
+    if (has_packages(setup, box))
+        add_packages(&variables);
+    return variables;
 }
 
-void briefing_free(struct briefing *briefing)
-{
-    strlist_free(&briefing->early);
-    strlist_free(&briefing->late);
-    free(briefing->site);
-}
-
-bool briefing_suits_template(const struct strlist *env)
+bool guest_suits_template(const struct strlist *env)
 {
     for (size_t i = 0; i < env->count; i++)
         if (environment_acts_at_start(env->items[i]))
@@ -74,75 +89,135 @@ bool briefing_suits_template(const struct strlist *env)
     return true;
 }
 
-static void add_exec(const struct sandbox *sandbox, const struct strlist *argv,
+void guest_rouse(struct box *box)
+{
+    if (!box_state(box)->settled)
+        return;
+    frame_stream_begin(box_channel(box), "expect");
+    frame_stream_send(box_channel(box));
+}
+
+static void add_each(struct buf *frame, const char *key, const struct strlist *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        frame_add_text(frame, key, list->items[i]);
+}
+
+static void add_exec(const struct pool_setup *setup, const struct strlist *argv,
                      const struct strlist *more, bool keeps_channel, struct buf *frames)
 {
     AUTO_STRLIST env = {0};
-    strlist_add_all(&env, &sandbox->pool->early);
+    strlist_add_all(&env, &setup->early);
     environment_add(&env, more);
     template_add_exec(frames, argv, &env, keeps_channel);
 }
 
-void briefing_add_program(const struct briefing *briefing, const struct sandbox *sandbox,
-                          const struct strlist *argv, struct buf *frames)
+/* Makes the box the Python runner, which a warm one already is, and begins a frame for that. */
+static size_t begin_for_runner(const struct variables *variables, const char *type,
+                               bool only_validate, struct buf *frames)
 {
-    add_exec(sandbox, argv, &briefing->late, false, frames);
+    const struct pool_setup *setup = variables->setup;
+    if (!box_state(variables->box)->warm) {
+        AUTO_STRLIST argv = {0};
+        strlist_add(&argv, setup->interpreter->executable);
+        strlist_push(&argv, mem_printf("%s/" VIEW_BOOT, zone_own_dir(setup->zone)));
+        strlist_add(&argv, "cold");
+        strlist_push(&argv, mem_printf("%s/" VIEW_NATIVE, zone_own_dir(setup->zone)));
+        add_exec(setup, &argv, &variables->early, true, frames);
+    }
+    size_t mark = frame_begin(frames, type);
+    add_each(frames, "env", &variables->late);
+    if (variables->site)
+        frame_add_text(frames, "site", variables->site);
+    pool_setup_add_validator(setup, only_validate, frames);
+    return mark;
 }
 
-void briefing_add_runner(const struct briefing *briefing, const struct sandbox *sandbox,
-                         struct buf *frames)
+static void add_python(const struct variables *variables, const struct staging *staging,
+                       struct buf *frames)
 {
-    if (sandbox->warm)
-        return;
-    const struct pool *pool = sandbox->pool;
+    const struct request *request = &staging->program->request;
+    size_t mark = begin_for_runner(variables, "run", request->kind == REQUEST_VALIDATE, frames);
+    frame_add_text(frames, "path", staging->script ? staging->script : "main.py");
+    frame_add_text(frames, "path0", staging->script ? staging->script_folder : "");
+    add_each(frames, "arg", &request->args);
+    if (staging->wants_fonts)
+        frame_add_text(frames, "fonts", "wanted");
+    frame_add(frames, "code", staging->program->code);
+    frame_end(frames, mark);
+}
+
+static void add_other(const struct variables *variables, const struct staging *staging,
+                      struct buf *frames)
+{
+    const struct language *language = staging->program->language;
     AUTO_STRLIST argv = {0};
-    strlist_add(&argv, pool->interpreter->executable);
-    strlist_push(&argv, mem_printf("%s/" VIEW_BOOT, pool->zone->own_dir));
-    strlist_add(&argv, "cold");
-    strlist_push(&argv, mem_printf("%s/" VIEW_NATIVE, pool->zone->own_dir));
-    add_exec(sandbox, &argv, &briefing->early, true, frames);
+    for (size_t i = 0; language && language->command[i]; i++)
+        strlist_add(&argv, language->command[i]);
+    if (staging->script)
+        strlist_add(&argv, staging->script);
+    strlist_add_all(&argv, &staging->program->request.args);
+    add_exec(variables->setup, &argv, &variables->late, false, frames);
 }
 
-void briefing_add_variables(const struct briefing *briefing, struct buf *frames)
+void guest_send_run(struct box *box, const struct staging *staging)
 {
-    for (size_t i = 0; i < briefing->late.count; i++)
-        frame_add_text(frames, "env", briefing->late.items[i]);
-    if (briefing->site)
-        frame_add_text(frames, "site", briefing->site);
+    const struct program *program = staging->program;
+    AUTO_VARIABLES variables =
+        variables_new(program->setup, box, &program->request.env, program->request.inherited);
+    AUTO_BUF frames = buf_with_max(FRAMES_MAX);
+    if (program_is_python(program))
+        add_python(&variables, staging, &frames);
+    else
+        add_other(&variables, staging, &frames);
+    frame_stream_send_all(box_channel(box), &frames);
 }
 
-static void add_list(struct buf *frames, const char *key, const struct strlist *list)
+/* The folders that a rollback restores. Under a private root, a grant can put the host's own folder
+ * in the place of one. */
+static void add_undo_roots(const struct layout *layout, const struct box *box, struct buf *frames)
 {
-    AUTO_FREE char *joined = strlist_join(list, "\n");
-    frame_add_text(frames, key, joined);
+    bool mounts = plan_traits(box_plan(box))->private_root;
+    const char *own[] = {box_folders(box)->temp,
+                         layout->work_dir ? NULL : box_folders(box)->workspace};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (own[i] && !(mounts && path_holder(&layout->writable, own[i])))
+            frame_add_text(frames, "undo_root", own[i]);
 }
 
-void briefing_add_validator(const struct policy *policy, bool only, struct buf *frames)
+void guest_send_session(struct box *box, const struct pool_setup *setup, const struct strlist *env,
+                        const struct strlist *inherited)
 {
-    static const char *const modes[] = {"off", "warn", "block"};
-    frame_add_text(frames, "validator", only ? "only" : modes[policy->validator.mode]);
-    add_list(frames, "deny_imports", &policy->validator.deny_imports);
-    add_list(frames, "deny_calls", &policy->validator.deny_calls);
-    add_list(frames, "allow", &policy->validator.allow);
-}
-
-void briefing_expect(struct sandbox *sandbox)
-{
-    AUTO_BUF frames = buf_with_max(SANDBOX_FRAME_MAX);
-    size_t mark = frame_begin(&frames, "expect");
-    /* Every run of the pool sets these, and to set them again copies no page. */
-    briefing_add_variables(&(struct briefing){.late = sandbox->pool->late}, &frames);
-    briefing_add_validator(sandbox->pool->policy, false, &frames);
+    uint64_t disk = setup->policy->limits.disk_bytes;
+    AUTO_VARIABLES variables = variables_new(setup, box, env, inherited);
+    AUTO_BUF frames = buf_with_max(FRAMES_MAX);
+    size_t mark = begin_for_runner(&variables, "session", false, &frames);
+    frame_add_text(&frames, "path0", box_folders(box)->workspace);
+    add_undo_roots(&setup->layout, box, &frames);
+    frame_add_number(&frames, "brokered", plan_traits(box_plan(box))->brokered);
+    frame_add_number(&frames, "disk", disk == UNLIMITED ? INT64_MAX : (int64_t)disk);
     frame_end(&frames, mark);
-    if (!frames.overflowed)
-        sandbox_send(sandbox, buf_bytes(&frames));
+    frame_stream_send_all(box_channel(box), &frames);
 }
 
-void briefing_rouse(struct sandbox *sandbox)
+void guest_add_step(const struct staging *staging, uint64_t number, struct buf *frame)
 {
-    if (!sandbox->settled)
-        return;
-    AUTO_BUF frames = buf_with_max(KIB);
-    frame_end(&frames, frame_begin(&frames, "expect"));
-    sandbox_send(sandbox, buf_bytes(&frames));
+    const struct program *program = staging->program;
+    const struct request *request = &program->request;
+    if (staging->script) {
+        frame_add_text(frame, "path", staging->script);
+        frame_add_text(frame, "path0", staging->script_folder);
+    }
+    if (program->language) {
+        AUTO_FREE char *name =
+            mem_printf("step-%lu.%s", (unsigned long)number, program->language->extension);
+        frame_add_text(frame, "name", name);
+        frame_add(frame, "code", program->code);
+    }
+    add_each(frame, "arg", &request->args);
+    add_each(frame, "env", &request->env);
+    if (request->cwd && request->cwd[0]) {
+        AUTO_FREE char *cwd = path_absolute(box_folders(staging->box)->workspace, request->cwd);
+        frame_add_text(frame, "cwd", cwd);
+    }
 }

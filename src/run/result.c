@@ -1,282 +1,143 @@
 #include "run/result.h"
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "egress/egress.h"
+#include "base/member.h"
 #include "explain/denial_list.h"
 #include "explain/denials.h"
 
-#include <signal.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <string.h>
+#include <errno.h>
 #include <sys/wait.h>
 
 #define EVIDENCE_BYTES (16 * KIB)
+#define LIGHT_BYTES (256 * KIB)
 
-enum unit { UNIT_SIZE, UNIT_TIME, UNIT_COUNT };
-
-static const struct limit_words {
-    const char *key;
-    const char *reported_as;
-    size_t offset;
-    enum unit unit;
-    const char *what;
-    const char *advice;
-} limit_words[] = {
-    {"memory", "memory", offsetof(struct limits, memory_bytes), UNIT_SIZE, "memory",
-     "hold less data at a time"},
-    {"address_space", "address_space", offsetof(struct limits, address_space_bytes), UNIT_SIZE,
-     "memory (address space)", "hold less data at a time"},
-    {"cpu_time", "cpu_time", offsetof(struct limits, cpu_time_ms), UNIT_TIME, "CPU time",
-     "compute less"},
-    {"processes", "processes", offsetof(struct limits, processes), UNIT_COUNT,
-     "processes and threads", "start fewer at a time"},
-    {"open_files", "open_files", offsetof(struct limits, open_files), UNIT_COUNT, "open files",
-     "close files when they are done with"},
-    {"file_size", "file_size", offsetof(struct limits, file_size_bytes), UNIT_SIZE, "file size",
-     "write smaller files"},
-    {"disk", "disk", offsetof(struct limits, disk_bytes), UNIT_SIZE, "disk space", "write less"},
-    {"packages", "disk", offsetof(struct limits, packages_bytes), UNIT_SIZE,
-     "disk space for packages", "install fewer"},
-};
-
-static const char *const overrun_keys[] = {
-    [OVERRUN_MEMORY] = "memory", [OVERRUN_CPU_TIME] = "cpu_time", [OVERRUN_PROCESSES] = "processes",
-    [OVERRUN_DISK] = "disk",     [OVERRUN_PACKAGES] = "packages",
-};
-
-/* What is known once a run has ended. */
-struct facts {
-    struct run *run;
-    const struct limits *limits;
-    struct usage usage;
-    struct changes changes;
-    struct bytes streams[2];
-    json_t *denials;
-    bool failed;
-    const char *inferred_limit;
-};
-
-static bool died_of(int status, int signal)
+static struct usage usage_since(struct usage now, struct usage before, const struct run_end *end)
 {
-    /* A shell reports its child's death as 128 and the signal. */
-    return status >= 0 &&
-           (WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128) == signal;
+    now.cpu_us -= now.cpu_us < before.cpu_us ? now.cpu_us : before.cpu_us;
+    return (struct usage){now.cpu_us + end->unseen_cpu_us, now.peak_bytes,
+                          now.oom_kills - before.oom_kills,
+                          now.refused_forks - before.refused_forks};
 }
 
-/* Limits that someone counted, whatever the program made of it. */
-static const char *counted_limit(const struct facts *facts)
+void result_gather(struct result *result, const struct pool *pool, struct box *box,
+                   struct usage before)
 {
-    const struct run *run = facts->run;
-    if (run->limit || !run->sandbox)
-        return run->limit;
-    if (facts->usage.oom_kills)
-        return "memory";
-    if (run->sandbox->overrun)
-        return overrun_keys[run->sandbox->overrun];
-    if (facts->changes.new_bytes > facts->limits->disk_bytes &&
-        run->sandbox->pool->layout.writable.count +
-            (run->sandbox->plan.settings.level == LEVEL_LANDLOCK))
-        return "disk";
-    return facts->failed && (facts->usage.refused_forks || run->sandbox->crowded) ? "processes"
-                                                                                  : NULL;
+    struct ending_facts *facts = &result->facts;
+    const struct request *request = &facts->program->request;
+    const struct run_end *end = facts->end;
+    facts->failed =
+        facts->stopped || (end->status != 0 && (box || request->kind != REQUEST_VALIDATE));
+    result->isolation = pool_isolation(pool, box);
+    result->denials = json_array();
+    if (!box || !box_state(box)->ready)
+        return;
+
+    const struct box_state *state = box_state(box);
+    facts->had_box = true;
+    facts->usage = usage_since(meter_read(box_meter(box)), before, end);
+    if (request->session)
+        facts->usage.peak_bytes = end->peak_bytes;
+    facts->overrun = state->overrun;
+    facts->crowded = state->crowded;
+    facts->is_full = facts->failed && box_is_full(box);
+    facts->is_lost = facts->failed && ending_may_be_a_kill(end->status) && box_is_lost(box);
+    result->folders = box_folders(box);
+    result->refusals = json_array_size(state->denials) ? json_deep_copy(state->denials) : NULL;
+    result->network = box_collect_network(box, !request->session, result->denials);
 }
 
-static const char *likely_limit(const struct facts *facts)
+bool result_is_light(const struct result *result)
 {
-    const struct run *run = facts->run;
-    const struct limits *limits = facts->limits;
-    if (!facts->failed || !run->sandbox || run->stopped)
-        return NULL;
-    if (limits->cpu_time_ms != UNLIMITED &&
-        (died_of(run->status, SIGXCPU) ||
-         (died_of(run->status, SIGKILL) && facts->usage.cpu_us / 1000 >= limits->cpu_time_ms)))
-        return "cpu_time";
-    if (limits->file_size_bytes != UNLIMITED && died_of(run->status, SIGXFSZ))
-        return "file_size";
-    return facts->inferred_limit           ? facts->inferred_limit
-           : sandbox_is_full(run->sandbox) ? "disk"
-                                           : NULL;
+    const struct program *program = result->facts.program;
+    return !program->request.return_files && !program->setup->layout.work_dir &&
+           transcript_size(result->transcript) + program->code.len <= LIGHT_BYTES &&
+           staging_is_light(result->staging);
 }
 
-static const struct limit_words *find_limit(const struct facts *facts)
+void result_free(struct result *result)
 {
-    const char *key = counted_limit(facts);
-    key = key ? key : likely_limit(facts);
-    for (size_t i = 0; key && i < COUNT_OF(limit_words); i++)
-        if (strcmp(key, limit_words[i].key) == 0)
-            return &limit_words[i];
-    return NULL;
+    json_decref(result->denials);
+    json_decref(result->refusals);
+    json_decref(result->isolation);
+    json_decref(result->network);
+    json_decref(result->json);
 }
 
-static void weigh_evidence(struct facts *facts)
+static void list_paths(const struct result *result, struct strlist *readable,
+                       struct strlist *writable)
 {
-    const struct run *run = facts->run;
-    const struct sandbox *sandbox = run->sandbox;
-    const struct layout *layout = &run->pool->layout;
-    AUTO_STRLIST writable = {0};
-    AUTO_STRLIST readable = {0};
-    const char *const own[] = {sandbox->workspace, sandbox->home, sandbox->temp,
-                               sandbox->shared_memory, sandbox->packages};
+    const struct layout *layout = &result->facts.program->setup->layout;
+    const struct box_folders *folders = result->folders;
+    const char *const own[] = {folders->workspace, folders->home, folders->temp,
+                               folders->shared_memory, folders->packages};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (own[i])
-            strlist_add(&writable, own[i]);
-    strlist_add_all(&writable, &layout->writable);
-    strlist_add_all(&readable, &layout->readable);
-    strlist_add_all(&readable, &writable);
-    if (sandbox->plan.settings.level == LEVEL_NAMESPACES) {
-        strlist_add(&readable, "/proc");
-        strlist_add(&readable, "/dev/pts");
+            strlist_add(writable, own[i]);
+    strlist_add_all(writable, &layout->writable);
+    strlist_add_all(readable, &layout->readable);
+    strlist_add_all(readable, writable);
+    if (plan_traits(&layout->box)->private_root) {
+        strlist_add(readable, "/proc");
+        strlist_add(readable, "/dev/pts");
     }
-    struct bytes errors = facts->streams[STREAM_STDERR];
+}
+
+static void weigh_evidence(struct result *result, struct bytes errors)
+{
+    const struct program *program = result->facts.program;
+    const struct buf *account = &result->transcript->failure;
+    AUTO_STRLIST writable = {0};
+    AUTO_STRLIST readable = {0};
+    list_paths(result, &readable, &writable);
     size_t skipped = errors.len > EVIDENCE_BYTES ? errors.len - EVIDENCE_BYTES : 0;
-    struct frame failure = {bytes_of("failure"), buf_bytes(&run->failure)};
+    struct frame failure = {bytes_of("failure"), buf_bytes(account)};
     struct evidence evidence = {
-        .policy = run->request.policy,
-        .level = sandbox->plan.settings.level,
-        .workspace = sandbox->workspace,
+        .policy = program->request.policy,
+        .level = program->setup->layout.box.settings.level,
+        .workspace = result->folders->workspace,
         .readable = &readable,
         .writable = &writable,
-        .guarded = &layout->guarded,
-        .failed = facts->failed,
+        .guarded = &program->setup->layout.guarded,
+        .failed = result->facts.failed,
         .errors = {errors.data + skipped, errors.len - skipped},
-        .failure = run->failure.len ? &failure : NULL,
-        .code = run->request.session ? (struct bytes){0} : run->code,
+        .failure = account->len ? &failure : NULL,
+        .code = program->request.session ? (struct bytes){0} : program->code,
     };
     if (!denials_own_fault(&evidence))
-        json_array_extend(facts->denials, sandbox->denials);
-    denials_infer(&evidence, facts->denials);
-    facts->inferred_limit = denials_infer_limit(&evidence);
+        json_array_extend(result->denials, result->refusals);
+    denials_infer(&evidence, result->denials);
+    result->facts.inferred_limit = denials_infer_limit(&evidence);
 }
 
-static void gather(struct facts *facts, json_t **network)
+static void find_denials(struct result *result, struct bytes errors)
 {
-    struct run *run = facts->run;
-    struct sandbox *sandbox = run->sandbox;
-    if (run->workspace.fd >= 0)
-        facts->changes = workspace_changes(&run->workspace, run->request.return_files);
-    if (facts->changes.incomplete)
-        run_warn(run,
-                 "`files` is not whole: there were too many, or they could not all be returned");
-    if (!sandbox || !sandbox->ready)
-        return;
-    facts->usage = sandbox_usage(sandbox);
-    facts->usage.cpu_us -=
-        facts->usage.cpu_us < run->before.cpu_us ? facts->usage.cpu_us : run->before.cpu_us;
-    facts->usage.cpu_us += run->unseen_cpu_us;
-    facts->usage.oom_kills -= run->before.oom_kills;
-    facts->usage.refused_forks -= run->before.refused_forks;
-    if (sandbox->egress)
-        *network = egress_collect(sandbox->egress, facts->denials);
-    if (run->exec_errno == EACCES && !run->request.policy->any_command)
-        denials_add(
-            run->request.policy, sandbox->plan.settings.level, "command",
-            bytes_of(run->language ? run->language->command[0] : run->request.args.items[0]),
-            facts->denials);
-    if (!run->rejected && (facts->failed || facts->streams[STREAM_STDERR].len))
-        weigh_evidence(facts);
+    struct ending_facts *facts = &result->facts;
+    const struct program *program = facts->program;
+    if (facts->end->exec_errno == EACCES && !program->request.policy->any_command)
+        denials_add(program->request.policy, program->setup->layout.box.settings.level, "command",
+                    bytes_of(program_command(program)), result->denials);
+    if (!facts->rejected && (facts->failed || errors.len))
+        weigh_evidence(result, errors);
     else
-        json_array_extend(facts->denials, sandbox->denials);
+        json_array_extend(result->denials, result->refusals);
+    facts->hint = member_text(json_array_get(result->denials, 0), "hint");
 }
 
-static void explain_limit(const struct facts *facts, const struct limit_words *limit,
-                          struct buf *message)
+/* Returns the result's `files`. */
+static json_t *find_changes(struct result *result)
 {
-    uint64_t value;
-    char amount[TEXT_AMOUNT_SIZE];
-    memcpy(&value, (const char *)facts->limits + limit->offset, sizeof value);
-    if (value == UNLIMITED) {
-        buf_printf(message, "the host ran out of %s; %s", limit->what, limit->advice);
-        return;
-    }
-    if (limit->unit == UNIT_COUNT)
-        snprintf(amount, sizeof amount, "%lu", (unsigned long)value);
-    else
-        (limit->unit == UNIT_SIZE ? text_size : text_duration)(amount, value);
-    buf_printf(message,
-               "the run went over its limit on %s (%s); %s, or ask the operator to raise limits.%s",
-               limit->what, amount, limit->advice, limit->key);
-}
-
-static void explain_error(const struct facts *facts, struct buf *message)
-{
-    const struct run *run = facts->run;
-    const char *hint =
-        json_string_value(json_object_get(json_array_get(facts->denials, 0), "hint"));
-    struct frame failure = {.pairs = buf_bytes(&run->failure)};
-    struct bytes type = frame_get(&failure, "type");
-    if (hint) {
-        buf_add_text(message, hint);
-    } else if (run->exec_errno) {
-        const char *program =
-            run->language ? run->language->command[0] : run->request.args.items[0];
-        text_add_escaped(message, program, strnlen(program, 200));
-        buf_printf(message, ": %s",
-                   run->exec_errno == ENOENT ? "program not found" : strerror(run->exec_errno));
-    } else if (WIFSIGNALED(run->status)) {
-        buf_printf(message, "the program was killed by signal %d (%s)", WTERMSIG(run->status),
-                   strsignal(WTERMSIG(run->status)));
-    } else {
-        buf_printf(message, "the program exited with code %d", WEXITSTATUS(run->status));
-        if (type.len) {
-            buf_add_text(message, " after an uncaught ");
-            text_add_escaped(message, type.data, type.len < 100 ? type.len : 100);
-        }
-        buf_add_text(message, facts->streams[STREAM_STDERR].len ? "; see stderr" : "");
-    }
-}
-
-static void explain_rejection(const json_t *violations, struct buf *message)
-{
-    for (size_t i = 0; i < json_array_size(violations); i++)
-        buf_printf(message, "%s%s",
-                   i ? ", " : "rejected: ", json_string_value(json_array_get(violations, i)));
-}
-
-/* Returns the status. */
-static const char *classify(const struct facts *facts, const json_t *violations,
-                            const struct limit_words **limit, struct buf *message)
-{
-    const struct run *run = facts->run;
-    char amount[TEXT_AMOUNT_SIZE];
-    if (run->fault.text[0]) {
-        buf_printf(message, "fumehood failed, through no fault of the code: %s", run->fault.text);
-        return "internal_error";
-    }
-    if (run->rejected) {
-        explain_rejection(violations, message);
-        return "rejected";
-    }
-    if (run->obstacle.text[0]) {
-        text_add_escaped(message, run->obstacle.text, strlen(run->obstacle.text));
-        return "error";
-    }
-    if (run->stopped == STOP_CANCELLED) {
-        buf_add_text(message, "the run was cancelled");
-        return "cancelled";
-    }
-    if ((*limit = find_limit(facts))) {
-        explain_limit(facts, *limit, message);
-        return "limit";
-    }
-    if (run->stopped == STOP_TIMEOUT) {
-        buf_printf(message,
-                   "the run reached its timeout of %s and was stopped; do less in one run, or ask "
-                   "for a longer timeout",
-                   text_duration(amount, run_timeout_ms(run)));
-        return "timeout";
-    }
-    if (!facts->failed)
-        return "ok";
-    if (run->status < 0) {
-        buf_add_text(
-            message,
-            "fumehood failed, through no fault of the code: the sandbox was killed from outside");
-        return "internal_error";
-    }
-    explain_error(facts, message);
-    return "error";
+    const struct staging *staging = result->staging;
+    if (staging->workspace.fd < 0 || result->facts.end->files_undone)
+        return json_array();
+    staging_remove_script(staging);
+    struct changes changes =
+        workspace_changes(&staging->workspace, staging->program->request.return_files);
+    if (changes.incomplete)
+        transcript_warn(
+            result->transcript,
+            "`files` is not whole: there were too many, or they could not all be returned");
+    result->facts.new_bytes = changes.new_bytes;
+    return changes.files;
 }
 
 static void put(json_t *object, const char *key, json_t *value)
@@ -284,81 +145,71 @@ static void put(json_t *object, const char *key, json_t *value)
     json_object_set_new_nocheck(object, key, value);
 }
 
-static json_t *describe_usage(const struct facts *facts)
+static void put_ending(const struct result *result)
+{
+    json_t *json = result->json, *violations = json_array();
+    const json_t *findings = result->transcript->findings;
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        json_array_append(violations, json_object_get(json_array_get(findings, i), "text"));
+    struct run_verdict verdict = ending_judge(&result->facts, result->transcript);
+    int status = result->facts.end->status;
+    put(json, "status", json_string_nocheck(verdict.status));
+    put(json, "exit_code",
+        verdict.own_end && WIFEXITED(status) ? json_integer(WEXITSTATUS(status)) : json_null());
+    put(json, "signal",
+        verdict.own_end && WIFSIGNALED(status) ? json_integer(WTERMSIG(status)) : json_null());
+    put(json, "limit", codec_json_string(verdict.limit));
+    put(json, "message", codec_json_string(verdict.message.data));
+    put(json, "violations", violations);
+    buf_free(&verdict.message);
+}
+
+static json_t *describe_usage(const struct result *result)
 {
     json_t *usage = json_object();
-    put(usage, "wall_ms", json_real((double)(clock_us() - facts->run->admitted_us) / 1000));
-    put(usage, "cpu_ms", json_real((double)facts->usage.cpu_us / 1000));
-    put(usage, "peak_memory_bytes", json_integer((json_int_t)facts->usage.peak_bytes));
+    put(usage, "wall_ms", json_real((double)(clock_us() - result->began_us) / 1000));
+    put(usage, "cpu_ms", json_real((double)result->facts.usage.cpu_us / 1000));
+    put(usage, "peak_memory_bytes", json_integer((json_int_t)result->facts.usage.peak_bytes));
     return usage;
 }
 
-static void put_ending(json_t *result, const struct facts *facts)
+static void put_optional(const struct result *result, const struct bytes streams[2])
 {
-    const struct run *run = facts->run;
-    json_t *violations = json_array();
-    for (size_t i = 0; i < json_array_size(run->findings); i++)
-        json_array_append(violations, json_object_get(json_array_get(run->findings, i), "text"));
-    const struct limit_words *limit = NULL;
-    AUTO_BUF message = buf_with_max(MIB);
-    put(result, "status", json_string_nocheck(classify(facts, violations, &limit, &message)));
-    if (message.len && run->postscript)
-        buf_printf(&message, "; %s", run->postscript);
-    /* The signal with which we stop a program says nothing about it. */
-    bool own_end = run->status >= 0 && !run->stopped && !run->rejected && !run->fault.text[0];
-    put(result, "exit_code",
-        own_end && WIFEXITED(run->status) ? json_integer(WEXITSTATUS(run->status)) : json_null());
-    put(result, "signal",
-        own_end && WIFSIGNALED(run->status) ? json_integer(WTERMSIG(run->status)) : json_null());
-    put(result, "limit", codec_json_string(limit ? limit->reported_as : NULL));
-    put(result, "message", codec_json_string(message.data));
-    put(result, "violations", violations);
-}
-
-static void put_optional(json_t *result, const struct facts *facts)
-{
-    const struct run *run = facts->run;
-    if (run->request.raw_output) {
-        put(result, "stdout_base64", codec_json_base64(facts->streams[STREAM_STDOUT]));
-        put(result, "stderr_base64", codec_json_base64(facts->streams[STREAM_STDERR]));
+    const struct request *request = &result->facts.program->request;
+    if (request->raw_output) {
+        put(result->json, "stdout_base64", codec_json_base64(streams[STREAM_STDOUT]));
+        put(result->json, "stderr_base64", codec_json_base64(streams[STREAM_STDERR]));
     }
-    if (run->request.kind == REQUEST_VALIDATE)
-        put(result, "findings", json_incref(run->findings));
-    if (run->warnings)
-        put(result, "warnings", json_incref(run->warnings));
-    if (run->extra)
-        json_object_update(result, run->extra);
+    if (request->kind == REQUEST_VALIDATE)
+        put(result->json, "findings", json_incref(result->transcript->findings));
+    if (result->transcript->warnings)
+        put(result->json, "warnings", json_incref(result->transcript->warnings));
+    if (result->facts.end->extra)
+        json_object_update(result->json, result->facts.end->extra);
 }
 
-json_t *result_make(struct run *run, json_t **network)
+void result_write(void *context)
 {
-    AUTO_BUF out = {0};
-    AUTO_BUF errors = {0};
-    struct facts facts = {
-        .run = run,
-        .limits = &run->request.policy->limits,
-        .streams = {capture_bytes(&run->captures[STREAM_STDOUT], &out),
-                    capture_bytes(&run->captures[STREAM_STDERR], &errors)},
-        .denials = json_array(),
-        .failed = run->stopped ||
-                  (run->status != 0 && (run->sandbox || run->request.kind != REQUEST_VALIDATE)),
-    };
-    gather(&facts, network);
+    struct result *result = context;
+    const struct capture *out = &result->transcript->streams[STREAM_STDOUT];
+    const struct capture *errors = &result->transcript->streams[STREAM_STDERR];
+    AUTO_BUF out_room = {0};
+    AUTO_BUF errors_room = {0};
+    struct bytes streams[] = {capture_bytes(out, &out_room), capture_bytes(errors, &errors_room)};
+    json_t *files = find_changes(result);
+    if (result->facts.had_box)
+        find_denials(result, streams[STREAM_STDERR]);
 
-    json_t *result = json_object();
-    put(result, "request_id", json_string_nocheck(run->id));
-    put_ending(result, &facts);
-    put(result, "stdout", codec_json_text(facts.streams[STREAM_STDOUT]));
-    put(result, "stderr", codec_json_text(facts.streams[STREAM_STDERR]));
-    put(result, "truncated",
-        json_boolean(capture_is_cut(&run->captures[STREAM_STDOUT]) ||
-                     capture_is_cut(&run->captures[STREAM_STDERR])));
-    put(result, "denials", facts.denials);
-    put(result, "outputs", json_incref(run->outputs));
-    put(result, "files", facts.changes.files ? facts.changes.files : json_array());
-    put(result, "usage", describe_usage(&facts));
-    put(result, "isolation",
-        run->sandbox ? sandbox_isolation(run->sandbox) : json_incref(run->pool->isolation[0]));
-    put_optional(result, &facts);
-    return result;
+    json_t *json = result->json = json_object();
+    put(json, "request_id", json_string_nocheck(result->request_id));
+    put_ending(result);
+    put(json, "stdout", codec_json_text(streams[STREAM_STDOUT]));
+    put(json, "stderr", codec_json_text(streams[STREAM_STDERR]));
+    put(json, "truncated", json_boolean(capture_is_cut(out) || capture_is_cut(errors)));
+    put(json, "denials", json_incref(result->denials));
+    put(json, "outputs", json_incref(result->transcript->outputs));
+    put(json, "files", files);
+    put(json, "usage", describe_usage(result));
+    put(json, "isolation", json_incref(result->isolation));
+    put_optional(result, streams);
 }

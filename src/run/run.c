@@ -1,365 +1,381 @@
-#include "run/run.h"
+#include "run/driver.h"
 
 #include "base/clock.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "planner/environment.h"
+#include "io/loop.h"
+#include "run/record.h"
 #include "run/result.h"
-#include "sandbox/launch.h"
-#include "session/session.h"
-#include "shell/validator.h"
+#include "run/review.h"
 
-#include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
+#include <sys/queue.h>
 
-#define FINDINGS_MAX 1000
-#define OUTPUTS_MAX 32
-#define OUTPUT_BYTES_MAX (16 * MIB)
-#define FAILURE_MAX (64 * KIB)
-/* The kernel's own bound on one argument or variable. */
-#define STRING_MAX (128 * KIB)
+/* A script that the shell validator reads in about a millisecond. */
+#define LIGHT_CODE_BYTES (16 * KIB)
 
-static int check_path(const char *what, const char *path, struct err *err)
+struct runs {
+    struct event_base *events;
+    struct workers *workers;
+    LIST_HEAD(, run) all;
+    unsigned count;
+};
+
+enum phase {
+    PHASE_ADMITTING,
+    PHASE_STARTING, /* its driver has it */
+    PHASE_RUNNING,
+    PHASE_RAN,
+    PHASE_ENDING, /* a worker may be reading it */
+};
+
+struct run {
+    LIST_ENTRY(run) link;
+    struct runs *runs;
+    struct run_hooks hooks;
+    const struct run_driver *driver;
+    void *context;
+    enum phase phase;
+    bool paused;
+
+    char id[CODEC_UUID_SIZE];
+    struct pool *pool;
+    struct program program;
+    struct buf cleaned; /* its code, where that is not the request's */
+    char *command;      /* for the record of a REQUEST_EXEC */
+    struct audit_ticket *ticket;
+    struct err *refusal;
+
+    struct box *box;
+    struct usage before;
+    struct staging staging;
+    struct run_end *staging_end;
+    void (*staged)(void *context, const struct staging *staging);
+
+    struct event *timer; /* its deadline, and an answer that has to wait for the loop */
+    uint64_t deadline_us;
+    uint64_t stopped_us;
+    bool rejected;
+    enum stop stopped;
+    struct transcript transcript;
+    struct result result;
+    struct audit_outcome account;
+};
+
+static void perform(struct run *run, bool is_light, struct chore chore)
 {
-    if (path_is_plain(path) && strlen(path) < PATH_MAX / 2)
-        return 0;
-    return err_set(err, -EINVAL, "%s: \"%.200s\" is not a path inside the workspace", what, path);
-}
-
-static int check_files(const struct request *request, struct err *err)
-{
-    uint64_t total = 0;
-    const struct limits *limits = &request->policy->limits;
-    char size[TEXT_AMOUNT_SIZE];
-    for (size_t i = 0; i < request->file_count; i++) {
-        int rc = check_path("files", request->files[i].path, err);
-        if (rc < 0)
-            return rc;
-        total += request->files[i].content.len;
+    if (!is_light) {
+        workers_add(run->runs->workers, chore);
+        return;
     }
-    if (total > ENGINE_FILES_MAX)
-        return err_set(err, -E2BIG, "files: together they are larger than %s",
-                       text_size(size, ENGINE_FILES_MAX));
-    if (total > limits->disk_bytes)
-        return err_set(err, -E2BIG, "files: together they are larger than limits.disk, %s",
-                       text_size(size, limits->disk_bytes));
-    return request->filename ? check_path("filename", request->filename, err) : 0;
+    chore.work(chore.context);
+    chore.then(chore.context);
 }
 
-static int check_strings(const char *what, const struct strlist *list, struct err *err)
+/* Answering */
+
+static void answer(struct run *run, const struct outcome *outcome)
 {
-    size_t total = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        total += strlen(list->items[i]) + 16;
-        if (strlen(list->items[i]) >= STRING_MAX || total > LAUNCH_FRAME_MAX / 3 ||
-            i >= LAUNCH_STRINGS_MAX / 2)
-            return err_set(err, -E2BIG, "%s: too long for a program to be started with", what);
+    if (run->driver->answering)
+        run->driver->answering(run->context);
+    if (outcome)
+        run->hooks.done(run->hooks.context, outcome);
+    else
+        run->hooks.failed(run->hooks.context, run->refusal);
+    run->driver->release(run->context);
+
+    LIST_REMOVE(run, link);
+    run->runs->count--;
+    loop_drop(&run->timer);
+    result_free(&run->result);
+    transcript_free(&run->transcript);
+    staging_free(&run->staging);
+    pool_release(run->pool);
+    buf_free(&run->cleaned);
+    free(run->command);
+    free(run->refusal);
+    free(run);
+}
+
+static void on_recorded(void *context, json_t *record, const struct err *err)
+{
+    struct run *run = context;
+    if (!record) {
+        transcript_warn(&run->transcript, "this run is missing from the audit log: %s", err->text);
+        json_object_set(run->result.json, "warnings", run->transcript.warnings);
     }
-    return 0;
+    answer(run, &(struct outcome){run->result.json, record, !record});
 }
 
-int run_check_variables(const struct policy *policy, const struct strlist *env, struct err *err)
+static void write_result(void *context)
 {
-    for (size_t i = 0; i < env->count; i++) {
-        const char *variable = env->items[i];
-        int name_len = (int)strcspn(variable, "=");
-        if (!name_len || !variable[name_len])
-            return err_set(err, -EINVAL, "env: \"%.80s\" is not NAME=VALUE", variable);
-        if (policy->validator.mode == VALIDATOR_BLOCK && environment_loads_code(variable))
-            return err_set(err, -EINVAL,
-                           "env: %.*s could run code that the validator has not seen; while "
-                           "validator.mode is block, only the policy may set it",
-                           name_len, variable);
-    }
-    return check_strings("env", env, err);
+    struct run *run = context;
+    result_write(&run->result);
 }
 
-static int check_request(const struct request *request, struct err *err)
+static void record_result(void *context)
 {
-    char size[TEXT_AMOUNT_SIZE];
-    if (request->code.len > ENGINE_CODE_MAX)
-        return err_set(err, -E2BIG, "the code is larger than %s", text_size(size, ENGINE_CODE_MAX));
-    if (request->kind == REQUEST_EXEC && (!request->args.count || !request->args.items[0][0]))
-        return err_set(err, -EINVAL, "argv: there is no program to execute");
-    if (request->agent_id && strlen(request->agent_id) > ENGINE_AGENT_ID_MAX)
-        return err_set(err, -EINVAL, "agent_id: longer than %d bytes", ENGINE_AGENT_ID_MAX);
-    int rc = check_files(request, err);
-    if (rc == 0)
-        rc = check_strings("args", &request->args, err);
-    return rc < 0 ? rc : run_check_variables(request->policy, &request->env, err);
+    struct run *run = context;
+    const struct capture *streams = run->transcript.streams;
+    run->account = (struct audit_outcome){run->result.json, streams[STREAM_STDOUT].total,
+                                          streams[STREAM_STDERR].total, run->result.network};
+    if (run->ticket)
+        run_record_finish(run->program.setup, run->ticket, &run->account, on_recorded, run);
+    else
+        answer(run, &(struct outcome){run->result.json});
 }
 
-static int find_pool(struct run *run, struct err *err)
+static void conclude(struct run *run)
 {
-    const struct request *request = &run->request;
-    bool python = run->language && run->language->kind == LANGUAGE_PYTHON;
-    AUTO_FREE char *program = NULL;
-    int rc = run->language && !python && request->kind == REQUEST_RUN
-                 ? language_locate(run->language, &program, err)
-                 : 0;
-    struct pool_order order = {request->tenant, request->policy, request->inherited, program};
-    if (rc == 0 && !run->pool)
-        rc = pool_get(run->engine, &order, &run->pool, err);
-    if (rc == 0 && python && !run->pool->interpreter)
-        return err_set(err, -EINVAL, "%s", run->pool->no_interpreter.text);
-    return rc;
+    perform(run, result_is_light(&run->result), (struct chore){write_result, record_result, run});
 }
 
-static int begin_record(struct run *run, struct err *err)
+void run_end(struct run *run, const struct run_end *end)
 {
-    const struct request *request = &run->request;
-    AUTO_FREE char *command = run->language ? NULL : strlist_join(&request->args, " ");
+    /* Until its clock has started, we may still be within engine_submit(). */
+    bool may_answer = run->phase >= PHASE_RUNNING;
+    run->phase = PHASE_ENDING;
+    event_del(run->timer);
+    run->result.facts = (struct ending_facts){&run->program, end, run->rejected, run->stopped};
+    result_gather(&run->result, run->pool, run->box, run->before);
+    if (may_answer)
+        conclude(run);
+    else
+        loop_wake(run->timer);
+}
+
+void run_refuse(struct run *run, const struct err *err)
+{
+    run->phase = PHASE_ENDING;
+    run->refusal = mem_alloc(sizeof *err);
+    *run->refusal = *err;
+    loop_wake(run->timer);
+}
+
+/* The clock */
+
+static void stop(struct run *run, enum stop why)
+{
+    if (run->stopped || run->phase >= PHASE_RAN)
+        return;
+    run->stopped = why;
+    run->stopped_us = clock_us();
+    if (run->phase != PHASE_ADMITTING)
+        run->driver->stop(run->context);
+}
+
+static void on_timer(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct run *run = context;
+    if (run->phase != PHASE_ENDING)
+        stop(run, STOP_TIMEOUT);
+    else if (run->refusal)
+        answer(run, NULL);
+    else
+        conclude(run);
+}
+
+void run_start_clock(struct run *run)
+{
+    uint64_t timeout_ms = request_timeout_ms(&run->program.request);
+    run->phase = PHASE_RUNNING;
+    run->deadline_us = UNLIMITED;
+    if (timeout_ms > UNLIMITED / 2000)
+        return;
+    run->deadline_us = clock_us() + timeout_ms * 1000;
+    event_base_update_cache_time(run->runs->events);
+    loop_set_timer(run->timer, timeout_ms);
+}
+
+void run_stop_clock(struct run *run, uint64_t ended_us)
+{
+    if (run->phase != PHASE_RUNNING)
+        return;
+    run->phase = PHASE_RAN;
+    event_del(run->timer);
+    if (run->stopped == STOP_CANCELLED || !ended_us || ended_us > clock_us())
+        return;
+    /* A coarse timer may have had us stop it a moment before its time. */
+    uint64_t in_time_us =
+        run->stopped && run->stopped_us < run->deadline_us ? run->stopped_us : run->deadline_us;
+    run->stopped = ended_us > in_time_us ? STOP_TIMEOUT : STOP_NONE;
+}
+
+/* Admission */
+
+struct run *run_new(struct runs *runs, const struct request *request, const struct run_hooks *hooks,
+                    const struct run_driver *driver, void *context)
+{
+    struct run *run = mem_alloc(sizeof *run);
+    run->runs = runs;
+    run->hooks = *hooks;
+    run->driver = driver;
+    run->context = context;
+    run->program.request = *request;
+    run->program.language =
+        request->kind == REQUEST_EXEC ? NULL : language_find(request->language, NULL);
+    run->staging = staging_new(&run->program, NULL);
+    run->timer = loop_timer(runs->events, on_timer, run);
+    run->stopped = request->cancelled ? STOP_CANCELLED : STOP_NONE;
+    run->transcript = transcript_new(request->policy->limits.output_bytes);
+    run->result = (struct result){run->id, clock_us(), .transcript = &run->transcript,
+                                  .staging = &run->staging};
+    codec_uuid(run->id);
+    LIST_INSERT_HEAD(&runs->all, run, link);
+    runs->count++;
+    return run;
+}
+
+static void review(void *context)
+{
+    struct run *run = context;
+    struct program *program = &run->program;
+    if (program->language)
+        program->code = language_clean(program->language, program->request.code, &run->cleaned);
+    review_add_warnings(program, &run->transcript);
+    run->rejected = review_program(program, &run->transcript);
+}
+
+static void hand_to_driver(void *context)
+{
+    struct run *run = context;
+    run->phase = PHASE_STARTING;
+    if (run->paused)
+        run->driver->pause_output(run->context, true);
+    run->driver->start(run->context);
+}
+
+static void start_review(struct run *run)
+{
+    bool is_light =
+        program_is_python(&run->program) || run->program.request.code.len <= LIGHT_CODE_BYTES;
+    perform(run, is_light, (struct chore){review, hand_to_driver, run});
+}
+
+static void on_record_begun(void *context, struct audit_ticket *ticket, const struct err *err)
+{
+    struct run *run = context;
+    if ((run->ticket = ticket))
+        start_review(run);
+    else
+        run_refuse(run, err);
+}
+
+static void begin_record(struct run *run, const char *session_id)
+{
+    const struct program *program = &run->program;
+    const struct request *request = &program->request;
+    run->command = program->language ? NULL : strlist_join(&request->args, " ");
     struct audit_request entry = {
         .request_id = run->id,
         .agent_id = request->agent_id,
         .tenant = request->tenant,
-        .session_id = request->session ? session_id(request->session) : NULL,
-        .language = run->language ? run->language->name : "exec",
-        .policy_hash = request->policy->hash,
-        .code = command ? bytes_of(command) : request->code,
+        .session_id = session_id,
+        .language = program->language ? program->language->name : "exec",
+        .code = run->command ? bytes_of(run->command) : request->code,
     };
-    return audit_begin(run->pool->ledger->audit, &entry, &run->ticket, err);
+    run_record_begin(program->setup, entry, on_record_begun, run);
 }
 
-static void add_finding(struct run *run, long line, long column, struct bytes text)
+void run_admit(struct run *run, struct pool *pool, const char *session_id)
 {
-    if (json_array_size(run->findings) < FINDINGS_MAX)
-        json_array_append_new(run->findings,
-                              json_pack("{sI sI so}", "line", (json_int_t)line, "column",
-                                        (json_int_t)column, "text", codec_json_text(text)));
-}
-
-bool run_is_listed(const struct pool *pool, const char *command)
-{
-    const struct interpreter *python = pool->interpreter;
-    const struct policy *policy = pool->policy;
-    if (policy->any_command || shell_command_listed(policy, command))
-        return true;
-    return python && strcmp(command, "python3") == 0 &&
-           shell_command_listed(policy, python->executable);
-}
-
-static void judge(struct run *run)
-{
-    const struct policy *policy = run->request.policy;
-    const char *command = run->language ? run->language->command[0] : run->request.args.items[0];
-    if (!run_is_listed(run->pool, command)) {
-        AUTO_FREE char *text = mem_printf("command %.200s is not in allowed_commands", command);
-        add_finding(run, 1, 1, bytes_of(text));
-        run->rejected = true;
-    } else if (run->language && run->language->kind == LANGUAGE_SHELL &&
-               (policy->validator.mode != VALIDATOR_OFF || run->request.kind == REQUEST_VALIDATE)) {
-        shell_validate(run->code, policy, run->findings);
-        run->rejected = policy->validator.mode == VALIDATOR_BLOCK && json_array_size(run->findings);
-    }
-}
-
-static void add_warnings(struct run *run)
-{
-    const struct layout *layout = &run->pool->layout;
-    for (size_t i = 0; i < layout->warnings.count; i++)
-        run_warn(run, "%s", layout->warnings.items[i]);
-    AUTO_FREE char *caller =
-        run->request.caller && layout->work_dir ? realpath(run->request.caller, NULL) : NULL;
-    bool guarded = false;
-    for (size_t i = 0; caller && i < layout->guarded.count; i++)
-        guarded |= path_within(caller, layout->guarded.items[i]);
-    if (caller && !guarded && path_within(caller, layout->work_dir))
-        run_warn(run, "the work directory holds the calling program, %s, so a run can change it",
-                 caller);
-}
-
-static void run_free(struct run *run)
-{
-    TAILQ_REMOVE(&run->engine->runs, run, link);
-    engine_drop_event(&run->deadline);
-    pool_release(run->pool);
-    workspace_free(&run->workspace);
-    capture_free(&run->captures[STREAM_STDOUT]);
-    capture_free(&run->captures[STREAM_STDERR]);
-    buf_free(&run->cleaned);
-    buf_free(&run->failure);
-    json_decref(run->findings);
-    json_decref(run->outputs);
-    json_decref(run->warnings);
-    json_decref(run->extra);
-    free(run);
-}
-
-static void stop(struct run *run, enum stop why)
-{
-    if (run->stopped || !run->driver)
-        return;
-    run->stopped = why;
-    run->driver->stop(run);
-}
-
-static void on_deadline(int fd, short what, void *context)
-{
-    (void)fd;
-    if (what & EV_TIMEOUT)
-        stop(context, STOP_TIMEOUT);
-    else
-        run_finish(context);
-}
-
-static struct run *run_new(struct engine *engine, const struct request *request,
-                           const struct run_hooks *hooks)
-{
-    struct run *run = mem_alloc(sizeof *run);
-    run->engine = engine;
-    run->request = *request;
-    run->hooks = *hooks;
-    run->admitted_us = clock_us();
-    run->deadline = engine_event(engine, -1, 0, on_deadline, run);
-    run->workspace.fd = -1;
-    run->captures[STREAM_STDOUT] = capture_new(request->policy->limits.output_bytes);
-    run->captures[STREAM_STDERR] = capture_new(request->policy->limits.output_bytes);
-    run->findings = json_array();
-    run->outputs = json_array();
-    run->failure = buf_with_max(FAILURE_MAX);
-    run->stopped = request->cancelled ? STOP_CANCELLED : STOP_NONE;
-    run->status = -1;
-    codec_uuid(run->id);
-    TAILQ_INSERT_TAIL(&engine->runs, run, link);
-    return run;
-}
-
-int run_admit(struct engine *engine, const struct request *request, const struct run_hooks *hooks,
-              struct pool *pool, struct run **out, struct err *err)
-{
-    int rc = check_request(request, err);
+    const struct pool_setup *setup = run->program.setup = pool_setup(pool);
+    struct err err;
+    run->pool = pool;
+    int rc = pool_check_layers(pool, &err);
+    if (rc == 0 && program_is_python(&run->program) && !setup->interpreter)
+        rc = err_refuse(&err, ERR_INVALID, "%s", setup->no_interpreter.text);
     if (rc < 0)
-        return rc;
-    struct run *run = run_new(engine, request, hooks);
-    run->pool = pool ? pool_hold(pool) : NULL;
-    if (request->kind != REQUEST_EXEC && !(run->language = language_find(request->language, err)))
-        rc = -EINVAL;
-    if (rc == 0)
-        rc = find_pool(run, err);
-    /* A validation runs nothing, so there is nothing to record. */
-    if (rc == 0 && request->kind != REQUEST_VALIDATE)
-        rc = begin_record(run, err);
-    if (rc < 0) {
-        run_free(run);
-        return rc;
-    }
-    if (run->language)
-        run->code = language_clean(run->language, request->code, &run->cleaned);
-    add_warnings(run);
-    judge(run);
-    *out = run;
-    return 0;
+        run_refuse(run, &err);
+    else if (run->program.request.kind == REQUEST_VALIDATE)
+        start_review(run); /* it runs nothing, so there is nothing to record */
+    else
+        begin_record(run, session_id);
 }
 
-bool run_is_decided(const struct run *run)
+/* Staging */
+
+void run_use_box(struct run *run, struct box *box, bool used)
 {
-    return run->rejected || run->stopped ||
-           (run->request.kind == REQUEST_VALIDATE && run->language->kind != LANGUAGE_PYTHON);
+    run->box = box;
+    run->before = used ? meter_read(box_meter(box)) : (struct usage){0};
+    staging_free(&run->staging);
+    run->staging = staging_new(&run->program, box);
 }
 
-void run_finish_soon(struct run *run)
+static void stage(void *context)
 {
-    event_del(run->deadline);
-    event_active(run->deadline, EV_WRITE, 0);
+    struct run *run = context;
+    staging_perform(&run->staging);
 }
 
-uint64_t run_timeout_ms(const struct run *run)
+static void after_staging(void *context)
 {
-    return run->request.timeout_ms ? run->request.timeout_ms
-                                   : run->request.policy->limits.timeout_ms;
+    struct run *run = context;
+    if (run->staging.rc < 0)
+        staging_blame(&run->staging, run->staging_end);
+    run->staged(run->context, run->staging.rc < 0 ? NULL : &run->staging);
 }
 
-void run_start_deadline(struct run *run)
+void run_stage(struct run *run, struct run_end *end,
+               void (*staged)(void *context, const struct staging *staging))
 {
-    event_base_update_cache_time(run->engine->events);
-    if (run_timeout_ms(run) != UNLIMITED)
-        engine_set_timer(run->deadline, run_timeout_ms(run));
+    run->staging_end = end;
+    run->staged = staged;
+    perform(run, staging_is_light(&run->staging), (struct chore){stage, after_staging, run});
 }
+
+/* What it says */
 
 void run_take_output(struct run *run, enum stream stream, struct bytes data)
 {
-    capture_add(&run->captures[stream], data);
+    capture_add(&run->transcript.streams[stream], data);
     if (run->hooks.output)
         run->hooks.output(run->hooks.context, stream, data);
 }
 
 void run_take_verdict(struct run *run, const struct frame *frame)
 {
-    struct bytes rest = frame->pairs, key, value;
-    while (frame_next(&rest, &key, &value)) {
-        if (!bytes_equal(key, "finding"))
-            continue;
-        AUTO_FREE char *finding = mem_copy(value.data, value.len);
-        char *at;
-        long line = strtol(finding, &at, 10), column = strtol(at + (*at == ':'), &at, 10);
-        at += *at == ':';
-        add_finding(run, line, column, (struct bytes){at, value.len - (size_t)(at - finding)});
-    }
-    run->rejected =
-        run->request.policy->validator.mode == VALIDATOR_BLOCK && json_array_size(run->findings);
-}
-
-static void take_rich_output(struct run *run, const struct frame *frame)
-{
-    struct bytes type = frame_get(frame, "mime_type"), data = frame_get(frame, "data");
-    if (!type.len || type.len > 128 || !data.data || run->output_bytes > OUTPUT_BYTES_MAX)
-        return;
-    run->output_bytes += data.len;
-    if (json_array_size(run->outputs) == OUTPUTS_MAX || run->output_bytes > OUTPUT_BYTES_MAX) {
-        run->output_bytes = OUTPUT_BYTES_MAX + 1;
-        run_warn(run, "only the first %zu outputs were kept", json_array_size(run->outputs));
-        return;
-    }
-    json_array_append_new(run->outputs, json_pack("{so so}", "mime_type", codec_json_text(type),
-                                                  "data", codec_json_text(data)));
+    transcript_add_verdict(&run->transcript, frame);
+    run->rejected = run->program.request.policy->validator.mode == VALIDATOR_BLOCK &&
+                    json_array_size(run->transcript.findings);
 }
 
 void run_take_frame(struct run *run, const struct frame *frame)
 {
-    if (bytes_equal(frame->type, "output")) {
-        take_rich_output(run, frame);
-    } else if (bytes_equal(frame->type, "failure")) {
-        buf_free(&run->failure);
-        buf_add(&run->failure, frame->pairs.data, frame->pairs.len);
-    }
+    transcript_add_frame(&run->transcript, frame);
 }
 
-void run_warn(struct run *run, const char *format, ...)
+void run_warn(struct run *run, const char *text)
 {
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    if (!run->warnings)
-        run->warnings = json_array();
-    json_array_append_new(run->warnings, codec_json_string(text));
+    transcript_warn(&run->transcript, "%s", text);
 }
 
-void run_finish(struct run *run)
+/* Asking */
+
+const struct program *run_program(const struct run *run)
 {
-    event_del(run->deadline);
-    json_auto_t *network = NULL;
-    json_auto_t *result = result_make(run, &network);
-    json_auto_t *record = NULL;
-    struct audit_outcome account = {result, run->captures[STREAM_STDOUT].total,
-                                    run->captures[STREAM_STDERR].total, network};
-    struct err err;
-    bool failed = run->ticket &&
-                  audit_finish(run->pool->ledger->audit, run->ticket, &account, &record, &err) < 0;
-    if (failed) {
-        run_warn(run, "this run is missing from the audit log: %s", err.text);
-        json_object_set(result, "warnings", run->warnings);
-    }
-    const struct run_driver *driver = mem_take(&run->driver);
-    struct outcome outcome = {result, record, failed};
-    run->hooks.done(run->hooks.context, &outcome);
-    if (driver)
-        driver->release(run);
-    run_free(run);
+    return &run->program;
+}
+
+bool run_is_decided(const struct run *run)
+{
+    return run->rejected || run->stopped ||
+           (run->program.request.kind == REQUEST_VALIDATE && !program_is_python(&run->program));
+}
+
+bool run_is_stopped(const struct run *run)
+{
+    return run->stopped != STOP_NONE;
+}
+
+bool run_is_streamed(const struct run *run)
+{
+    return run->hooks.output != NULL;
+}
+
+bool run_has_overrun(const struct run *run)
+{
+    return box_state(run->box)->overrun ||
+           meter_read(box_meter(run->box)).oom_kills > run->before.oom_kills;
 }
 
 void run_cancel(struct run *run)
@@ -369,6 +385,55 @@ void run_cancel(struct run *run)
 
 void run_pause_output(struct run *run, bool paused)
 {
-    if (run->driver)
-        run->driver->pause_output(run, paused);
+    run->paused = paused;
+    if (run->phase != PHASE_ADMITTING && run->phase != PHASE_ENDING)
+        run->driver->pause_output(run->context, paused);
+}
+
+static struct meter *meter_while_running(const struct run *run)
+{
+    return run->phase == PHASE_RUNNING && run->box ? box_meter(run->box) : NULL;
+}
+
+uint64_t run_cpu_us(const struct run *run)
+{
+    uint64_t cpu_us = meter_while_running(run) ? meter_read(box_meter(run->box)).cpu_us : 0;
+    return cpu_us > run->before.cpu_us ? cpu_us - run->before.cpu_us : 0;
+}
+
+bool run_is_runnable(const struct run *run)
+{
+    return !meter_while_running(run) || meter_is_runnable(box_meter(run->box));
+}
+
+struct runs *runs_new(struct event_base *events, struct workers *workers)
+{
+    struct runs *runs = mem_alloc(sizeof *runs);
+    *runs = (struct runs){events, workers};
+    return runs;
+}
+
+void runs_free(struct runs *runs)
+{
+    free(runs);
+}
+
+unsigned runs_count(const struct runs *runs)
+{
+    return runs->count;
+}
+
+void runs_cancel_all(struct runs *runs)
+{
+    struct run *run;
+    LIST_FOREACH(run, &runs->all, link)
+    run_cancel(run);
+}
+
+void runs_cancel_steps(struct runs *runs, const struct session *session)
+{
+    struct run *run;
+    LIST_FOREACH(run, &runs->all, link)
+    if (run->program.request.session == session)
+        run_cancel(run);
 }

@@ -1,262 +1,282 @@
-/* A run in a sandbox of its own, from taking it to killing it. */
-#include "run/run.h"
+#include "run/single.h"
 
+#include "io/loop.h"
 #include "run/font_cache.h"
 #include "run/guest_messages.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/wait.h>
 
 /* Most runs are over by then, and so never wake the watchdog, nor us for each line they print. */
 #define SETTLE_MS 2
-#define FRAMES_MAX (2 * ENGINE_CODE_MAX)
 
 struct single {
+    struct run *run;
+    const struct program *program;
+    struct pool *pool; /* the run's */
+    struct box *box;
     struct event *settle;
+    struct timespec began;
     bool paused;
-    bool briefed;
+    bool staging;
+    bool launched;
     bool wants_fonts;
+    bool has_errors;
     bool judged; /* the runner has given its verdict, so what comes now may be the code's */
-    bool done;
+    bool done;   /* it has said that the program has ended */
+    bool over;
+    struct run_end end;
 };
 
-static void take_sandbox(struct run *run, bool may_be_warm);
+static void take_box(struct single *single, bool may_be_warm);
 
-static bool is_python(const struct run *run)
+static void finish(struct single *single)
 {
-    return run->language && run->language->kind == LANGUAGE_PYTHON;
+    int lost_input = single->box ? box_input_failure(single->box) : 0;
+    if (lost_input < 0)
+        err_set(&single->end.fault, lost_input, "pass on standard input: %s",
+                strerror(-lost_input));
+    single->over = true;
+    loop_set_timer(single->settle, SETTLE_MS);
+    if (single->box)
+        box_attach(single->box, NULL, NULL);
+    run_end(single->run, &single->end);
 }
 
-static void fail(struct run *run, const struct err *err)
+/* No code runs before the verdict, so a fork that died sooner can be replaced. */
+static bool can_try_again(const struct single *single)
 {
-    run->fault = *err;
-    if (run->sandbox)
-        sandbox_attach(run->sandbox, NULL, NULL);
-    run_finish_soon(run);
+    const struct box_state *state = box_state(single->box);
+    return state->warm && !single->judged && !single->has_errors && !state->overrun &&
+           !run_is_stopped(single->run) && !single->program->request.pass_input;
 }
 
-static void add_run_frame(const struct run *run, const struct briefing *briefing, const char *path,
-                          const char *folder, bool wants_fonts, struct buf *frames)
+static void find_fault(struct single *single)
 {
-    size_t mark = frame_begin(frames, "run");
-    frame_add(frames, "code", run->code);
-    frame_add_text(frames, "path", path);
-    frame_add_text(frames, "path0", folder);
-    for (size_t i = 0; i < run->request.args.count; i++)
-        frame_add_text(frames, "arg", run->request.args.items[i]);
-    if (wants_fonts)
-        frame_add_text(frames, "fonts", "wanted");
-    briefing_add_variables(briefing, frames);
-    briefing_add_validator(run->request.policy, run->request.kind == REQUEST_VALIDATE, frames);
-    frame_end(frames, mark);
+    const struct box_state *state = box_state(single->box);
+    struct run_end *end = &single->end;
+    if (run_is_stopped(single->run))
+        return;
+    if (state->failed)
+        err_set(&end->fault, -EIO, "can't build a sandbox: %s", state->why.text);
+    else if (!state->overrun && end->exec_errno && single->program->language)
+        err_set(&end->fault, -EIO, "can't start %s: %s", program_command(single->program),
+                strerror(end->exec_errno));
+    else if (program_is_python(single->program) && !single->judged && end->status == 0)
+        err_set(&end->fault, -EIO, "the interpreter ended before it had read the code");
 }
 
-static int write_frames(struct run *run, struct buf *frames, struct err *err)
+static void on_ended(void *context, struct box *box)
 {
-    const struct request *request = &run->request;
-    AUTO_FREE char *path = NULL;
-    AUTO_FREE char *folder = NULL;
-    int rc = request->kind == REQUEST_RUN ? run_place_script(run, &path, &folder, err) : 0;
-    if (rc < 0)
-        return rc;
-    bool wants_fonts = request->kind == REQUEST_RUN &&
-                       font_cache_install(run->sandbox, run->code) &&
-                       font_cache_suits(request, run_timeout_ms(run));
-    ((struct single *)run->driver_state)->wants_fonts = wants_fonts;
-    AUTO_BRIEFING briefing = briefing_new(run->sandbox, &request->env, request->inherited);
-    if (is_python(run)) {
-        briefing_add_runner(&briefing, run->sandbox, frames);
-        add_run_frame(run, &briefing, path ? path : "main.py", folder ? folder : "", wants_fonts,
-                      frames);
-    } else {
-        AUTO_STRLIST argv = {0};
-        for (size_t i = 0; run->language && run->language->command[i]; i++)
-            strlist_add(&argv, run->language->command[i]);
-        if (path)
-            strlist_add(&argv, path);
-        strlist_add_all(&argv, &request->args);
-        briefing_add_program(&briefing, run->sandbox, &argv, frames);
-    }
-    return frames->overflowed ? err_set(err, -E2BIG, "the request is too large to pass on") : 0;
-}
-
-static int write_files(struct run *run, struct err *err)
-{
-    const struct sandbox *sandbox = run->sandbox;
-    workspace_free(&run->workspace);
-    run->workspace = workspace_begin(sandbox->fds[READY_WORKSPACE], &sandbox->plan.settings,
-                                     !sandbox->pool->layout.work_dir);
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < run->request.file_count; i++)
-        rc = workspace_write(&run->workspace, run->request.files[i].path,
-                             run->request.files[i].content, err);
-    return rc;
-}
-
-static void on_ready(struct sandbox *sandbox, void *context)
-{
-    struct run *run = context;
-    struct single *single = run->driver_state;
-    AUTO_BUF frames = buf_with_max(FRAMES_MAX);
-    struct err err;
-    briefing_rouse(sandbox);
-    int rc = write_files(run, &err);
-    if (rc == 0)
-        rc = write_frames(run, &frames, &err);
-    if (rc < 0) {
-        run_blame_write(run, rc, &err);
-        sandbox_attach(sandbox, NULL, NULL);
-        run_finish_soon(run);
+    struct single *single = context;
+    if (single->staging)
+        return;
+    if (can_try_again(single)) {
+        event_del(single->settle);
+        single->launched = false;
+        box_free(mem_take(&single->box));
+        take_box(single, false);
         return;
     }
-    if (sandbox_open_network(sandbox, &err) < 0) {
-        fail(run, &err);
-        return;
-    }
-    single->briefed = true;
-    /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
-     */
-    if (!sandbox->plan.settings.memory_cgroup)
-        sandbox_watch(sandbox, run->workspace.began);
-    if (sandbox->failure)
-        return;
-    sandbox_send(sandbox, buf_bytes(&frames));
-    sandbox_give_input(sandbox, run->request.input, run->request.pass_input);
-    run_start_deadline(run);
-    engine_set_timer(single->settle, SETTLE_MS);
-    if (run->hooks.output)
-        sandbox_read_output(sandbox, !single->paused);
-}
-
-static void on_settled(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct run *run = context;
-    struct single *single = run->driver_state;
-    sandbox_watch(run->sandbox, run->workspace.began);
-    sandbox_read_output(run->sandbox, !single->paused);
-    pool_restock_soon(run->engine);
-}
-
-static void on_output(struct sandbox *sandbox, void *context, enum stream stream, struct bytes data)
-{
-    (void)sandbox;
-    run_take_output(context, stream, data);
+    run_stop_clock(single->run, box_state(box)->ended_us);
+    if (!single->done && single->launched)
+        single->end.status = box_state(box)->status;
+    find_fault(single);
+    finish(single);
 }
 
 /* The code can send this itself, and gains nothing: it picks its own exit code anyway, and is
  * killed all the same. Only where it could still change the host must that come before the answer.
  */
-static void take_done(struct run *run, const struct frame *frame)
+static void take_done(struct single *single, const struct frame *frame)
 {
-    struct single *single = run->driver_state;
-    struct sandbox *sandbox = run->sandbox;
+    struct box *box = single->box;
+    bool is_being_stopped = run_is_stopped(single->run);
     single->done = true;
-    run->status = W_EXITCODE((int)(frame_get_number(frame, "exit_code", 1) & 0xff), 0);
-    if (sandbox->ended)
+    single->end.status = W_EXITCODE((int)(frame_get_number(frame, "exit_code", 1) & 0xff), 0);
+    run_stop_clock(single->run, (uint64_t)frame_get_number(frame, "at_us", 0));
+    if (box_state(box)->ended)
         return;
-    if (run->stopped || (sandbox->pool->layout.writable.count && !sandbox_kill_if_alone(sandbox))) {
-        event_del(run->deadline);
-        sandbox_stop(sandbox);
+    if (is_being_stopped ||
+        (single->program->setup->layout.writable.count && !box_kill_if_alone(box))) {
+        box_stop(box);
         return;
     }
-    sandbox_drain(sandbox);
-    run_finish(run);
+    box_drain(box);
+    finish(single);
 }
 
-static void on_frame(struct sandbox *sandbox, void *context, const struct frame *frame)
+static void take_early_frame(struct single *single, const struct frame *frame)
 {
-    (void)sandbox;
-    struct run *run = context;
-    struct single *single = run->driver_state;
+    if (bytes_equal(frame->type, "exec_failed")) {
+        single->end.exec_errno = (int)frame_get_number(frame, "errno", EIO);
+    } else if (bytes_equal(frame->type, "fonts") && single->wants_fonts) {
+        font_cache_store(single->program->setup, frame);
+        single->wants_fonts = false;
+    } else if (bytes_equal(frame->type, "verdict")) {
+        single->judged = true;
+        run_take_verdict(single->run, frame);
+    }
+}
+
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct single *single = context;
     if (single->done)
         return;
-    if (!single->judged && bytes_equal(frame->type, "exec_failed")) {
-        run->exec_errno = (int)frame_get_number(frame, "errno", EIO);
-    } else if (!single->judged && bytes_equal(frame->type, "fonts")) {
-        if (single->wants_fonts)
-            font_cache_store(run->pool, frame);
-        single->wants_fonts = false;
-    } else if (!single->judged) {
-        single->judged = bytes_equal(frame->type, "verdict");
-        if (single->judged)
-            run_take_verdict(run, frame);
-    } else if (bytes_equal(frame->type, "done")) {
-        take_done(run, frame);
-    } else {
-        run_take_frame(run, frame);
-    }
+    if (!single->judged)
+        take_early_frame(single, frame);
+    else if (bytes_equal(frame->type, "done"))
+        take_done(single, frame);
+    else
+        run_take_frame(single->run, frame);
 }
 
-static void on_ended(struct sandbox *sandbox, void *context)
+static void on_output(void *context, enum stream stream, struct bytes data)
 {
-    struct run *run = context;
-    struct single *single = run->driver_state;
-    bool unexplained = !run->stopped && !run->limit && !sandbox->overrun;
-    /* No code runs before the verdict, so a fork that died sooner can be replaced. */
-    if (unexplained && sandbox->warm && !single->judged && !run->request.pass_input &&
-        !run->captures[STREAM_STDERR].total) {
-        event_del(single->settle);
-        event_del(run->deadline);
-        single->briefed = false;
-        run->workspace.fd = -1;
-        sandbox_free(mem_take(&run->sandbox));
-        take_sandbox(run, false);
+    struct single *single = context;
+    single->has_errors |= stream == STREAM_STDERR;
+    run_take_output(single->run, stream, data);
+}
+
+static void on_settled(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct single *single = context;
+    /* Its answer is taking a while, and what it left running must not go on unwatched. */
+    if (single->over) {
+        if (single->box)
+            box_stop(single->box);
         return;
     }
-    if (sandbox->failure && !run->stopped)
-        err_set(&run->fault, 0, "can't build a sandbox: %s", sandbox->why.text);
-    else if (unexplained && run->exec_errno && run->language)
-        err_set(&run->fault, 0, "can't start %s: %s", run->language->command[0],
-                strerror(run->exec_errno));
-    if (!single->done && single->briefed)
-        run->status = sandbox->status;
-    run_finish(run);
+    box_watch(single->box, single->began);
+    box_read_output(single->box, !single->paused);
+    pool_restock_soon(single->pool);
 }
 
-static void take_sandbox(struct run *run, bool may_be_warm)
+static void launch(struct single *single, const struct staging *staging)
 {
-    static const struct sandbox_hooks hooks = {on_ready, on_output, on_frame, .ended = on_ended};
+    struct box *box = single->box;
+    const struct request *request = &single->program->request;
+    single->began = staging->workspace.began;
+    single->wants_fonts = staging->wants_fonts;
+    box_open_network(box);
+    /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
+     */
+    if (!box_plan(box)->settings.memory_cgroup)
+        box_watch(box, single->began);
+    if (box_state(box)->failed)
+        return;
+    single->launched = true;
+    guest_send_run(box, staging);
+    box_give_input(box, request->input, request->pass_input);
+    run_start_clock(single->run);
+    loop_set_timer(single->settle, SETTLE_MS);
+    if (run_is_streamed(single->run))
+        box_read_output(box, !single->paused);
+}
+
+static void on_staged(void *context, const struct staging *staging)
+{
+    struct single *single = context;
+    single->staging = false;
+    if (!staging)
+        finish(single);
+    else if (box_state(single->box)->ended)
+        on_ended(single, single->box);
+    else if (!run_is_stopped(single->run))
+        launch(single, staging);
+}
+
+static void on_ready(void *context, struct box *box)
+{
+    struct single *single = context;
+    guest_rouse(box);
+    single->staging = true;
+    run_stage(single->run, &single->end, on_staged);
+}
+
+static void take_box(struct single *single, bool may_be_warm)
+{
+    static const struct box_hooks hooks = {on_ready, on_output, on_frame, .ended = on_ended};
+    const struct program *program = single->program;
+    struct bytes imports = program->request.kind == REQUEST_RUN ? program->code : bytes_of("");
     struct err err;
-    struct bytes imports = run->request.kind == REQUEST_RUN ? run->code : bytes_of("");
-    if (pool_take(run->pool, may_be_warm, imports, &run->sandbox, &err) < 0) {
-        fail(run, &err);
+    int rc = pool_take(single->pool, may_be_warm, imports, &single->box, &err);
+    run_use_box(single->run, single->box, false);
+    if (rc < 0) {
+        single->end.fault = err;
+        finish(single);
         return;
     }
-    sandbox_attach(run->sandbox, &hooks, run);
-    if (run->sandbox->ready)
-        on_ready(run->sandbox, run);
+    box_attach(single->box, &hooks, single);
+    if (box_state(single->box)->ready)
+        on_ready(single, single->box);
 }
 
-static void stop(struct run *run)
+static void start(void *context)
 {
-    if (run->sandbox)
-        sandbox_stop(run->sandbox);
+    struct single *single = context;
+    const struct program *program = single->program;
+    if (run_is_decided(single->run))
+        finish(single);
+    else
+        take_box(single, program_is_python(program) && guest_suits_template(&program->request.env));
 }
 
-static void pause_output(struct run *run, bool paused)
+static void stop(void *context)
 {
-    struct single *single = run->driver_state;
+    const struct single *single = context;
+    box_stop(single->box);
+}
+
+static void pause_output(void *context, bool paused)
+{
+    struct single *single = context;
     single->paused = paused;
-    if (single->briefed)
-        sandbox_read_output(run->sandbox, !paused);
+    if (single->launched)
+        box_read_output(single->box, !paused);
 }
 
-static void release(struct run *run)
+static void release(void *context)
 {
-    struct single *single = run->driver_state;
-    engine_drop_event(&single->settle);
+    struct single *single = context;
+    loop_drop(&single->settle);
+    box_free(single->box);
+    if (single->pool)
+        pool_restock_soon(single->pool);
     free(single);
-    sandbox_free(run->sandbox);
-    pool_restock_soon(run->engine);
 }
 
-void single_start(struct run *run)
+static void on_pool(void *context, struct pool *pool, const struct err *err)
 {
-    static const struct run_driver driver = {stop, pause_output, release};
+    struct single *single = context;
+    if ((single->pool = pool))
+        run_admit(single->run, pool, NULL);
+    else
+        run_refuse(single->run, err);
+}
+
+int single_submit(struct event_base *events, struct pools *pools, struct runs *runs,
+                  const struct request *request, const struct run_hooks *hooks, struct run **out,
+                  struct err *err)
+{
+    static const struct run_driver driver = {start, stop, pause_output, .release = release};
+    const struct language *language =
+        request->kind == REQUEST_RUN ? language_find(request->language, NULL) : NULL;
+    AUTO_FREE char *outside = NULL;
+    int rc = language && language->kind != LANGUAGE_PYTHON
+                 ? language_locate(language, &outside, err)
+                 : 0;
+    if (rc < 0)
+        return rc;
     struct single *single = mem_alloc(sizeof *single);
-    single->settle = engine_event(run->engine, -1, 0, on_settled, run);
-    run->driver = &driver;
-    run->driver_state = single;
-    take_sandbox(run, is_python(run) && briefing_suits_template(&run->request.env));
+    single->settle = loop_timer(events, on_settled, single);
+    single->end.status = -1;
+    single->run = *out = run_new(runs, request, hooks, &driver, single);
+    single->program = run_program(single->run);
+    struct pool_order order = {request->tenant, request->policy, request->inherited, outside};
+    pools_get(pools, &order, (struct pool_reply){on_pool, single});
+    return 0;
 }

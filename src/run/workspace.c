@@ -2,7 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "engine/engine.h"
+#include "run/request.h"
 
 #include <fcntl.h>
 #include <string.h>

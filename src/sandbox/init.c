@@ -87,6 +87,7 @@ struct report init_exit_report(int status, const struct rusage *usage)
         .cpu_us = (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
                   (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec),
         .peak_bytes = (uint64_t)usage->ru_maxrss * KIB,
+        .ended_us = clock_us(),
     };
 }
 
@@ -107,6 +108,7 @@ static bool reap(struct watch *watch)
         if (pid == watch->init->child) {
             watch->init->child = 0;
             watch->exit.value = status;
+            watch->exit.ended_us = report.ended_us;
             watch->over = true;
         }
     }

@@ -90,6 +90,7 @@ struct report {
     int value;
     uint64_t cpu_us;
     uint64_t peak_bytes;
+    uint64_t ended_us; /* by clock_us(), when the first process was reaped */
     struct timespec began;
     char text[ERR_TEXT_SIZE];
 };

@@ -115,27 +115,18 @@ void api_refuse(struct api_call *call, int status, const char *format, ...)
     api_problem(call, status, headers, detail.text);
 }
 
-static int api_status_of(int code)
+void api_fail(struct api_call *call, const struct err *err)
 {
-    static const struct {
-        int code, status;
-    } statuses[] = {
-        {EINVAL, 400},  {EPERM, 403}, {EACCES, 403}, {ENOENT, 404}, {ESRCH, 404},  {ECANCELED, 404},
-        {ENOTDIR, 404}, {EBUSY, 409}, {E2BIG, 413},  {ENOSPC, 413}, {EAGAIN, 429},
+    static const int statuses[] = {
+        [ERR_INTERNAL] = 503, [ERR_SHORTAGE] = 503,  [ERR_STOPPING] = 503,
+        [ERR_INVALID] = 400,  [ERR_FORBIDDEN] = 403, [ERR_NOT_FOUND] = 404,
+        [ERR_BUSY] = 409,     [ERR_TOO_LARGE] = 413, [ERR_QUOTA] = 429,
     };
-    for (size_t i = 0; i < COUNT_OF(statuses); i++)
-        if (statuses[i].code == -code)
-            return statuses[i].status;
-    return 503;
-}
-
-void api_fail(struct api_call *call, int code, const struct err *err)
-{
     /* Clients send again on Retry-After, so it goes only with answers after which nothing ran. */
-    if (code == -ESHUTDOWN)
+    if (err->kind == ERR_STOPPING)
         api_problem(call, 503, "Retry-After: 1\r\n", err->text);
     else
-        api_refuse(call, api_status_of(code), "%s", err->text);
+        api_refuse(call, statuses[err->kind], "%s", err->text);
 }
 
 void api_finish(struct api_call *call, bool whole)
@@ -168,7 +159,7 @@ static bool claim_room(struct api_call *call, uint64_t len)
     struct err err;
     int rc = tenant_claim(call->tenant, &call->claimed_bytes, len, &err);
     if (rc < 0)
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
     return rc == 0;
 }
 
@@ -194,7 +185,7 @@ static void on_body_read(void *context)
     if (!call->connection)
         call_free(call);
     else if (err)
-        api_fail(call, call->read_code, err);
+        api_fail(call, err);
     else if (tenant_is_removed(call->tenant))
         api_refuse(call, 401, "the tenant has been removed");
     else
@@ -295,9 +286,10 @@ const char *api_token(const struct api_call *call)
 
 struct session *api_find_session(struct api_call *call)
 {
-    struct session *session = tenant_find_session(call->tenant, call->target.session_id);
+    struct err err;
+    struct session *session = tenant_find_session(call->tenant, call->target.session_id, &err);
     if (!session)
-        api_refuse(call, 404, "there is no such session: it may have expired or been closed");
+        api_fail(call, &err);
     return session;
 }
 

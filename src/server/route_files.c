@@ -15,20 +15,25 @@ struct download {
     struct event *next_turn;
 };
 
+static void on_answer(void *context, json_t *answer, const struct err *err)
+{
+    if (err)
+        api_fail(context, err);
+    else
+        api_reply(context, answer ? 200 : 204, answer);
+}
+
 void route_files_list(struct api_call *call)
 {
     struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
-    json_auto_t *listing = NULL;
     AUTO_FREE char *path = http_unescape(http_query_value(api_head(call)->query, "path"), true);
-    int rc = path ? session_list_files(session, path, &listing, &err)
-                  : err_set(&err, -EINVAL, "'path' has a NUL or a bad percent escape");
+    int rc = path ? session_list_files(session, path, (struct session_reply){on_answer, call}, &err)
+                  : err_refuse(&err, ERR_INVALID, "'path' has a NUL or a bad percent escape");
     if (rc < 0)
-        api_fail(call, rc, &err);
-    else
-        api_reply(call, 200, listing);
+        api_fail(call, &err);
 }
 
 static void end_download(struct api_call *call)
@@ -76,7 +81,7 @@ void route_file_get(struct api_call *call)
     uint64_t size;
     int fd = session_open_file(session, api_target(call)->file, &size, &err);
     if (fd < 0) {
-        api_fail(call, fd, &err);
+        api_fail(call, &err);
         return;
     }
     struct download *download = mem_alloc(sizeof *download);
@@ -93,18 +98,22 @@ static void on_upload_piece(struct api_call *call, struct bytes data)
     int rc = session_upload_add(api_state(call), data, &err);
     if (rc < 0) {
         session_upload_abort(api_state(call));
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
     }
 }
 
 static void on_upload_end(struct api_call *call)
 {
     struct err err;
-    int rc = session_upload_finish(api_state(call), &err);
-    if (rc < 0)
-        api_fail(call, rc, &err);
-    else
-        api_reply(call, 204, NULL);
+    struct session_upload *upload = api_state(call);
+    struct session *session = api_find_session(call);
+    if (!session) {
+        session_upload_abort(upload);
+        return;
+    }
+    api_accept(call, NULL, NULL);
+    if (session_upload_finish(session, upload, (struct session_reply){on_answer, call}, &err) < 0)
+        api_fail(call, &err);
 }
 
 static void on_upload_gone(struct api_call *call)
@@ -124,7 +133,7 @@ void route_file_put(struct api_call *call)
     uint64_t size = api_head(call)->chunked ? UNLIMITED : api_head(call)->length;
     int rc = session_upload_begin(session, api_target(call)->file, size, &upload, &err);
     if (rc < 0) {
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
         return;
     }
     api_accept(call, &hooks, upload);

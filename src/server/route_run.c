@@ -126,9 +126,9 @@ static void on_done(void *context, const struct outcome *outcome)
     }
 }
 
-static void on_failed(void *context, int code, const struct err *err)
+static void on_failed(void *context, const struct err *err)
 {
-    api_fail(run_call_free(context), code, err);
+    api_fail(run_call_free(context), err);
 }
 
 static int start(struct run_call *run, struct session *session, struct err *err)
@@ -158,5 +158,5 @@ void route_run(struct api_call *call)
     struct err err;
     int rc = start(run, session, &err);
     if (rc < 0)
-        on_failed(run, rc, &err);
+        on_failed(run, &err);
 }

@@ -2,24 +2,24 @@
 
 #include "server/replica.h"
 
-static void on_opened(void *context, int code, json_t *answer, const struct err *err)
+static void on_opened(void *context, json_t *answer, const struct err *err)
 {
     struct api_call *call = context;
     /* The tenant's own policy was found to work when it was loaded; a tighter one may leave no room
      * for an interpreter. */
     bool tightened = !api_site(call)->private && json_object_size(api_body(call)->policy.document);
-    if (code == -EIO && tightened) {
+    if (err && err->kind == ERR_INTERNAL && tightened) {
         api_refuse(call, 403, "no session can start under the policy asked for: %s", err->text);
         return;
     }
-    if (code < 0) {
-        api_fail(call, code == -EINVAL ? code : -EIO, err);
+    if (err) {
+        api_fail(call, err);
         return;
     }
     /* Nobody will ever learn the id of a session whose client is gone. */
     const char *id = json_string_value(json_object_get(answer, "session_id"));
     struct session *orphan =
-        api_connection(call) ? NULL : tenant_find_session(api_tenant(call), id);
+        api_connection(call) ? NULL : tenant_find_session(api_tenant(call), id, NULL);
     api_reply(call, 201, answer);
     if (orphan)
         session_close(orphan);
@@ -42,7 +42,7 @@ void route_session_open(struct api_call *call)
         rc = tenant_open_session(api_tenant(call), options, (struct session_reply){on_opened, call},
                                  &err);
     if (rc < 0)
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
 }
 
 void route_session_describe(struct api_call *call)
@@ -62,10 +62,10 @@ void route_session_close(struct api_call *call)
     api_reply(call, 204, NULL);
 }
 
-static void on_answer(void *context, int code, json_t *answer, const struct err *err)
+static void on_answer(void *context, json_t *answer, const struct err *err)
 {
-    if (code < 0)
-        api_fail(context, code, err);
+    if (err)
+        api_fail(context, err);
     else
         api_reply(context, 200, answer);
 }
@@ -80,7 +80,7 @@ void route_session_checkpoint(struct api_call *call)
     if (rc == 0)
         rc = session_checkpoint(session, (struct session_reply){on_answer, call}, &err);
     if (rc < 0)
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
 }
 
 void route_session_rollback(struct api_call *call)
@@ -94,5 +94,5 @@ void route_session_rollback(struct api_call *call)
         rc = session_rollback(session, api_body(call)->mark,
                               (struct session_reply){on_answer, call}, &err);
     if (rc < 0)
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
 }

@@ -119,7 +119,7 @@ static void admit(struct api_call *call, const struct route *route, struct api_t
     if (rc == 0 && (route->flags & ROUTE_RUNS))
         rc = tenant_check(tenant, &err);
     if (rc < 0)
-        api_fail(call, rc, &err);
+        api_fail(call, &err);
     else if (route->flags & ROUTE_STREAMED)
         route->handle(call);
     else

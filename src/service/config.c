@@ -3,8 +3,8 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "engine/engine.h"
 #include "policy/spelling.h"
-#include "session/session.h"
 
 #include <ctype.h>
 #include <fcntl.h>

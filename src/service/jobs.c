@@ -1,9 +1,9 @@
 #include "service/jobs.h"
 
 #include "base/clock.h"
+#include "engine/engine.h"
 #include "io/loop.h"
 #include "service/early_cancels.h"
-#include "session/session.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -139,44 +139,57 @@ static void on_output(void *context, enum stream stream, struct bytes data)
     job->hooks.output(job->hooks.context, stream, data);
 }
 
+static void leave_engine(const struct job *job)
+{
+    struct lane *lane = job->lane;
+    lane->metrics->running = --lane->running;
+    lane->jobs->running--;
+    if (any_queued(lane->jobs))
+        loop_wake(lane->jobs->dispatch);
+}
+
 static void on_done(void *context, const struct outcome *outcome)
 {
     struct job *job = context;
     struct lane *lane = job->lane;
-    struct jobs *jobs = lane->jobs;
-    lane->metrics->running = --lane->running;
-    jobs->running--;
+    leave_engine(job);
     job->hooks.done(job->hooks.context, outcome);
-
     lane->metrics->audit_failures += outcome->audit_failed;
     if (job->request.kind != REQUEST_VALIDATE) {
         metrics_count_outcome(lane->metrics, outcome);
         metrics_observe(&lane->metrics->duration, clock_us() - job->since_us);
     }
     job_free(job);
-    jobs->options.ended(jobs->options.context);
-    if (any_queued(jobs))
-        loop_wake(jobs->dispatch);
+    lane->jobs->options.ended(lane->jobs->options.context);
+}
+
+static void count_refusal(const struct lane *lane, const struct err *err)
+{
+    lane->metrics->start_failures += err->kind == ERR_INTERNAL || err->kind == ERR_SHORTAGE;
+}
+
+static void on_failed(void *context, const struct err *err)
+{
+    struct job *job = context;
+    leave_engine(job);
+    count_refusal(job->lane, err);
+    job->hooks.failed(job->hooks.context, err);
+    job_free(job);
 }
 
 static int submit(struct job *job, struct err *err)
 {
     struct lane *lane = job->lane;
     struct jobs *jobs = lane->jobs;
-    if (job->session_id) {
-        job->request.session = session_find(jobs->options.engine, lane->name, job->session_id);
-        if (!job->request.session)
-            return err_refuse(err, ERR_NOT_FOUND, "the session ended while the step was queued");
-    }
+    if (job->session_id && !(job->request.session = engine_find_session(
+                                 jobs->options.engine, lane->name, job->session_id, err)))
+        return -ENOENT;
     uint64_t now = clock_us();
-    struct run_hooks hooks = {job->hooks.output ? on_output : NULL, on_done, job};
+    struct run_hooks hooks = {job->hooks.output ? on_output : NULL, on_done, on_failed, job};
     int rc = engine_submit(jobs->options.engine, &job->request, &hooks, &job->run, err);
-    if (rc == -EINVAL || rc == -E2BIG || rc == -EBUSY || (rc == -ENOTDIR && job->request.cwd))
-        return rc;
     if (rc < 0) {
-        /* Whatever errno lay behind it, callers must not take it for a quota or a wrong call. */
-        lane->metrics->start_failures++;
-        return -EIO;
+        count_refusal(lane, err);
+        return rc;
     }
     metrics_observe(&lane->metrics->queue, now - job->since_us);
     job->since_us = now;
@@ -239,9 +252,8 @@ static void start_first(struct lane *lane)
     TAILQ_REMOVE(&lane->queue, job, link);
     lane->metrics->queued = --lane->queued;
     struct err err;
-    int rc = submit(job, &err);
-    if (rc < 0) {
-        job->hooks.failed(job->hooks.context, rc, &err);
+    if (submit(job, &err) < 0) {
+        job->hooks.failed(job->hooks.context, &err);
         job_free(job);
     }
 }

@@ -14,9 +14,8 @@ struct job;
 struct job_hooks {
     void (*output)(void *context, enum stream stream, struct bytes data); /* may be NULL */
     void (*done)(void *context, const struct outcome *outcome);
-    /* Its turn came, and the engine refused it. `code` is engine_submit()'s, or -ESRCH if its
-     * session ended meanwhile. */
-    void (*failed)(void *context, int code, const struct err *err);
+    /* Its turn came, and the engine refused it, or its session had ended. Nothing ran. */
+    void (*failed)(void *context, const struct err *err);
     void *context;
 };
 

@@ -1,6 +1,8 @@
 #include "service/service.h"
 
+#include "base/text.h"
 #include "io/loop.h"
+#include "service/preparation.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -19,19 +21,17 @@ struct service {
     struct event *rotation;
     uint64_t runs_since_rotation;
     uint64_t rotations;
+    bool rotating;
+    bool rotate_again; /* it was asked for meanwhile */
+    struct config next;
     bool reload_failed;
     bool closed;
 };
 
-static bool same_name(const char *a, const char *b)
-{
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static struct tenant *find_tenant(const struct service *service, const char *name)
 {
     for (size_t i = 0; i < service->tenant_count; i++)
-        if (same_name(tenant_name(service->tenants[i]), name))
+        if (text_same(tenant_name(service->tenants[i]), name))
             return service->tenants[i];
     return NULL;
 }
@@ -39,7 +39,7 @@ static struct tenant *find_tenant(const struct service *service, const char *nam
 static const struct tenant_config *find_config(const struct config *config, const char *name)
 {
     for (size_t i = 0; i < config->tenant_count; i++)
-        if (same_name(config->tenants[i].name, name))
+        if (text_same(config->tenants[i].name, name))
             return &config->tenants[i];
     return NULL;
 }
@@ -61,20 +61,6 @@ static void update_tenants(struct service *service)
     }
 }
 
-/* Checks that each tenant's policy can run here, and has a spare readied for it. */
-static int prepare_tenants(struct service *service, const struct config *config, struct err *err)
-{
-    for (size_t i = 0; i < config->tenant_count; i++) {
-        const struct tenant_config *tenant = &config->tenants[i];
-        int rc = tenant->policy
-                     ? engine_prepare(service->commons.engine, tenant->name, tenant->policy, err)
-                     : 0;
-        if (rc < 0)
-            return tenant->name ? err_wrap(err, rc, "tenant %s", tenant->name) : rc;
-    }
-    return 0;
-}
-
 static int check_reload(const struct config *now, const struct config *next, struct err *err)
 {
     if (next->has_tokens != now->has_tokens)
@@ -82,27 +68,6 @@ static int check_reload(const struct config *now, const struct config *next, str
     if (next->socket_mode != now->socket_mode || next->max_spares != now->max_spares ||
         next->spare_idle_ms != now->spare_idle_ms)
         err_log("server.socket_mode, max_spares and spare_idle change only at a restart");
-    return 0;
-}
-
-static int reload(struct service *service, struct err *err)
-{
-    struct config next;
-    int rc = service->options.reload(service->options.context, &next, err);
-    if (rc < 0)
-        return rc;
-    rc = check_reload(&service->config, &next, err);
-    if (rc == 0)
-        rc = prepare_tenants(service, &next, err);
-    if (rc < 0) {
-        config_free(&next);
-        return rc;
-    }
-    config_free(&service->config);
-    service->config = next;
-    update_tenants(service);
-    if (service->options.reloaded)
-        service->options.reloaded(service->options.context);
     return 0;
 }
 
@@ -114,21 +79,94 @@ static void plan_rotation(struct service *service)
         loop_set_timer(service->rotation, service->config.rotate.after_ms);
 }
 
+/* A rotation reads the configuration, tries it, puts it in force, and replaces the pools. */
+
+static void on_rotated(void *context, const struct err *err)
+{
+    struct service *service = context;
+    if (err)
+        err_log("%s", err->text);
+    service->rotating = false;
+    service->rotations++;
+    plan_rotation(service);
+    if (service->rotate_again)
+        loop_wake(service->rotation);
+}
+
+static void replace_pools(struct service *service)
+{
+    policies_forget(service->commons.policies);
+    engine_rotate(service->commons.engine);
+    preparation_start(service->commons.engine, &service->config, on_rotated, service);
+    jobs_dispatch(service->commons.jobs);
+}
+
+static void on_next_tried(void *context, const struct err *err)
+{
+    struct service *service = context;
+    service->reload_failed = err != NULL;
+    if (err)
+        err_log("keeping the old configuration: %s", err->text);
+    if (err || service->closed) {
+        config_free(&service->next);
+    } else {
+        config_free(&service->config);
+        service->config = service->next;
+        update_tenants(service);
+        if (service->options.reloaded)
+            service->options.reloaded(service->options.context);
+    }
+    if (!service->closed)
+        replace_pools(service);
+}
+
+static void on_next_unread(struct service *service, const struct err *err)
+{
+    service->next = (struct config){0};
+    on_next_tried(service, err);
+}
+
 void service_rotate(struct service *service)
 {
     struct err err;
-    if (service->closed)
+    service->rotate_again = service->rotating;
+    if (service->closed || service->rotating)
         return;
-    service->reload_failed = service->options.reload && reload(service, &err) < 0;
-    if (service->reload_failed)
-        err_log("keeping the old configuration: %s", err.text);
-    policies_forget(service->commons.policies);
-    engine_rotate(service->commons.engine);
-    if (prepare_tenants(service, &service->config, &err) < 0)
-        err_log("%s", err.text);
-    service->rotations++;
-    plan_rotation(service);
-    jobs_dispatch(service->commons.jobs);
+    service->rotating = true;
+    service->runs_since_rotation = 0;
+    service->next = (struct config){0};
+    if (!service->options.reload)
+        replace_pools(service);
+    else if (service->options.reload(service->options.context, &service->next, &err) < 0)
+        on_next_unread(service, &err);
+    else if (check_reload(&service->config, &service->next, &err) < 0)
+        on_next_tried(service, &err);
+    else
+        preparation_start(service->commons.engine, &service->next, on_next_tried, service);
+}
+
+struct first_preparation {
+    bool over;
+    int rc;
+    struct err *err;
+};
+
+static void on_first_prepared(void *context, const struct err *err)
+{
+    struct first_preparation *first = context;
+    first->over = true;
+    if (err)
+        first->rc = err_refuse(first->err, err->kind, "%s", err->text);
+}
+
+/* Nobody is being served yet, so we can turn the loop and wait. */
+static int prepare_first(struct service *service, struct err *err)
+{
+    struct first_preparation first = {.err = err};
+    preparation_start(service->commons.engine, &service->config, on_first_prepared, &first);
+    while (!first.over)
+        event_base_loop(service->options.events, EVLOOP_ONCE);
+    return first.rc;
 }
 
 static void on_rotation(int fd, short what, void *service)
@@ -168,7 +206,7 @@ int service_new(const struct service_options *options, struct config *config, st
     service->rotation = loop_timer(options->events, on_rotation, service);
     plan_rotation(service);
     update_tenants(service);
-    rc = prepare_tenants(service, &service->config, err);
+    rc = prepare_first(service, err);
     if (rc < 0) {
         service_stop(service);
         service_free(service);

@@ -32,7 +32,7 @@ void tenant_configure(struct tenant *tenant, const struct tenant_config *config)
     if (config)
         tenant->quota = config->quota;
     else
-        session_close_tenant(tenant->commons.engine, tenant->name);
+        engine_end_sessions(tenant->commons.engine, tenant->name);
 }
 
 void tenant_free(struct tenant *tenant)
@@ -160,11 +160,10 @@ int tenant_open_session(struct tenant *tenant, struct session_options options,
     options.max_sessions = tenant->quota.max_sessions;
     options.idle_ms = config->sessions.idle_ms;
     options.age_ms = config->sessions.age_ms;
-    rc = session_open(tenant->commons.engine, &options, reply, err);
-    return rc == 0 || rc == -EINVAL || rc == -EAGAIN || rc == -EPERM ? rc : -EIO;
+    return engine_open_session(tenant->commons.engine, &options, reply, err);
 }
 
-struct session *tenant_find_session(const struct tenant *tenant, const char *id)
+struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err)
 {
-    return session_find(tenant->commons.engine, tenant->name, id);
+    return engine_find_session(tenant->commons.engine, tenant->name, id, err);
 }

@@ -1,9 +1,9 @@
 /* One who calls, and all that they may ask for. A tenant lasts as long as its service. */
 #pragma once
 
+#include "engine/engine.h"
 #include "service/jobs.h"
 #include "service/policies.h"
-#include "session/session.h"
 
 struct tenant;
 
@@ -48,7 +48,7 @@ int tenant_resolve_policy(struct tenant *tenant, const struct stated_policy *sta
 int tenant_submit(struct tenant *tenant, const struct request *request, const char *cancel_key,
                   const struct job_hooks *hooks, struct job **out, struct err *err);
 
-/* session_open(), within the tenant's quotas and the service's bounds. */
+/* engine_open_session(), within the tenant's quotas and the service's bounds. */
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err);
-struct session *tenant_find_session(const struct tenant *tenant, const char *id);
+struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err);

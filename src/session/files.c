@@ -1,80 +1,28 @@
-/* Files into a session and out of it, while its code may be changing every name. */
-#include "session/state.h"
+#include "session/files.h"
 
 #include "base/fd.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "session/call.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define DEPTH_MAX 64
 
-static struct workspace workspace_of(struct session *session)
+int files_open(const struct session_parts *parts, const char *path, uint64_t *size, struct err *err)
 {
-    session_touch(session);
-    const struct sandbox *sandbox = session->sandbox;
-    return (struct workspace){sandbox->fds[READY_WORKSPACE], &sandbox->plan.settings};
-}
-
-/* Relative to the workspace, which is itself ".". The caller frees it. */
-static char *relative_path(const struct session *session, const char *path, struct err *err)
-{
-    const char *top = session->sandbox->workspace;
-    AUTO_FREE char *full = path_absolute(top, path && path[0] ? path : ".");
-    if (strcmp(full, top) == 0)
-        return mem_strdup(".");
-    if (path_within(full, top) && path_is_plain(full + strlen(top) + 1))
-        return mem_strdup(full + strlen(top) + 1);
-    err_set(err, -EINVAL, "\"%.200s\" is not a path inside the workspace", path);
-    return NULL;
-}
-
-/* Sorts the kernel's errors into those that session.h promises. */
-static int explain(int code, const char *path, struct err *err)
-{
-    static const struct {
-        int code, promised;
-        const char *text;
-    } table[] = {
-        {ELOOP, EINVAL, "it is, or passes through, a link"},
-        {EXDEV, EINVAL, "it is, or passes through, a link"},
-        {ENXIO, EINVAL, "it is not a regular file"},
-        {EISDIR, EINVAL, "it is a folder"},
-        {ENOTDIR, EINVAL, "a part of it is not a folder"},
-        {ENAMETOOLONG, EINVAL, "the name is too long"},
-        {EPERM, EACCES, "the policy protects it"},
-        {EROFS, EACCES, "the policy protects it"},
-        {EBUSY, EACCES, "the policy protects it"},
-        {ENOSPC, ENOSPC, "limits.disk leaves no room for it"},
-    };
-    for (size_t i = 0; i < COUNT_OF(table); i++)
-        if (table[i].code == -code)
-            return err_set(err, -table[i].promised, "%.200s: %s", path, table[i].text);
-    return err_set(err, code, "%.200s: %s", path, strerror(-code));
-}
-
-static int too_large(const char *path, const char *bound, uint64_t bytes, struct err *err)
-{
-    char size[TEXT_AMOUNT_SIZE];
-    return err_set(err, -E2BIG, "%.200s: larger than %s, %s", path, bound, text_size(size, bytes));
-}
-
-int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
-{
-    struct workspace workspace = workspace_of(session);
-    AUTO_FREE char *name = relative_path(session, path, err);
+    struct workspace workspace = paths_workspace(parts);
+    AUTO_FREE char *name = paths_relative(parts, path, err);
     if (!name)
         return -EINVAL;
     AUTO_FD fd = workspace_open(&workspace, name, O_RDONLY, NULL);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
-        return explain(fd < 0 ? fd : -errno, name, err);
+        return paths_explain(fd < 0 ? fd : -errno, name, err);
     if ((*size = (uint64_t)info.st_size) > SESSION_FILE_MAX)
-        return too_large(name, "what can be read at once", SESSION_FILE_MAX, err);
+        return paths_too_large(name, "what can be read at once", SESSION_FILE_MAX, err);
     return fd_take(&fd);
 }
 
@@ -142,149 +90,51 @@ static int list(const struct workspace *workspace, const char *name, struct list
     return folder < 0 ? folder : 0;
 }
 
-int session_list_files(struct session *session, const char *path, json_t **out, struct err *err)
+uint64_t files_count_bytes(const struct workspace *workspace)
 {
-    struct workspace workspace = workspace_of(session);
-    AUTO_FREE char *name = relative_path(session, path, err);
-    if (!name)
-        return -EINVAL;
-    json_auto_t *entries = json_array();
-    struct listing listing = {.entries = entries};
-    int rc = list(&workspace, name, &listing);
-    if (rc < 0)
-        return explain(rc, name, err);
-    *out = json_pack("{sO sb}", "files", entries, "truncated", listing.truncated);
-    return 0;
+    struct listing listing = {0};
+    list(workspace, ".", &listing);
+    return listing.bytes;
 }
 
-/* It is written under another name, and takes its own when it is whole. */
-struct session_upload {
-    struct plan_settings settings;
+struct listing_call {
+    struct session_call *call;
+    struct workspace workspace;
     char *name;
-    char draft[1 + CODEC_UUID_SIZE];
-    int folder;
-    int fd;
-    uint64_t size;
-    uint64_t room;
+    struct listing listing;
+    int rc;
 };
 
-/* A file system of the sandbox's own says no by itself. Elsewhere the watchdog would end the
- * session. */
-static uint64_t room_left(const struct session *session, const struct workspace *workspace)
+static void make_listing(void *context)
 {
-    struct listing used = {0};
-    uint64_t disk = session->policy->limits.disk_bytes;
-    if (!session->pool->layout.work_dir && session->sandbox->fds[READY_SCRATCH] < 0)
-        list(workspace, ".", &used);
-    return used.bytes < disk ? disk - used.bytes : 0;
+    struct listing_call *asked = context;
+    asked->rc = list(&asked->workspace, asked->name, &asked->listing);
 }
 
-static int check_size(const struct session_upload *upload, uint64_t size, struct err *err)
+static void answer_listing(void *context)
 {
-    uint64_t file_size = upload->settings.limits.file_size_bytes;
-    if (size > SESSION_FILE_MAX)
-        return too_large(upload->name, "what can be written at once", SESSION_FILE_MAX, err);
-    if (size > file_size)
-        return too_large(upload->name, "limits.file_size", file_size, err);
-    return size > upload->room ? explain(-ENOSPC, upload->name, err) : 0;
-}
-
-static int open_draft(struct session_upload *upload, const struct workspace *workspace)
-{
-    int folder_len = (int)(path_name(upload->name) - upload->name);
-    AUTO_FREE char *path = mem_printf("%.*s%s", folder_len, upload->name, upload->draft);
-    AUTO_FREE char *folder = mem_printf("%.*s.", folder_len, upload->name);
-    if ((upload->fd = workspace_open(workspace, path, O_WRONLY | O_CREAT | O_EXCL, NULL)) < 0)
-        return upload->fd;
-    upload->folder = fd_open_beneath(workspace->fd, folder, O_PATH | O_DIRECTORY, 0);
-    return upload->folder < 0 ? upload->folder : 0;
-}
-
-/* A guard is a mount point, which stops a rename only in the sandbox's own mount namespace. */
-static bool is_guarded(const struct session *session, const char *name)
-{
-    AUTO_FREE char *path = path_absolute(session->sandbox->workspace, name);
-    return path_holder(&session->pool->layout.guarded, path);
-}
-
-int session_upload_begin(struct session *session, const char *path, uint64_t size,
-                         struct session_upload **out, struct err *err)
-{
-    struct workspace workspace = workspace_of(session);
-    char *name = relative_path(session, path, err);
-    if (!name)
-        return -EINVAL;
-    struct session_upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct session_upload){
-        *workspace.settings, name, ".", -1, -1, .room = room_left(session, &workspace)};
-    codec_uuid(upload->draft + 1);
-    int rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
-    if (rc == 0 && (rc = is_guarded(session, name) ? -EPERM : open_draft(upload, &workspace)) < 0)
-        rc = explain(rc, name, err);
-    if (rc < 0)
-        session_upload_abort(upload);
+    AUTO_FREE struct listing_call *asked = context;
+    AUTO_FREE char *name = asked->name;
+    json_auto_t *entries = asked->listing.entries;
+    struct err err;
+    if (asked->rc < 0 && paths_explain(asked->rc, name, &err))
+        session_call_fail(asked->call, &err);
     else
-        *out = upload;
-    return rc;
+        session_call_answer(asked->call, json_pack("{sO sb}", "files", entries, "truncated",
+                                                   asked->listing.truncated));
 }
 
-int session_upload_add(struct session_upload *upload, struct bytes data, struct err *err)
+int files_list(const struct session_parts *parts, const char *path, struct session_reply reply,
+               struct err *err)
 {
-    int rc = check_size(upload, upload->size += data.len, err);
-    if (rc == 0 && (rc = fd_write_all(upload->fd, data.data, data.len)) < 0)
-        return explain(rc, upload->name, err);
-    return rc;
-}
-
-/* A file keeps its mode, and a link is replaced, not followed. */
-static int put_in_place(const struct session_upload *upload)
-{
-    const char *base = path_name(upload->name);
-    struct statx old;
-    if (statx(upload->folder, base, AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_MODE, &old) == 0 &&
-        S_ISREG(old.stx_mode)) {
-        /* A guarded file by another spelling, where the file system ignores case. */
-        if (old.stx_attributes & STATX_ATTR_MOUNT_ROOT)
-            return -EBUSY;
-        if (!(old.stx_mode & S_IWUSR))
-            return -EACCES;
-        fchmod(upload->fd, old.stx_mode & 0777);
-    }
-    return renameat(upload->folder, upload->draft, upload->folder, base) < 0 ? -errno : 0;
-}
-
-int session_upload_finish(struct session_upload *upload, struct err *err)
-{
-    int rc = workspace_act_as_run(&upload->settings, true);
-    if (rc == 0)
-        rc = put_in_place(upload);
-    workspace_act_as_run(&upload->settings, false);
-    if (rc < 0)
-        rc = explain(rc, upload->name, err);
-    session_upload_abort(upload);
-    return rc;
-}
-
-void session_upload_abort(struct session_upload *upload)
-{
-    if (upload->folder >= 0 && workspace_act_as_run(&upload->settings, true) == 0)
-        unlinkat(upload->folder, upload->draft, 0);
-    workspace_act_as_run(&upload->settings, false);
-    fd_close(&upload->fd);
-    fd_close(&upload->folder);
-    free(upload->name);
-    free(upload);
-}
-
-int session_write_file(struct session *session, const char *path, struct bytes content,
-                       struct err *err)
-{
-    struct session_upload *upload;
-    int rc = session_upload_begin(session, path, content.len, &upload, err);
+    struct session_call *call;
+    AUTO_FREE char *name = paths_relative(parts, path, err);
+    int rc = name ? session_call_begin(parts, GATE_SHARED, reply, &call, err) : -EINVAL;
     if (rc < 0)
         return rc;
-    if ((rc = session_upload_add(upload, content, err)) == 0)
-        return session_upload_finish(upload, err);
-    session_upload_abort(upload);
-    return rc;
+    struct listing_call *asked = mem_alloc(sizeof *asked);
+    *asked = (struct listing_call){
+        call, paths_workspace(parts), mem_take(&name), {.entries = json_array()}};
+    workers_add(parts->workers, (struct chore){make_listing, answer_listing, asked});
+    return 0;
 }

@@ -1,42 +1,49 @@
-/* Each program that a session starts gets pipes of its own, so that what an earlier one left in the
- * background can't mix into its output. Those are read on, since a full or closed pipe would stop
- * or kill the writer. */
-#include "session/state.h"
+#include "session/output_pipes.h"
 
-#include "base/fd.h"
+#include "io/loop.h"
 
-#include <fcntl.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
-#define TAPS_MAX 128
+#define PIPES_MAX 128
+#define BACKLOG_BYTES MIB
 #define CHUNK (64 * KIB)
 /* More than a pipe can hold. */
 #define DRAIN_CHUNKS 32
 
-struct tap {
-    TAILQ_ENTRY(tap) entry;
-    struct session *session;
+struct output_pipe {
+    TAILQ_ENTRY(output_pipe) link;
+    struct output_pipes *pipes;
     struct event *readable;
     enum stream stream;
-    bool attached; /* to the step in flight */
+    struct run *run; /* NULL once its step is over */
 };
 
-static void tap_free(struct tap *tap)
+struct output_pipes {
+    struct event_base *events;
+    struct box *box;
+    bool paused;
+    struct run *follower;      /* of the interpreter */
+    struct capture backlog[2]; /* what that printed while it had none */
+    TAILQ_HEAD(, output_pipe) all;
+    size_t count;
+};
+
+static void pipe_free(struct output_pipe *pipe)
 {
-    int fd = event_get_fd(tap->readable);
-    TAILQ_REMOVE(&tap->session->taps, tap, entry);
-    event_free(tap->readable);
-    close(fd);
-    free(tap);
+    TAILQ_REMOVE(&pipe->pipes->all, pipe, link);
+    pipe->pipes->count--;
+    loop_close(&pipe->readable);
+    free(pipe);
 }
 
 /* Returns what read() did. */
-static ssize_t read_once(const struct tap *tap)
+static ssize_t read_once(const struct output_pipe *pipe)
 {
     char data[CHUNK];
-    ssize_t len = read(event_get_fd(tap->readable), data, sizeof data);
-    if (len > 0 && tap->attached)
-        run_take_output(tap->session->task.run, tap->stream, (struct bytes){data, (size_t)len});
+    ssize_t len = read(event_get_fd(pipe->readable), data, sizeof data);
+    if (len > 0 && pipe->run)
+        run_take_output(pipe->run, pipe->stream, (struct bytes){data, (size_t)len});
     return len;
 }
 
@@ -44,67 +51,94 @@ static void on_readable(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     if (read_once(context) == 0)
-        tap_free(context);
+        pipe_free(context);
 }
 
-int taps_make_pipe(const struct session *session, int ends[2], int ours)
+struct output_pipes *output_pipes_new(struct event_base *events, struct box *box)
 {
-    const struct plan_settings *settings = &session->sandbox->plan.settings;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -errno;
-    if (fd_set_nonblocking(ends[ours]) == 0 &&
-        (!settings->switch_user || fchown(ends[ours], settings->uid, settings->gid) == 0))
-        return 0;
-    fd_close_each(ends, 2);
-    return -errno;
+    struct output_pipes *pipes = mem_alloc(sizeof *pipes);
+    *pipes = (struct output_pipes){
+        events, box, .backlog = {capture_new(BACKLOG_BYTES), capture_new(BACKLOG_BYTES)}};
+    TAILQ_INIT(&pipes->all);
+    return pipes;
 }
 
-int taps_add(struct session *session, enum stream stream)
+void output_pipes_free(struct output_pipes *pipes)
 {
-    size_t count = 0;
-    struct tap *tap;
-    TAILQ_FOREACH (tap, &session->taps, entry)
-        count++;
-    if (count >= TAPS_MAX)
-        tap_free(TAILQ_FIRST(&session->taps));
-    int ends[2], rc = taps_make_pipe(session, ends, 0);
+    if (!pipes)
+        return;
+    for (struct output_pipe *pipe = TAILQ_FIRST(&pipes->all), *next; pipe; pipe = next) {
+        next = TAILQ_NEXT(pipe, link);
+        pipe_free(pipe);
+    }
+    capture_free(&pipes->backlog[STREAM_STDOUT]);
+    capture_free(&pipes->backlog[STREAM_STDERR]);
+    free(pipes);
+}
+
+void output_pipes_take(struct output_pipes *pipes, enum stream stream, struct bytes data)
+{
+    if (pipes->follower)
+        run_take_output(pipes->follower, stream, data);
+    else
+        capture_add(&pipes->backlog[stream], data);
+}
+
+void output_pipes_follow_interpreter(struct output_pipes *pipes, struct run *run)
+{
+    pipes->follower = run;
+    for (int stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
+        struct capture *backlog = &pipes->backlog[stream];
+        if (!backlog->total)
+            continue;
+        AUTO_BUF room = {0};
+        run_take_output(run, stream, capture_bytes(backlog, &room));
+        capture_free(backlog);
+        *backlog = capture_new(BACKLOG_BYTES);
+    }
+    box_read_output(pipes->box, !pipes->paused);
+}
+
+int output_pipes_add(struct output_pipes *pipes, struct run *run, enum stream stream)
+{
+    if (pipes->count >= PIPES_MAX)
+        pipe_free(TAILQ_FIRST(&pipes->all));
+    int ends[2], rc = box_plan_make_pipe(box_plan(pipes->box), ends, 0);
     if (rc < 0)
         return rc;
-    tap = mem_alloc(sizeof *tap);
-    *tap = (struct tap){.session = session, .stream = stream, .attached = true};
-    tap->readable = engine_event(session->engine, ends[0], EV_READ | EV_PERSIST, on_readable, tap);
-    if (!session->task.paused)
-        event_add(tap->readable, NULL);
-    TAILQ_INSERT_TAIL(&session->taps, tap, entry);
+    struct output_pipe *pipe = mem_alloc(sizeof *pipe);
+    *pipe = (struct output_pipe){.pipes = pipes, .stream = stream, .run = run};
+    pipe->readable = loop_event(pipes->events, ends[0], EV_READ | EV_PERSIST, on_readable, pipe);
+    if (!pipes->paused)
+        event_add(pipe->readable, NULL);
+    TAILQ_INSERT_TAIL(&pipes->all, pipe, link);
+    pipes->count++;
     return ends[1];
 }
 
-void taps_pause(struct session *session, bool paused)
+void output_pipes_pause(struct output_pipes *pipes, bool paused)
 {
-    struct tap *tap;
-    TAILQ_FOREACH (tap, &session->taps, entry) {
-        if (tap->attached && paused)
-            event_del(tap->readable);
+    pipes->paused = paused;
+    box_read_output(pipes->box, !(paused && pipes->follower));
+    struct output_pipe *pipe;
+    TAILQ_FOREACH (pipe, &pipes->all, link) {
+        if (pipe->run && paused)
+            event_del(pipe->readable);
         else
-            event_add(tap->readable, NULL);
+            event_add(pipe->readable, NULL);
     }
 }
 
-void taps_detach(struct session *session)
+void output_pipes_detach(struct output_pipes *pipes)
 {
-    struct tap *tap;
-    TAILQ_FOREACH (tap, &session->taps, entry) {
-        for (int i = 0; tap->attached && i < DRAIN_CHUNKS && read_once(tap) > 0; i++)
+    box_drain(pipes->box);
+    pipes->follower = NULL;
+    struct output_pipe *pipe;
+    TAILQ_FOREACH (pipe, &pipes->all, link) {
+        for (int i = 0; pipe->run && i < DRAIN_CHUNKS && read_once(pipe) > 0; i++)
             continue;
-        tap->attached = false;
-        event_add(tap->readable, NULL);
+        pipe->run = NULL;
     }
-}
-
-void taps_free(struct session *session)
-{
-    for (struct tap *tap = TAILQ_FIRST(&session->taps), *next; tap; tap = next) {
-        next = TAILQ_NEXT(tap, entry);
-        tap_free(tap);
-    }
+    if (pipes->paused)
+        output_pipes_pause(pipes, false);
 }

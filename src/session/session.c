@@ -1,459 +1,279 @@
-/* A session's life, and the loop that moves its task along. */
-#include "session/state.h"
+#include "session/life.h"
 
-#include "audit/open_logs.h"
 #include "base/clock.h"
-#include "base/path.h"
-#include "egress/egress.h"
-#include "io/writer.h"
-#include "run/guest_messages.h"
+#include "base/text.h"
+#include "io/loop.h"
+#include "run/record.h"
+#include "session/files.h"
+#include "session/marks.h"
+#include "session/step.h"
 
-#include <string.h>
-
-#define OPEN_MS 60000
-
-struct sessions {
-    TAILQ_HEAD(, session) all;
+static const struct {
+    const char *reason; /* for its audit record, */
+    const char *status; /* and likewise */
+    const char *words;  /* for its caller */
+} endings[] = {
+    [SESSION_CLOSED] = {"closed", "ok", "it was closed"},
+    [SESSION_IDLE] = {"idle", "ok", "it was idle for"},
+    [SESSION_TOO_OLD] = {"max_age", "ok", "it reached the greatest age of"},
+    [SESSION_TENANT_REMOVED] = {"tenant_removed", "ok", "its tenant was removed"},
+    [SESSION_SHUTDOWN] = {"shutdown", "ok", "the engine was stopped"},
+    [SESSION_LIMIT] = {"limit", "limit", "it went over its limit on"},
+    [SESSION_KILLED] = {"killed", "internal_error", "its sandbox was killed from outside"},
+    [SESSION_BROKEN] = {"broken", "error", "its first process ended, or stopped answering"},
 };
 
-static void session_free(struct session *session)
+struct session {
+    struct session_start start;
+    struct session_parts *parts;
+    uint64_t steps;
+
+    uint64_t ends_ms;
+    struct event *expiry;
+    bool counts_idle; /* that is set for idle_ms, and not for its age */
+    enum session_end ending;
+    struct event *wind_up;
+};
+
+/* With what background processes did on the network since the last step, which is in no step's. */
+static void record_end(const struct session *session)
 {
-    TAILQ_REMOVE(&session->engine->sessions->all, session, entry);
-    session_clear_task(session);
-    for (size_t i = 0; i < session->mark_count; i++)
-        peer_free(session->marks[i].fork);
-    peer_free(session->worker);
-    link_free(session->supervisor);
-    taps_free(session);
-    sandbox_free(session->sandbox);
-    pool_restock_soon(session->engine);
-    pool_release(session->pool);
-    policy_release(session->policy);
-    engine_drop_event(&session->wake);
-    engine_drop_event(&session->alarm);
-    engine_drop_event(&session->expiry);
-    capture_free(&session->backlog[STREAM_STDOUT]);
-    capture_free(&session->backlog[STREAM_STDERR]);
-    strlist_free(&session->env);
-    strlist_free(&session->inherited);
-    free(session->id);
-    free(session->tenant);
-    free(session->agent_id);
-    free(session->caller);
+    const struct session_parts *parts = session->parts;
+    char uuid[CODEC_UUID_SIZE];
+    codec_uuid(uuid);
+    json_t *denials = json_array();
+    json_auto_t *network = box_collect_network(parts->box, true, denials);
+    json_auto_t *result =
+        json_pack("{ss so so}", "status", endings[session->ending].status, "denials", denials,
+                  "isolation", pool_isolation(parts->pool, parts->box));
+    struct audit_request entry = {
+        .request_id = uuid,
+        .agent_id = parts->agent_id,
+        .tenant = parts->setup->tenant,
+        .session_id = parts->id,
+        .language = AUDIT_SESSION_END,
+        .code = bytes_of(parts->id),
+    };
+    struct audit_outcome outcome = {
+        .result = result, .network = network, .reason = endings[session->ending].reason};
+    run_record_note(parts->setup, entry, &outcome);
+}
+
+static void on_wind_up(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct session *session = context;
+    struct session_parts *parts = session->parts;
+    record_end(session);
+    session->start.gone(session->start.context, session_why_ended(session));
+    undo_free(parts->undo);
+    worker_free(parts->worker);
+    supervisor_free(parts->supervisor);
+    output_pipes_free(parts->output);
+    gate_free(parts->gate);
+    box_free(parts->box);
+    pool_restock_soon(parts->pool);
+    pool_release(parts->pool);
+    loop_drop(&session->expiry);
+    loop_drop(&session->wind_up);
     free(session);
 }
 
-void session_clear_task(struct session *session)
+/* Restarts the count of idle time, or frees a session whose last operation is over. */
+static void on_activity(void *context)
 {
-    struct task *task = &session->task;
-    peer_free(task->fresh.fork);
-    peer_free(task->runner);
-    free(task->script);
-    free(task->script_folder);
-    writer_free(task->input);
-    buf_free(&task->answer);
-    strlist_free(&task->warnings);
-    *task = (struct task){0};
-    event_del(session->alarm);
-    session_touch(session);
-}
-
-void session_answer(struct session *session, json_t *answer)
-{
-    struct session_reply reply = session->task.reply;
-    struct err err = session->task.err;
-    int code = session->task.code;
-    session_clear_task(session);
-    reply.done(reply.context, code, code ? NULL : answer, &err);
-    json_decref(answer);
-}
-
-/* What background processes did on the network since the last step is in no step's record. */
-static void record_late_traffic(const struct session *session)
-{
-    const struct sandbox *sandbox = session->sandbox;
-    if (!sandbox || !sandbox->egress)
-        return;
-    json_auto_t *denials = json_array();
-    json_auto_t *network = egress_collect(sandbox->egress, denials);
-    if (!json_array_size(network))
-        return;
-    char uuid[CODEC_UUID_SIZE];
-    codec_uuid(uuid);
-    struct audit_request entry = {
-        .request_id = uuid,
-        .agent_id = session->agent_id,
-        .tenant = session->tenant,
-        .session_id = session->id,
-        .language = AUDIT_SESSION_END,
-        .policy_hash = session->policy->hash,
-        .code = bytes_of(session->id),
-    };
-    json_auto_t *result = json_pack("{ss sO sO}", "status", "ok", "denials", denials, "isolation",
-                                    session->pool->isolation[sandbox->warm]);
-    struct audit_outcome outcome = {.result = result, .network = network};
-    audit_note(session->pool->ledger->audit, &entry, &outcome);
-}
-
-static void wind_up(struct session *session)
-{
-    struct task *task = &session->task;
-    const struct sandbox *sandbox = session->sandbox;
-    bool asked = mem_take(&task->stage) && session->closed;
-    session->closed = true;
-    if (task->run) {
-        step_abandon(session);
-    } else if (task->reply.done) {
-        if (sandbox && sandbox->failure)
-            task->code = err_set(&task->err, -EIO, "can't build a sandbox: %s", sandbox->why.text);
-        else if (!task->code)
-            task->code = err_set(&task->err, -ECANCELED, "the session %s",
-                                 asked ? "was closed" : "has ended, since its sandbox did");
-        session_answer(session, NULL);
-    }
-    record_late_traffic(session);
-    session_free(session);
-}
-
-static bool is_over(const struct session *session)
-{
-    /* A step is answered only once nothing of it can change a host folder any more. */
-    return !session->sandbox || session->sandbox->ended || (session->closed && !session->task.run);
-}
-
-static void on_wake(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
     struct session *session = context;
-    struct task *task = &session->task;
-    while (task->stage && !session->closed && !is_over(session)) {
-        bool first = !task->stage_begun, last = !task->stage[1];
-        task->stage_begun = true;
-        /* The last stage ends the task, and its caller may have begun another. */
-        if (!(*task->stage)(session, first) || last)
-            break;
-        event_del(session->alarm);
-        task->stage++;
-        task->stage_begun = false;
-        task->alarms = 0;
-    }
-    if (is_over(session))
-        wind_up(session);
-}
-
-void session_wake(struct session *session)
-{
-    event_active(session->wake, EV_WRITE, 0);
-}
-
-static void on_alarm(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct session *session = context;
-    session->task.alarms++;
-    session_wake(session);
-}
-
-int session_check_idle(const struct session *session, struct err *err)
-{
-    if (session->closed)
-        return err_set(err, -ENOENT, "the session has ended");
-    return session->task.stage ? err_set(err, -EBUSY, "the session is busy with another call") : 0;
-}
-
-void session_touch(struct session *session)
-{
+    const struct gate *gate = session->parts->gate;
     uint64_t now = clock_ms(), left = session->ends_ms > now ? session->ends_ms - now : 0;
-    if (!session->task.stage && session->idle_ms < left)
-        engine_set_timer(session->expiry, session->idle_ms);
+    session->counts_idle = gate_is_empty(gate) && session->start.idle_ms < left;
+    if (gate_refusal(gate) && gate_is_empty(gate))
+        loop_wake(session->wind_up);
+    else if (session->counts_idle)
+        loop_set_timer(session->expiry, session->start.idle_ms);
     else if (session->ends_ms != UNLIMITED)
-        engine_set_timer(session->expiry, left);
+        loop_set_timer(session->expiry, left);
     else
         event_del(session->expiry);
 }
 
-void session_begin(struct session *session, stage_function *const *stages)
+static char *describe_ending(const struct session *session)
 {
-    session->task.stage = stages;
-    session_touch(session);
-    session_wake(session);
+    const struct session_parts *parts = session->parts;
+    const char *words = endings[session->ending].words;
+    char time[TEXT_AMOUNT_SIZE];
+    if (session->ending == SESSION_IDLE || session->ending == SESSION_TOO_OLD) {
+        uint64_t ms =
+            session->ending == SESSION_IDLE ? session->start.idle_ms : session->start.age_ms;
+        return mem_printf("%s %s", words, text_duration(time, ms));
+    }
+    if (session->ending != SESSION_LIMIT)
+        return mem_strdup(words);
+    AUTO_FREE char *limit =
+        ending_name_overrun(box_state(parts->box)->last_overrun, &parts->setup->policy->limits);
+    return mem_printf("%s %s", words, limit);
+}
+
+void session_end(struct session *session, enum session_end how)
+{
+    const struct session_parts *parts = session->parts;
+    if (session_why_ended(session))
+        return;
+    session->ending = how;
+    AUTO_FREE char *why = describe_ending(session);
+    gate_close(parts->gate, why);
+    if (!box_state(parts->box)->ended)
+        runs_cancel_steps(parts->runs, session);
+    /* An operation is answered only once nothing of it can change a host folder any more. */
+    if (!gate_is_empty(parts->gate))
+        box_stop(parts->box);
+    on_activity(session);
 }
 
 void session_close(struct session *session)
 {
-    session->closed = true;
-    if (session->task.run) {
-        run_cancel(session->task.run);
-        sandbox_stop(session->sandbox);
-    }
-    session_wake(session);
+    session_end(session, SESSION_CLOSED);
 }
 
 static void on_expiry(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    session_close(context);
-}
-
-static void on_output(struct sandbox *sandbox, void *context, enum stream stream, struct bytes data)
-{
-    (void)sandbox;
     struct session *session = context;
-    struct run *run = session->task.ran ? session->task.run : NULL;
-    if (run && step_uses_worker(run))
-        run_take_output(run, stream, data);
-    else
-        capture_add(&session->backlog[stream], data);
+    session_end(session, session->counts_idle ? SESSION_IDLE : SESSION_TOO_OLD);
 }
 
-static void on_frame(struct sandbox *sandbox, void *context, const struct frame *frame)
+static void on_output(void *context, enum stream stream, struct bytes data)
 {
-    struct session *session = context;
-    /* The channel can be taken only once, however many frames came in the same read. */
-    if (!session->supervisor && bytes_equal(frame->type, "opened"))
-        supervisor_connect(session, sandbox_take_channel(sandbox));
-    session_wake(session);
+    const struct session *session = context;
+    output_pipes_take(session->parts->output, stream, data);
 }
 
-static void on_change(struct sandbox *sandbox, void *context)
+static void on_frame(void *context, const struct frame *frame)
 {
-    (void)sandbox;
-    session_wake(context);
+    const struct session *session = context;
+    supervisor_take_frame(session->parts->supervisor, frame);
 }
 
-static void on_ended(struct sandbox *sandbox, void *context);
-
-static int take_sandbox(struct session *session, bool may_be_warm, struct err *err)
+static void on_garbled(void *context)
 {
-    static const struct sandbox_hooks hooks = {on_change, on_output, on_frame, .ended = on_ended};
-    int rc = pool_take(session->pool, may_be_warm, bytes_of(""), &session->sandbox, err);
-    if (rc == 0)
-        sandbox_attach(session->sandbox, &hooks, session);
-    return rc;
+    const struct session *session = context;
+    box_stop(session->parts->box);
 }
 
-static bool await_sandbox(struct session *session, bool first)
-{
-    (void)first;
-    return session->sandbox->ready;
-}
-
-/* The folders that a rollback restores. Under a private root, a grant can put the host's own folder
- * in the place of one. */
-static void add_undo_roots(const struct sandbox *sandbox, struct buf *frames)
-{
-    const struct layout *layout = &sandbox->pool->layout;
-    bool mounts = sandbox->plan.settings.level == LEVEL_NAMESPACES;
-    const char *own[] = {sandbox->temp, layout->work_dir ? NULL : sandbox->workspace};
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (own[i] && !(mounts && path_holder(&layout->writable, own[i])))
-            frame_add_text(frames, "undo_root", own[i]);
-}
-
-static void brief(struct session *session)
-{
-    struct sandbox *sandbox = session->sandbox;
-    const struct strlist *inherited = session->inherits ? &session->inherited : NULL;
-    uint64_t disk = session->policy->limits.disk_bytes;
-    AUTO_BRIEFING briefing = briefing_new(sandbox, &session->env, inherited);
-    AUTO_BUF frames = buf_with_max(ENGINE_CODE_MAX);
-    briefing_add_runner(&briefing, sandbox, &frames);
-    size_t mark = frame_begin(&frames, "session");
-    frame_add_text(&frames, "path0", sandbox->workspace);
-    add_undo_roots(sandbox, &frames);
-    frame_add_number(&frames, "brokered", sandbox->plan.settings.level == LEVEL_LANDLOCK);
-    frame_add_number(&frames, "disk", disk == UNLIMITED ? INT64_MAX : (int64_t)disk);
-    briefing_add_variables(&briefing, &frames);
-    briefing_add_validator(session->policy, false, &frames);
-    frame_end(&frames, mark);
-    sandbox_send(sandbox, buf_bytes(&frames));
-    sandbox_give_input(sandbox, bytes_of(""), false);
-    sandbox_watch(sandbox, workspace_now());
-    sandbox_read_output(sandbox, true);
-}
-
-static bool await_supervisor(struct session *session, bool first)
-{
-    struct task *task = &session->task;
-    if (first && sandbox_open_network(session->sandbox, &task->err) < 0)
-        task->code = -EIO;
-    else if (task->alarms)
-        task->code = err_set(&task->err, -EIO, "the interpreter took too long to start");
-    else if (first)
-        brief(session);
-    if (first)
-        engine_set_timer(session->alarm, OPEN_MS);
-    session->closed |= task->code != 0;
-    return session->supervisor != NULL;
-}
-
-static bool finish_opening(struct session *session, bool first)
-{
-    (void)first;
-    worker_order(session);
-    session->task.stage = NULL;
-    session_answer(session, session_describe(session));
-    return true;
-}
-
-static stage_function *const opening[] = {await_sandbox, await_supervisor, finish_opening, NULL};
-
-static void on_ended(struct sandbox *sandbox, void *context)
+static void on_box_ended(void *context, struct box *box)
 {
     struct session *session = context;
-    struct task *task = &session->task;
-    session_wake(session);
-    if (session->supervisor || session->closed)
-        return;
-    if (!sandbox->warm) {
-        const struct buf *errors = &session->backlog[STREAM_STDERR].head;
-        task->code =
-            err_set(&task->err, -EIO, "the interpreter did not start: %.600s", buf_text(errors));
-        return;
-    }
-    /* A fork that died before it saw any code can be replaced. */
-    sandbox_free(mem_take(&session->sandbox));
-    task->code = take_sandbox(session, false, &task->err);
-    task->stage = opening;
-    task->stage_begun = false;
+    enum overrun overrun = box_state(box)->last_overrun;
+    /* Running out of memory ends only the largest process, which is seldom the first. */
+    bool is_limit = overrun && (overrun != OVERRUN_MEMORY || box_state(box)->overrun);
+    session_end(session, box_is_lost(box) ? SESSION_KILLED
+                         : is_limit       ? SESSION_LIMIT
+                                          : SESSION_BROKEN);
+    supervisor_take_end(session->parts->supervisor);
 }
 
-static uint64_t or_default(uint64_t bound, uint64_t fallback)
+struct session *session_new(const struct session_start *start)
 {
-    return bound ? bound : fallback;
-}
-
-static struct session *session_new(struct engine *engine, const struct session_options *options)
-{
-    char uuid[CODEC_UUID_SIZE];
-    codec_uuid(uuid);
-    uint64_t age_ms = or_default(options->age_ms, SESSION_DEFAULT_AGE_MS);
+    static const struct box_hooks hooks = {NULL, on_output, on_frame, on_garbled, on_box_ended};
     struct session *session = mem_alloc(sizeof *session);
-    *session = (struct session){
-        .engine = engine,
-        .id = mem_printf("%s%s", options->id_prefix ? options->id_prefix : "", uuid),
-        .tenant = mem_strdup(options->tenant),
-        .agent_id = mem_strdup(options->agent_id),
-        .caller = mem_strdup(options->caller),
-        .policy = policy_hold(options->policy),
-        .inherits = options->inherited != NULL,
-        .idle_ms = or_default(options->idle_ms, SESSION_DEFAULT_IDLE_MS),
-        .ends_ms = age_ms == UNLIMITED ? UNLIMITED : clock_ms() + age_ms,
-        .backlog = {capture_new(MIB), capture_new(MIB)},
-        .wake = engine_event(engine, -1, 0, on_wake, session),
-        .alarm = engine_event(engine, -1, 0, on_alarm, session),
-        .expiry = engine_event(engine, -1, 0, on_expiry, session),
-    };
-    strlist_add_all(&session->env, &options->env);
-    if (options->inherited)
-        strlist_add_all(&session->inherited, options->inherited);
-    TAILQ_INIT(&session->taps);
-    TAILQ_INSERT_TAIL(&engine->sessions->all, session, entry);
+    session->start = *start;
+    session->ends_ms = start->age_ms == UNLIMITED ? UNLIMITED : clock_ms() + start->age_ms;
+    struct session_parts *parts = session->parts = &session->start.parts;
+    session->expiry = loop_timer(parts->events, on_expiry, session);
+    session->wind_up = loop_timer(parts->events, on_wind_up, session);
+    parts->gate = gate_new(on_activity, session);
+    parts->supervisor = supervisor_new(parts->events, parts->box);
+    parts->worker = worker_new(parts->events, parts->supervisor);
+    parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker);
+    parts->output = output_pipes_new(parts->events, parts->box);
+    box_attach(parts->box, &hooks, session);
+    on_activity(session);
     return session;
 }
 
-static int check_options(struct engine *engine, const struct session_options *options,
-                         struct err *err)
+const char *session_why_ended(const struct session *session)
 {
-    uint64_t count = 0, most = or_default(options->max_sessions, SESSION_DEFAULT_MAX);
-    const struct session *other;
-    TAILQ_FOREACH (other, &engine->sessions->all, entry)
-        count += !other->closed && engine_same_name(other->tenant, options->tenant);
-    if (engine->closing)
-        return err_set(err, -ESHUTDOWN, "the engine is stopping");
-    if (count >= most)
-        return err_set(err, -EAGAIN, "%lu sessions are open, the most there may be; close one",
-                       (unsigned long)count);
-    if (options->policy->limits.processes < 2)
-        return err_set(err, -EINVAL, "a session needs limits.processes of at least 2");
-    if (options->agent_id && strlen(options->agent_id) > ENGINE_AGENT_ID_MAX)
-        return err_set(err, -EINVAL, "agent_id: longer than %d bytes", ENGINE_AGENT_ID_MAX);
-    return run_check_variables(options->policy, &options->env, err);
-}
-
-int session_open(struct engine *engine, const struct session_options *options,
-                 struct session_reply reply, struct err *err)
-{
-    if (!engine->sessions) {
-        engine->sessions = mem_alloc(sizeof *engine->sessions);
-        TAILQ_INIT(&engine->sessions->all);
-    }
-    struct pool *pool;
-    struct pool_order order = {options->tenant, options->policy, options->inherited,
-                               .persistent = true};
-    int rc = check_options(engine, options, err);
-    if (rc < 0 || (rc = pool_get(engine, &order, &pool, err)) < 0)
-        return rc;
-    struct session *session = session_new(engine, options);
-    session->pool = pool;
-    if (!pool->interpreter)
-        rc = err_set(err, -EINVAL, "%s", pool->no_interpreter.text);
-    else if (!run_is_listed(pool, "python3"))
-        rc = err_set(err, -EPERM, "a session needs python3 in allowed_commands");
-    else
-        rc = take_sandbox(session, briefing_suits_template(&options->env), err);
-    if (rc < 0) {
-        session_free(session);
-        return rc;
-    }
-    session->task.reply = reply;
-    session_begin(session, opening);
-    return 0;
-}
-
-struct session *session_find(struct engine *engine, const char *tenant, const char *id)
-{
-    struct session *session = engine->sessions ? TAILQ_FIRST(&engine->sessions->all) : NULL;
-    for (; session; session = TAILQ_NEXT(session, entry))
-        if (session->supervisor && !session->closed && strcmp(session->id, id) == 0 &&
-            engine_same_name(session->tenant, tenant))
-            break;
-    return session;
-}
-
-void session_close_tenant(struct engine *engine, const char *tenant)
-{
-    struct session *session = engine->sessions ? TAILQ_FIRST(&engine->sessions->all) : NULL;
-    for (; session; session = TAILQ_NEXT(session, entry))
-        if (engine_same_name(session->tenant, tenant))
-            session_close(session);
+    return gate_why_closed(session->parts->gate);
 }
 
 const char *session_id(const struct session *session)
 {
-    return session->id;
+    return session->parts->id;
 }
 
 struct policy *session_policy(const struct session *session)
 {
-    return session->policy;
+    return session->parts->setup->policy;
 }
 
 json_t *session_describe(const struct session *session)
 {
-    json_t *marks = json_array();
-    for (size_t i = 0; i < session->mark_count; i++)
-        json_array_append_new(marks, json_string(session->marks[i].name));
-    return json_pack("{so sO sb sI so}", "session_id", codec_json_string(session->id), "isolation",
-                     session->pool->isolation[session->sandbox->warm], "busy",
-                     session->task.stage != NULL, "steps", (json_int_t)session->steps, "marks",
-                     marks);
+    const struct session_parts *parts = session->parts;
+    return json_pack("{so so sb sI so}", "session_id", codec_json_string(parts->id), "isolation",
+                     pool_isolation(parts->pool, parts->box), "busy", gate_is_busy(parts->gate),
+                     "steps", (json_int_t)session->steps, "marks", undo_list_marks(parts->undo));
 }
 
-unsigned sessions_count(const struct sessions *sessions)
+int session_submit(struct session *session, const struct request *request,
+                   const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    unsigned count = 0;
-    const struct session *session;
-    TAILQ_FOREACH (session, &sessions->all, entry)
-        count += !session->closed;
-    return count;
-}
-
-void sessions_free(struct sessions *sessions)
-{
-    while (!TAILQ_EMPTY(&sessions->all)) {
-        TAILQ_FIRST(&sessions->all)->closed = true;
-        wind_up(TAILQ_FIRST(&sessions->all));
+    if (!gate_is_busy(session->parts->gate) &&
+        !path_watch_holds(&session->parts->setup->layout.guard_watch)) {
+        box_stop(session->parts->box);
+        return err_refuse(err, ERR_INVALID,
+                          "the session has been ended: the host replaced a file that it must "
+                          "not write, such as .git/config, which is no longer guarded from it");
     }
-    free(sessions);
+    int rc = step_submit(session->parts, session->steps + 1, request, hooks, out, err);
+    session->steps += rc == 0;
+    return rc;
+}
+
+int session_checkpoint(struct session *session, struct session_reply reply, struct err *err)
+{
+    return marks_checkpoint(session->parts, reply, err);
+}
+
+int session_rollback(struct session *session, const char *mark, struct session_reply reply,
+                     struct err *err)
+{
+    return marks_rollback(session->parts, mark, reply, err);
+}
+
+void session_drop_mark(struct session *session, const char *name)
+{
+    if (name && !gate_is_busy(session->parts->gate))
+        undo_drop_mark(session->parts->undo, name);
+}
+
+int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
+{
+    on_activity(session);
+    return files_open(session->parts, path, size, err);
+}
+
+int session_list_files(struct session *session, const char *path, struct session_reply reply,
+                       struct err *err)
+{
+    return files_list(session->parts, path, reply, err);
+}
+
+int session_write_file(struct session *session, const char *path, struct bytes content,
+                       struct session_reply reply, struct err *err)
+{
+    struct session_upload *upload;
+    int rc = session_upload_begin(session, path, content.len, &upload, err);
+    return rc < 0 ? rc : upload_finish(session->parts, upload, content, reply, err);
+}
+
+int session_upload_begin(struct session *session, const char *path, uint64_t size,
+                         struct session_upload **out, struct err *err)
+{
+    on_activity(session);
+    return upload_begin(session->parts, path, size, out, err);
+}
+
+int session_upload_finish(struct session *session, struct session_upload *upload,
+                          struct session_reply reply, struct err *err)
+{
+    return upload_finish(session->parts, upload, bytes_of(""), reply, err);
 }

@@ -1,19 +1,19 @@
 /* A sandbox that lasts for many steps, and can go back to an earlier state.
  *
- * A step is an engine_submit() with `request.session` set, `policy` from session_policy() and the
- * session's tenant. It fails with -ENOTDIR if `cwd` is no folder. Its result also has session_id,
- * state_lost and rolled_back.
+ * Inside are a supervisor, which runs none of the session's code, an interpreter, and a paused fork
+ * for each mark. A session may end whenever the loop turns, so keep its id, not the pointer.
  *
- * A session may expire whenever the event loop turns, so keep its id, not the pointer. One thing
- * happens in it at a time: a step, a checkpoint or a rollback. The others get -EBUSY meanwhile. */
+ * One step, checkpoint or rollback goes on at a time, and the others get ERR_BUSY meanwhile. Files
+ * can be moved at any time. A call that the session's end cuts short gets ERR_NOT_FOUND, with the
+ * reason. */
 #pragma once
 
-#include "engine/engine.h"
+#include "base/buf.h"
+#include "policy/policy.h"
+#include "session/reply.h"
+#include "session/upload.h"
 
-#define SESSION_FILE_MAX (100 * MIB)
-#define SESSION_LISTING_MAX 10000
-/* The marks that a session keeps. One more drops the oldest, with a warning. */
-#define SESSION_MARKS_MAX 8
+struct session;
 
 #define SESSION_DEFAULT_MAX 16
 #define SESSION_DEFAULT_IDLE_MS (30 * 60 * 1000)
@@ -33,65 +33,43 @@ struct session_options {
     const struct strlist *inherited; /* as in a request */
 };
 
-/* The answer to a call that takes time. If the call returned 0, `done` is called exactly once,
- * never from within the call, and even if the session is closed first (-ECANCELED). On success
- * `code` is 0 and `answer` is borrowed; otherwise `code` is a negative errno, explained by `err`.
- */
-struct session_reply {
-    void (*done)(void *context, int code, json_t *answer, const struct err *err);
-    void *context;
-};
-
-/* Answers as session_describe() does. Fails as engine_submit() does, with -EAGAIN when the
- * tenant has as many sessions as it may, or with -EPERM if the policy allows no Python. */
-int session_open(struct engine *engine, const struct session_options *options,
-                 struct session_reply reply, struct err *err);
-/* NULL if there is no such session, or it is another tenant's. */
-struct session *session_find(struct engine *engine, const char *tenant, const char *id);
-/* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */
-void session_close(struct session *session);
-/* Closes all of a tenant's sessions, as when the tenant is removed. */
-void session_close_tenant(struct engine *engine, const char *tenant);
-
 const char *session_id(const struct session *session);
 struct policy *session_policy(const struct session *session);
 /* {session_id, isolation, busy, steps, marks}. The caller owns it. */
 json_t *session_describe(const struct session *session);
+/* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */
+void session_close(struct session *session);
 
-/* Answers {mark, warnings}. A mark is a string; `warnings` says what a rollback won't undo.
- * -ENOSPC if the limits leave no room for it. */
+/* Answers {mark, warnings}. A mark is a string; `warnings` says what a rollback won't undo. */
 int session_checkpoint(struct session *session, struct session_reply reply, struct err *err);
-/* Answers {warnings}. -ENOENT if there is no such mark. All marks stay usable. */
+/* Answers {warnings}. ERR_NOT_FOUND if there is no such mark. All marks stay usable. */
 int session_rollback(struct session *session, const char *mark, struct session_reply reply,
                      struct err *err);
-
 /* Frees what a mark holds. Does nothing if there is no such mark, or the session is busy. */
 void session_drop_mark(struct session *session, const char *name);
 
 /* Files. A path is relative to the workspace, or absolute as the code sees the workspace. No link
- * is followed. These work during a step too. Errors:
- *   -EINVAL  the path leaves the workspace, passes through a link, or is the wrong kind of file
- *   -ENOENT  there is no such file
- *   -EACCES  its mode, or the policy, forbids it
- *   -E2BIG   past SESSION_FILE_MAX or limits.file_size
- *   -ENOSPC  past limits.disk */
+ * is followed. Errors:
+ *   ERR_INVALID    the path leaves the workspace, passes through a link, or is the wrong kind of
+ * file ERR_NOT_FOUND  there is no such file ERR_FORBIDDEN  its mode, or the policy, forbids it
+ *   ERR_TOO_LARGE  past SESSION_FILE_MAX, limits.file_size or limits.disk */
 
 /* Returns a descriptor of a regular file, for the caller to close. The code may change the file at
  * any time: read at most `*size` bytes, expect fewer, and don't map it. */
 int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err);
-/* Creates or replaces a file, and makes the folders above it. On failure the old file stays. */
-int session_write_file(struct session *session, const char *path, struct bytes content,
+/* Answers {files: [{path, size, type}], truncated}: all that lies beneath the folder `path` (NULL
+ * or
+ * "": the workspace), sorted. Paths are relative to the workspace; types are "file", "directory",
+ * "link" and "other". */
+int session_list_files(struct session *session, const char *path, struct session_reply reply,
                        struct err *err);
-/* The same in pieces. An upload may outlive its session. `size` is UNLIMITED if it is not known. */
-struct session_upload;
+/* Creates or replaces a file, and makes the folders above it. On failure the old file stays.
+ * `content` is borrowed until the reply, which has no answer. */
+int session_write_file(struct session *session, const char *path, struct bytes content,
+                       struct session_reply reply, struct err *err);
+/* The same in pieces, with session/upload.h. An upload may outlive its session, and can then only
+ * be aborted. `size` is UNLIMITED if it is not known. Finishing frees it, whatever happens. */
 int session_upload_begin(struct session *session, const char *path, uint64_t size,
                          struct session_upload **out, struct err *err);
-int session_upload_add(struct session_upload *upload, struct bytes data, struct err *err);
-/* Each frees the upload. */
-int session_upload_finish(struct session_upload *upload, struct err *err);
-void session_upload_abort(struct session_upload *upload);
-
-/* {files: [{path, size, type}], truncated}: all that lies beneath the folder `path` (NULL or "":
- * the workspace), sorted. Paths are relative to the workspace; types are "file", "directory",
- * "link" and "other". The caller owns it. */
-int session_list_files(struct session *session, const char *path, json_t **out, struct err *err);
+int session_upload_finish(struct session *session, struct session_upload *upload,
+                          struct session_reply reply, struct err *err);

@@ -1,11 +1,65 @@
-/* Checkpoints: a paused fork of the worker, and the supervisor's copy of the files. */
-#include "session/state.h"
+#include "session/undo.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 /* The supervisor, the worker, an atomic step's fork, and the go-between that makes a fork. */
 #define PROCESSES_BESIDE_MARKS 4
+#define STEP_MARK "step"
+
+struct mark {
+    char name[24];
+    struct peer *fork; /* NULL for an atomic step that is not Python */
+};
+
+struct undo {
+    struct event_base *events;
+    const struct pool_setup *setup;
+    struct supervisor *supervisor;
+    struct worker *worker;
+
+    struct mark marks[UNDO_MARKS_MAX];
+    size_t mark_count;
+    uint64_t marks_made;
+    struct mark fresh; /* a checkpoint in the making, or an atomic step's */
+    bool keeps_step_files;
+
+    /* What is under way. */
+    struct part_reply reply;
+    struct mark *target;
+    struct peer *returning;
+    bool has_setback;
+    struct setback setback;
+    struct strlist warnings;
+};
+
+static void begin(struct undo *undo, struct part_reply reply)
+{
+    undo->reply = reply;
+    undo->has_setback = false;
+    strlist_free(&undo->warnings);
+}
+
+static void answer(struct undo *undo)
+{
+    struct setback setback = undo->setback;
+    part_answer(&undo->reply, undo->has_setback ? &setback : NULL);
+}
+
+/* Returns the error to fill. */
+static struct err *set_back(struct undo *undo, const char *limit)
+{
+    undo->has_setback = true;
+    undo->setback.limit = limit;
+    return &undo->setback.err;
+}
+
+static bool is_step(const struct mark *mark)
+{
+    return strcmp(mark->name, STEP_MARK) == 0;
+}
 
 static void copy_pairs(struct bytes pairs, const char *wanted, struct buf *frame)
 {
@@ -15,244 +69,309 @@ static void copy_pairs(struct bytes pairs, const char *wanted, struct buf *frame
             frame_add(frame, wanted, value);
 }
 
-bool undo_fork(struct session *session, bool first)
+static struct frame facts_of(const struct mark *mark)
 {
-    struct task *task = &session->task;
-    if (task->code)
-        return true;
-    if (first && (task->fresh.fork = peer_order(session, session->worker->link))) {
-        link_begin(session->worker->link, "checkpoint");
-        link_send(session->worker->link);
-    }
-    if (!peer_await(task->fresh.fork, first))
-        return false;
-    /* A worker that does not answer would not take a step either. */
-    session->worker->unreachable |= task->alarms > 0;
-    if (!peer_is_usable(task->fresh.fork))
-        task->code = err_set(&task->err, -EAGAIN,
-                             "can't fork the interpreter for a checkpoint; "
-                             "is limits.processes or limits.memory used up?");
-    return true;
+    return (struct frame){.pairs = mark->fork ? buf_bytes(&peer_state(mark->fork)->facts)
+                                              : bytes_of("")};
 }
 
-static void take_refusal(struct session *session, const char *what)
+/* With no private root, the copies lie on the host's disk. */
+static bool is_host_full(const struct undo *undo)
 {
-    struct task *task = &session->task;
-    struct frame answer = supervisor_answer(session);
-    struct bytes text = frame_get(&answer, "text");
-    if (frame_get_number(&answer, "errno", 0) == ENOSPC)
-        task->code = err_set(&task->err, -ENOSPC, "limits.disk leaves no room to %s", what);
+    const char *folder = zone_scratch_dir(undo->setup->zone);
+    uint64_t limit = undo->setup->policy->limits.disk_bytes;
+    struct statvfs info;
+    return !plan_traits(&undo->setup->layout.box)->private_root && statvfs(folder, &info) == 0 &&
+           info.f_bavail * info.f_frsize < limit / 2;
+}
+
+/* `files` is the supervisor's answer. */
+static void check_files(struct undo *undo, const struct frame *files, const char *what)
+{
+    struct bytes text = files ? frame_get(files, "text") : bytes_of("the sandbox has ended");
+    int64_t error = files ? frame_get_number(files, "errno", 0) : 0;
+    if (error == ENOSPC && is_host_full(undo))
+        err_set(set_back(undo, NULL), -ENOSPC, "the host's disk has no room to %s", what);
+    else if (error == ENOSPC)
+        err_refuse(set_back(undo, "disk"), ERR_TOO_LARGE, "limits.disk leaves no room to %s", what);
     else if (text.data)
-        task->code = err_set(&task->err, -ENOSPC, "can't %s: %.*s", what, (int)text.len, text.data);
+        err_refuse(set_back(undo, error == ENOMEM ? "memory" : NULL),
+                   files ? ERR_TOO_LARGE : ERR_INTERNAL, "can't %s: %.*s", what, (int)text.len,
+                   text.data);
 }
 
-bool undo_save_files(struct session *session, bool first)
+static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
+                               const struct frame *files)
 {
-    struct task *task = &session->task;
-    if (task->code)
-        return true;
-    if (first) {
-        struct buf *frame = link_begin(session->supervisor, "save");
-        frame_add_text(frame, "mark", task->fresh.name);
-        if (task->fresh.fork)
-            copy_pairs(buf_bytes(&task->fresh.fork->facts), "writing", frame);
-        link_send(session->supervisor);
-    }
-    if (!supervisor_await(session, first))
-        return false;
-    take_refusal(session, "copy the files for a checkpoint");
-    return true;
-}
-
-bool undo_end_worker(struct session *session, bool first)
-{
-    const struct mark *target = session->task.target;
-    return !target || !target->fork || worker_end(session, first);
-}
-
-bool undo_restore_files(struct session *session, bool first)
-{
-    struct task *task = &session->task;
-    if (!task->target)
-        return true;
-    if (first) {
-        frame_add_text(link_begin(session->supervisor, "restore"), "mark", task->target->name);
-        link_send(session->supervisor);
-    }
-    if (!supervisor_await(session, first))
-        return false;
-    take_refusal(session, "restore the files");
-    return true;
-}
-
-/* An atomic step's fork is used once, and goes on itself. A mark's makes another. */
-static void wake_fork(struct session *session)
-{
-    struct task *task = &session->task;
-    struct link *link = task->target->fork->link;
-    bool once = task->target == &task->fresh;
-    if (!(session->worker = once ? task->target->fork : peer_order(session, link)))
-        return;
-    if (once)
-        session->worker->pid = 0; /* until it is ready */
-    copy_pairs(supervisor_answer(session).pairs, "moved",
-               link_begin(link, once ? "resume" : "copy"));
-    link_send(link);
-}
-
-/* Adds to the task's warnings what a return to this mark does not undo. */
-static void undo_warn(struct session *session, const struct mark *mark)
-{
-    const struct layout *layout = &session->pool->layout;
-    struct frame files = supervisor_answer(session);
-    struct frame fork = {.pairs = mark->fork ? buf_bytes(&mark->fork->facts) : bytes_of("")};
+    const struct pool_setup *setup = undo->setup;
+    struct frame fork = facts_of(mark);
     const struct {
         bool applies;
         const char *text;
     } warnings[] = {
-        {layout->work_dir != NULL, "changes to the host work directory are not undone"},
-        {session->policy->write.count > 0, "changes under filesystem.write are not undone"},
+        {setup->layout.work_dir != NULL, "changes to the host work directory are not undone"},
+        {setup->policy->write.count > 0, "changes under filesystem.write are not undone"},
         {frame_get_number(&fork, "threads", 0) > 0,
          "threads were running at the checkpoint, and do not come back with it"},
-        {frame_get_number(&files, "processes", 0) > 0,
+        {frame_get_number(files, "processes", 0) > 0,
          "background processes are running, and are not rolled back"},
         {frame_get_number(&fork, "sockets", 0) > 0,
          "sockets were open at the checkpoint, and what passed through them is not undone"},
-        {session->sandbox->egress != NULL, "what is sent over the network is not undone"},
+        {setup->layout.box.settings.proxy_port != 0, "what is sent over the network is not undone"},
         {frame_get_number(&fork, "unnamed_files", 0) > 0,
          "changes to open files that have no name are not undone"},
     };
     for (size_t i = 0; i < COUNT_OF(warnings); i++)
         if (warnings[i].applies)
-            strlist_add(&session->task.warnings, warnings[i].text);
+            strlist_add(&undo->warnings, warnings[i].text);
 }
 
-bool undo_resume(struct session *session, bool first)
+static void drop_files(struct undo *undo, const char *name)
 {
-    struct task *task = &session->task;
-    if (first && !task->target)
-        return true;
-    if (first) {
-        undo_warn(session, task->target);
-        task->rolled_back = !task->code;
-        if (!task->target->fork)
-            return true;
-        wake_fork(session);
-        task->fresh.fork = NULL;
-    }
-    if (!peer_await(session->worker, first))
-        return false;
-    session->state_lost = !peer_is_usable(session->worker);
-    task->rolled_back &= !session->state_lost;
-    if (session->state_lost)
-        task->code = err_set(&task->err, -ENOSPC,
-                             "the files are restored, but the paused interpreter could not go on; "
-                             "is limits.processes or limits.memory used up?");
-    return true;
+    struct frame_stream *stream = supervisor_stream(undo->supervisor);
+    frame_add_text(frame_stream_begin(stream, "drop"), "mark", name);
+    frame_stream_send(stream);
 }
 
-static json_t *describe_warnings(const struct task *task)
+static void drop_mark(struct undo *undo, size_t at)
 {
-    json_t *list = json_array();
-    for (size_t i = 0; i < task->warnings.count; i++)
-        json_array_append_new(list, codec_json_string(task->warnings.items[i]));
-    return json_pack("{so}", "warnings", list);
+    drop_files(undo, undo->marks[at].name);
+    peer_free(undo->marks[at].fork);
+    memmove(&undo->marks[at], &undo->marks[at + 1],
+            (--undo->mark_count - at) * sizeof *undo->marks);
 }
 
-static size_t most_marks(const struct session *session)
+/* Returns mark_count if there is none. */
+static size_t find_mark(const struct undo *undo, const char *name)
 {
-    uint64_t processes = session->policy->limits.processes;
+    size_t at = 0;
+    while (at < undo->mark_count && strcmp(undo->marks[at].name, name) != 0)
+        at++;
+    return at;
+}
+
+/* Making a mark: a fork, then the files. */
+
+static void keep_fresh(struct undo *undo)
+{
+    uint64_t processes = undo->setup->policy->limits.processes;
     uint64_t room = processes > PROCESSES_BESIDE_MARKS ? processes - PROCESSES_BESIDE_MARKS : 1;
-    return room < SESSION_MARKS_MAX ? (size_t)room : SESSION_MARKS_MAX;
-}
-
-static struct mark *find_mark(struct session *session, const char *name)
-{
-    for (size_t i = 0; i < session->mark_count; i++)
-        if (strcmp(session->marks[i].name, name) == 0)
-            return &session->marks[i];
-    return NULL;
-}
-
-static void drop_mark(struct session *session, struct mark *mark)
-{
-    supervisor_drop(session, mark->name);
-    peer_free(mark->fork);
-    size_t later = (size_t)(&session->marks[--session->mark_count] - mark);
-    memmove(mark, mark + 1, later * sizeof *mark);
-}
-
-void session_drop_mark(struct session *session, const char *name)
-{
-    struct mark *mark = name && !session->task.stage ? find_mark(session, name) : NULL;
-    if (mark)
-        drop_mark(session, mark);
-}
-
-static bool finish_checkpoint(struct session *session, bool first)
-{
-    (void)first;
-    struct task *task = &session->task;
-    if (task->code) {
-        task->code = -ENOSPC;
-        session_answer(session, NULL);
-        return true;
+    if (undo->mark_count == UNDO_MARKS_MAX || undo->mark_count == room) {
+        strlist_push(&undo->warnings, mem_printf("a session keeps %zu marks, so %s was dropped",
+                                                 undo->mark_count, undo->marks[0].name));
+        drop_mark(undo, 0);
     }
-    undo_warn(session, &task->fresh);
-    if (session->mark_count == most_marks(session)) {
-        strlist_push(&task->warnings, mem_printf("a session keeps %zu marks, so %s was dropped",
-                                                 session->mark_count, session->marks[0].name));
-        drop_mark(session, &session->marks[0]);
+    undo->marks[undo->mark_count++] = undo->fresh;
+    undo->fresh.fork = NULL;
+}
+
+static void on_saved(void *context, const struct frame *files)
+{
+    struct undo *undo = context;
+    check_files(undo, files, "copy the files for a checkpoint");
+    if (undo->has_setback) {
+        peer_free(mem_take(&undo->fresh.fork));
+    } else if (!is_step(&undo->fresh)) {
+        warn_of_what_stays(undo, &undo->fresh, files);
+        keep_fresh(undo);
     }
-    json_t *answer = describe_warnings(task);
-    json_object_set_new(answer, "mark", json_string(task->fresh.name));
-    session->marks[session->mark_count++] = task->fresh;
-    task->fresh.fork = NULL;
-    session_answer(session, answer);
-    return true;
+    answer(undo);
 }
 
-static bool finish_rollback(struct session *session, bool first)
+static void save_files(struct undo *undo)
 {
-    (void)first;
-    session_answer(session, describe_warnings(&session->task));
-    return true;
+    struct buf *frame = frame_stream_begin(supervisor_stream(undo->supervisor), "save");
+    frame_add_text(frame, "mark", undo->fresh.name);
+    copy_pairs(facts_of(&undo->fresh).pairs, "writing", frame);
+    supervisor_ask(undo->supervisor, frame, (struct supervisor_reply){on_saved, undo});
 }
 
-int session_checkpoint(struct session *session, struct session_reply reply, struct err *err)
+static void on_forked(void *context, const struct setback *none)
 {
-    static stage_function *const stages[] = {
-        worker_end_if_lost, worker_ensure, undo_fork, undo_save_files, finish_checkpoint, NULL,
-    };
-    struct task *task = &session->task;
-    int rc = session_check_idle(session, err);
-    if (rc < 0)
-        return rc;
-    snprintf(task->fresh.name, sizeof task->fresh.name, "mark-%lu",
-             (unsigned long)++session->marks_made);
-    task->reply = reply;
-    session_begin(session, stages);
+    (void)none;
+    struct undo *undo = context;
+    if (peer_is_usable(undo->fresh.fork)) {
+        save_files(undo);
+        return;
+    }
+    /* An interpreter that does not answer would not take a step either. */
+    if (peer_was_too_slow(undo->fresh.fork))
+        peer_give_up(worker_peer(undo->worker));
+    peer_free(mem_take(&undo->fresh.fork));
+    err_set(set_back(undo, "processes"), -EIO,
+            "can't fork the interpreter for a checkpoint; is limits.processes or limits.memory "
+            "used up?");
+    answer(undo);
+}
+
+static void fork_interpreter(struct undo *undo)
+{
+    struct frame_stream *stream = peer_stream(worker_peer(undo->worker));
+    if (!(undo->fresh.fork = peer_order(undo->events, undo->supervisor, stream))) {
+        err_sys(set_back(undo, NULL), "connect to a checkpoint");
+        answer(undo);
+        return;
+    }
+    frame_stream_begin(stream, "checkpoint");
+    frame_stream_send(stream);
+    peer_await(undo->fresh.fork, (struct part_reply){on_forked, undo});
+}
+
+void undo_checkpoint(struct undo *undo, struct part_reply reply)
+{
+    begin(undo, reply);
+    snprintf(undo->fresh.name, sizeof undo->fresh.name, "mark-%lu",
+             (unsigned long)++undo->marks_made);
+    fork_interpreter(undo);
+}
+
+void undo_mark_step(struct undo *undo, bool with_interpreter, struct part_reply reply)
+{
+    begin(undo, reply);
+    undo->fresh = (struct mark){STEP_MARK};
+    undo->keeps_step_files = true;
+    if (with_interpreter)
+        fork_interpreter(undo);
+    else
+        save_files(undo);
+}
+
+/* Going back: the interpreter ends, the files are restored, and the fork takes its place. */
+
+static void on_returned(void *context, const struct setback *none)
+{
+    (void)none;
+    struct undo *undo = context;
+    if (peer_is_usable(undo->returning)) {
+        worker_replace(undo->worker, mem_take(&undo->returning));
+    } else {
+        peer_free(mem_take(&undo->returning));
+        if (!undo->has_setback)
+            err_set(set_back(undo, NULL), -EIO,
+                    "the files are restored, but the paused interpreter could not go on; "
+                    "is limits.processes or limits.memory used up?");
+    }
+    answer(undo);
+}
+
+/* An atomic step's fork is used once, and goes on itself. A mark's makes another. */
+static void wake_fork(struct undo *undo, const struct frame *files)
+{
+    struct frame_stream *stream = peer_stream(undo->target->fork);
+    struct part_reply reply = {on_returned, undo};
+    bool once = is_step(undo->target);
+    undo->returning =
+        once ? mem_take(&undo->target->fork) : peer_order(undo->events, undo->supervisor, stream);
+    if (!undo->returning) {
+        err_sys(set_back(undo, NULL),
+                "the files are restored, but there is no connecting to the paused interpreter");
+        answer(undo);
+        return;
+    }
+    copy_pairs(files->pairs, "moved", frame_stream_begin(stream, once ? "resume" : "copy"));
+    frame_stream_send(stream);
+    (once ? peer_await_again : peer_await)(undo->returning, reply);
+}
+
+static void on_restored(void *context, const struct frame *files)
+{
+    struct undo *undo = context;
+    check_files(undo, files, "restore the files");
+    if (files)
+        warn_of_what_stays(undo, undo->target, files);
+    if (files && undo->target->fork)
+        wake_fork(undo, files);
+    else
+        answer(undo);
+}
+
+static void restore_files(void *context, const struct setback *none)
+{
+    (void)none;
+    struct undo *undo = context;
+    struct buf *frame = frame_stream_begin(supervisor_stream(undo->supervisor), "restore");
+    frame_add_text(frame, "mark", undo->target->name);
+    supervisor_ask(undo->supervisor, frame, (struct supervisor_reply){on_restored, undo});
+}
+
+static void go_back(struct undo *undo, struct mark *target, struct part_reply reply)
+{
+    begin(undo, reply);
+    undo->target = target;
+    if (target->fork)
+        worker_end(undo->worker, (struct part_reply){restore_files, undo});
+    else
+        restore_files(undo, NULL);
+}
+
+int undo_check_mark(const struct undo *undo, const char *name, struct err *err)
+{
+    size_t at = find_mark(undo, name);
+    if (at == undo->mark_count)
+        return err_refuse(err, ERR_NOT_FOUND, "the session has no mark \"%.40s\"", name);
+    if (!peer_is_usable(undo->marks[at].fork))
+        return err_refuse(
+            err, ERR_NOT_FOUND,
+            "%s is lost: its interpreter was killed, as when limits.memory is reached", name);
     return 0;
 }
 
-int session_rollback(struct session *session, const char *mark, struct session_reply reply,
-                     struct err *err)
+void undo_rollback(struct undo *undo, const char *name, struct part_reply reply)
 {
-    static stage_function *const stages[] = {
-        undo_end_worker, undo_restore_files, undo_resume, finish_rollback, NULL,
-    };
-    int rc = session_check_idle(session, err);
-    if (rc < 0)
-        return rc;
-    struct mark *target = find_mark(session, mark);
-    if (!target)
-        return err_set(err, -ENOENT, "the session has no mark \"%.40s\"", mark);
-    if (!peer_is_usable(target->fork))
-        return err_set(err, -ENOENT,
-                       "%s is lost: its interpreter was killed, as when limits.memory is reached",
-                       mark);
-    session->task.target = target;
-    session->task.reply = reply;
-    session_begin(session, stages);
-    return 0;
+    go_back(undo, &undo->marks[find_mark(undo, name)], reply);
+}
+
+void undo_step(struct undo *undo, struct part_reply reply)
+{
+    go_back(undo, &undo->fresh, reply);
+}
+
+void undo_end_step(struct undo *undo)
+{
+    peer_free(mem_take(&undo->fresh.fork));
+}
+
+void undo_drop_step_files(struct undo *undo)
+{
+    if (undo->keeps_step_files)
+        drop_files(undo, STEP_MARK);
+    undo->keeps_step_files = false;
+}
+
+void undo_drop_mark(struct undo *undo, const char *name)
+{
+    size_t at = find_mark(undo, name);
+    if (at < undo->mark_count)
+        drop_mark(undo, at);
+}
+
+json_t *undo_list_marks(const struct undo *undo)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < undo->mark_count; i++)
+        json_array_append_new(names, json_string(undo->marks[i].name));
+    return names;
+}
+
+const struct strlist *undo_warnings(const struct undo *undo)
+{
+    return &undo->warnings;
+}
+
+struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
+                      struct supervisor *supervisor, struct worker *worker)
+{
+    struct undo *undo = mem_alloc(sizeof *undo);
+    *undo = (struct undo){events, setup, supervisor, worker};
+    return undo;
+}
+
+void undo_free(struct undo *undo)
+{
+    if (!undo)
+        return;
+    for (size_t i = 0; i < undo->mark_count; i++)
+        peer_free(undo->marks[i].fork);
+    strlist_free(&undo->warnings);
+    free(undo);
 }

@@ -46,9 +46,10 @@ int tenant_open_session(struct tenant *tenant, struct session_options options,
     return err_refuse(err, ERR_QUOTA, "no sessions");
 }
 
-struct session *tenant_find_session(const struct tenant *tenant, const char *id)
+struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err)
 {
     (void)tenant, (void)id;
+    err_refuse(err, ERR_NOT_FOUND, "no such session");
     return NULL;
 }
 

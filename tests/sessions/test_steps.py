@@ -274,7 +274,8 @@ def test_each_step_is_validated_and_audited(make_executor, tmp_path):
         assert printed(session, "async def f(): return x\nprint(x)") == "1"
     records = [json.loads(line) for line in log.read_text().splitlines()]
     assert [record["allowed"] for record in records][:3] == [True, False, False]
-    assert len(records) == 6
+    languages = "python python bash exec python rollback python session"
+    assert [record["language"] for record in records] == languages.split()
     assert {(record["session_id"], record["agent_id"]) for record in records} == {
         (session.id, "ada")
     }

@@ -1,0 +1,66 @@
+#include "pool/box_plan.h"
+
+#include "base/fd.h"
+#include "planner/view.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static char *add_private(struct plan *plan, const char *own, const char *name)
+{
+    char *path = mem_printf("%s/%s", own, name);
+    plan_add(plan, GRANT_PRIVATE, path);
+    return path;
+}
+
+/* In memory where there is a private root, and otherwise a private folder of the host's. */
+static char *add_folder(struct plan *plan, const char *path, const char *own, const char *name)
+{
+    if (!plan_traits(plan)->private_root)
+        return add_private(plan, own, name);
+    plan_add(plan, GRANT_MEMORY, path);
+    return mem_strdup(path);
+}
+
+struct plan box_plan_make(struct zone *zone, const struct layout *layout,
+                          struct box_folders *folders)
+{
+    struct plan plan = plan_copy(&layout->box);
+    AUTO_FREE char *own = zone_name_plan(zone, &plan);
+    folders->workspace = layout->work_dir ? mem_strdup(layout->work_dir)
+                                          : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
+    folders->home = add_folder(&plan, layout->home, own, "home");
+    folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
+    folders->temp = add_folder(&plan, "/tmp", own, "tmp");
+    plan_add(&plan, GRANT_WORKSPACE, folders->workspace);
+    if (layout->work_dir)
+        folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
+    else if (layout->packages)
+        folders->packages = add_private(&plan, own, "packages");
+    if (layout->packages)
+        plan_add(&plan, GRANT_PACKAGES, folders->packages);
+    return plan;
+}
+
+void box_folders_free(struct box_folders *folders)
+{
+    free(folders->workspace);
+    free(folders->home);
+    free(folders->temp);
+    free(folders->shared_memory);
+    free(folders->packages);
+}
+
+int box_plan_make_pipe(const struct plan *plan, int ends[2], int ours)
+{
+    const struct plan_settings *settings = &plan->settings;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    /* Opening it anew takes its owner. */
+    if (fcntl(ends[ours], F_SETFL, O_NONBLOCK) == 0 &&
+        (!settings->switch_user || fchown(ends[ours], settings->uid, settings->gid) == 0))
+        return 0;
+    fd_close_each(ends, 2);
+    return -errno;
+}

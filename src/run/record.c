@@ -1,0 +1,31 @@
+#include "run/record.h"
+
+void run_record_begin(const struct pool_setup *setup, struct audit_request request,
+                      void (*begun)(void *context, struct audit_ticket *ticket,
+                                    const struct err *err),
+                      void *context)
+{
+    struct err err;
+    struct audit_ticket *ticket = NULL;
+    request.policy_hash = setup->policy->hash;
+    audit_begin(setup->audit, &request, &ticket, &err);
+    begun(context, ticket, &err);
+}
+
+void run_record_finish(const struct pool_setup *setup, struct audit_ticket *ticket,
+                       const struct audit_outcome *outcome,
+                       void (*written)(void *context, json_t *record, const struct err *err),
+                       void *context)
+{
+    struct err err;
+    json_auto_t *record = NULL;
+    audit_finish(setup->audit, ticket, outcome, &record, &err);
+    written(context, record, &err);
+}
+
+void run_record_note(const struct pool_setup *setup, struct audit_request request,
+                     const struct audit_outcome *outcome)
+{
+    request.policy_hash = setup->policy->hash;
+    audit_note(setup->audit, &request, outcome);
+}

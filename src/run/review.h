@@ -1,0 +1,13 @@
+/* What can be judged of a program before it has a sandbox: its command, and a shell script's text.
+ * Python is validated inside, by its own interpreter. */
+#pragma once
+
+#include "run/program.h"
+#include "run/transcript.h"
+
+/* Does allowed_commands let it start? "python3" stands for the setup's interpreter. */
+bool review_allows_command(const struct pool_setup *setup, const char *command);
+/* Adds findings, and returns whether they reject the program. */
+bool review_program(const struct program *program, struct transcript *transcript);
+/* Adds what the caller should know of the policy's walls. */
+void review_add_warnings(const struct program *program, struct transcript *transcript);

@@ -1,0 +1,30 @@
+/* Puts a program's files and its script into its box, before any of its code runs. */
+#pragma once
+
+#include "pool/box.h"
+#include "run/ending.h"
+#include "run/workspace.h"
+
+struct staging {
+    const struct program *program;
+    const struct box *box;
+
+    struct workspace workspace; /* its `fd` is -1 until this is done */
+    char *script;               /* NULL if the code needs no file */
+    char *script_folder;        /* where its imports start from */
+    bool wants_fonts;           /* the runner is to list them; see font_cache.h */
+    int rc;
+    struct err err;
+};
+
+struct staging staging_new(const struct program *program, const struct box *box);
+void staging_free(struct staging *staging);
+
+/* Is it little enough to be done on the loop? */
+bool staging_is_light(const struct staging *staging);
+/* Takes a struct staging, on any thread. */
+void staging_perform(void *context);
+/* After a failure, says whose it is: sets `obstacle`, `limit` or `fault`. */
+void staging_blame(const struct staging *staging, struct run_end *end);
+/* Afterwards, removes a step's script unless it was to be kept. */
+void staging_remove_script(const struct staging *staging);

@@ -1,0 +1,33 @@
+#include "session/execution.h"
+
+#include <sys/wait.h>
+
+struct writer *execution_attach_input(const struct execution_order *order,
+                                      struct frame_stream *stream)
+{
+    int ends[2];
+    if (box_plan_make_pipe(box_plan(order->parts->box), ends, 1) < 0)
+        return NULL;
+    struct writer *input = writer_new(order->parts->events, ends[1]);
+    writer_pour(input, run_program(order->run)->request.input);
+    frame_stream_attach(stream, ends[0]);
+    return input;
+}
+
+void execution_take_done(const struct execution_order *order, const struct frame *frame)
+{
+    const struct meter *meter = box_meter(order->parts->box);
+    run_stop_clock(order->run, (uint64_t)frame_get_number(frame, "at_us", 0));
+    order->end->status = W_EXITCODE((int)(frame_get_number(frame, "exit_code", 1) & 0xff), 0);
+    order->end->peak_bytes = meter_read_peak(meter);
+    if (!meter_counts_all_cpu(meter))
+        order->end->unseen_cpu_us = (uint64_t)frame_get_number(frame, "cpu_us", 0) & INT64_MAX >> 8;
+}
+
+void execution_take_exit(const struct execution_order *order, const struct exit_notice *notice)
+{
+    uint64_t counted = meter_read_peak(box_meter(order->parts->box));
+    run_stop_clock(order->run, notice->at_us);
+    order->end->status = notice->status;
+    order->end->peak_bytes = counted ? counted : notice->peak_bytes;
+}

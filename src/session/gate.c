@@ -1,0 +1,73 @@
+#include "session/gate.h"
+
+struct gate {
+    void (*changed)(void *context);
+    void *context;
+    unsigned inside;
+    bool busy;
+    char *why_closed;
+    struct err refusal;
+};
+
+struct gate *gate_new(void (*changed)(void *context), void *context)
+{
+    struct gate *gate = mem_alloc(sizeof *gate);
+    *gate = (struct gate){changed, context};
+    return gate;
+}
+
+void gate_free(struct gate *gate)
+{
+    free(gate->why_closed);
+    free(gate);
+}
+
+int gate_enter(struct gate *gate, enum gate_pass pass, struct err *err)
+{
+    if (gate->why_closed)
+        return err_refuse(err, ERR_NOT_FOUND, "%s", gate->refusal.text);
+    if (pass == GATE_EXCLUSIVE && gate->busy)
+        return err_refuse(err, ERR_BUSY, "the session is busy with another call");
+    gate->inside++;
+    gate->busy |= pass == GATE_EXCLUSIVE;
+    gate->changed(gate->context);
+    return 0;
+}
+
+void gate_share(struct gate *gate)
+{
+    gate->busy = false;
+}
+
+void gate_leave(struct gate *gate, enum gate_pass pass)
+{
+    gate->inside--;
+    gate->busy &= pass != GATE_EXCLUSIVE;
+    gate->changed(gate->context);
+}
+
+void gate_close(struct gate *gate, const char *why)
+{
+    gate->why_closed = mem_strdup(why);
+    err_refuse(&gate->refusal, ERR_NOT_FOUND, "the session has ended: %s", why);
+}
+
+const char *gate_why_closed(const struct gate *gate)
+{
+    return gate->why_closed;
+}
+
+const struct err *gate_refusal(const struct gate *gate)
+{
+    return gate->why_closed ? &gate->refusal : NULL;
+}
+
+bool gate_is_busy(const struct gate *gate)
+{
+    return gate->busy;
+}
+
+bool gate_is_empty(const struct gate *gate)
+{
+    return gate->inside == 0;
+}

@@ -1,0 +1,30 @@
+/* Counts what is going on in a session, which is freed only once that is over. Any number of
+ * operations may be inside, but only one that needs the session to stand still: a step, a
+ * checkpoint or a rollback. */
+#pragma once
+
+#include "base/err.h"
+
+#include <stdbool.h>
+
+struct gate;
+
+enum gate_pass { GATE_SHARED, GATE_EXCLUSIVE };
+
+/* `changed` follows each entering and leaving. It must not free the gate. */
+struct gate *gate_new(void (*changed)(void *context), void *context);
+void gate_free(struct gate *gate);
+
+/* ERR_BUSY, or once it is closed, what gate_refusal() gives. */
+int gate_enter(struct gate *gate, enum gate_pass pass, struct err *err);
+/* Keeps the session there, and lets the next exclusive operation in. It leaves as GATE_SHARED. */
+void gate_share(struct gate *gate);
+void gate_leave(struct gate *gate, enum gate_pass pass);
+
+/* `why` finishes the sentence "the session has ended: ". */
+void gate_close(struct gate *gate, const char *why);
+/* Both are NULL while it is open. */
+const char *gate_why_closed(const struct gate *gate);
+const struct err *gate_refusal(const struct gate *gate);
+bool gate_is_busy(const struct gate *gate);
+bool gate_is_empty(const struct gate *gate);

@@ -1,0 +1,35 @@
+/* The other side of session/session.h: for session/sessions.h, which keeps them, and the engine. */
+#pragma once
+
+#include "session/parts.h"
+#include "session/session.h"
+
+enum session_end {
+    SESSION_CLOSED,
+    SESSION_IDLE,
+    SESSION_TOO_OLD,
+    SESSION_TENANT_REMOVED,
+    SESSION_SHUTDOWN,
+    SESSION_LIMIT,
+    SESSION_KILLED,
+    SESSION_BROKEN,
+};
+
+struct session_start {
+    /* With all before `gate` set. The session takes over its box and its hold on the pool, and
+     * borrows its strings. */
+    struct session_parts parts;
+    uint64_t idle_ms;
+    uint64_t age_ms;
+    /* It is about to be freed, having ended as `why` says. */
+    void (*gone)(void *context, const char *why);
+    void *context;
+};
+
+struct session *session_new(const struct session_start *start);
+void session_end(struct session *session, enum session_end how);
+/* NULL while it is open. */
+const char *session_why_ended(const struct session *session);
+/* As engine_submit(). The result also has session_id, state_lost and rolled_back. */
+int session_submit(struct session *session, const struct request *request,
+                   const struct run_hooks *hooks, struct run **out, struct err *err);

@@ -1,0 +1,25 @@
+/* What an open session consists of, as it lends that to each operation that is inside its gate. */
+#pragma once
+
+#include "session/gate.h"
+#include "session/output_pipes.h"
+#include "session/undo.h"
+
+struct session_parts {
+    struct event_base *events;
+    struct workers *workers;
+    struct runs *runs;
+
+    const char *id;
+    const char *agent_id; /* for steps that name none; may be NULL */
+    const char *caller;   /* likewise */
+    struct pool *pool;
+    const struct pool_setup *setup;
+    struct box *box;
+
+    struct gate *gate;
+    struct supervisor *supervisor;
+    struct worker *worker;
+    struct undo *undo;
+    struct output_pipes *output;
+};

@@ -1,0 +1,265 @@
+/* A step is reviewed, gets an interpreter if it needs one and a mark if it is atomic, is staged and
+ * executed, is undone if it was atomic and failed, and is answered. The functions stand in the
+ * reverse of that order. */
+#include "session/step.h"
+
+#include "base/fd.h"
+#include "session/cell.h"
+#include "session/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#define LOST_TEXT "the interpreter ended, so the session's variables are lost; its files remain"
+
+struct step {
+    const struct session_parts *parts;
+    struct run *run;
+    const struct program *program;
+    const struct execution_kind *kind;
+    struct execution_order order;
+    void *execution;
+
+    bool ran; /* files were written for it, and perhaps its code handed over */
+    bool rolled_back;
+    char *postscript;
+    struct run_end end;
+};
+
+static struct part_reply then(struct step *step, void (*next)(void *, const struct setback *))
+{
+    return (struct part_reply){next, step};
+}
+
+/* Whatever stays as the step left it is in the one sentence that a model is sure to read. */
+static char *describe_undoing(const struct step *step)
+{
+    const struct strlist *left = undo_warnings(step->parts->undo);
+    AUTO_FREE char *list = strlist_join(left, "; ");
+    return left->count ? mem_printf("the step was undone only in part: %s", list)
+                       : mem_strdup("the step was undone");
+}
+
+/* The step ends as its box did, unless it had ended badly by itself. */
+static void note_session_end(struct step *step, const struct err *refusal)
+{
+    const struct box_state *box = box_state(step->parts->box);
+    step->rolled_back = false;
+    step->end.limit = NULL;
+    step->end.fault = (struct err){0};
+    if (step->end.status <= 0)
+        step->end.status = box->status > 0 ? box->status : SIGKILL;
+    free(step->postscript);
+    step->postscript = mem_printf("%s; its variables and files are lost", refusal->text);
+}
+
+static void finish(void *context, const struct setback *none)
+{
+    (void)none;
+    struct step *step = context;
+    const struct session_parts *parts = step->parts;
+    bool lost = step->ran && worker_take_loss(parts->worker);
+    undo_end_step(parts->undo);
+    output_pipes_detach(parts->output);
+    if (supervisor_is_gone(parts->supervisor)) {
+        lost = true;
+        note_session_end(step, gate_refusal(parts->gate));
+    } else if (lost && !step->postscript) {
+        step->postscript = mem_strdup(LOST_TEXT);
+    }
+    if (lost && step->end.status == 0 && !run_is_stopped(step->run))
+        run_warn(step->run, step->postscript);
+    step->end.postscript = step->postscript;
+    step->end.files_undone = step->rolled_back && !parts->setup->layout.work_dir;
+    step->end.extra = json_pack("{so sb sb}", "session_id", codec_json_string(parts->id),
+                                "state_lost", lost, "rolled_back", step->rolled_back);
+    run_end(step->run, &step->end);
+}
+
+static void give_up(struct step *step, const struct setback *setback)
+{
+    if (setback->limit)
+        run_warn(step->run, setback->err.text);
+    else if (setback->err.kind == ERR_TOO_LARGE)
+        step->end.obstacle = setback->err;
+    else
+        step->end.fault = setback->err;
+    step->end.limit = setback->limit;
+    finish(step, NULL);
+}
+
+static void on_undone(void *context, const struct setback *setback)
+{
+    struct step *step = context;
+    const struct strlist *left = undo_warnings(step->parts->undo);
+    for (size_t i = 0; i < left->count; i++)
+        run_warn(step->run, left->items[i]);
+    if (setback)
+        run_warn(step->run, setback->err.text);
+    step->rolled_back = !setback;
+    step->postscript = setback ? mem_printf("the step could not be undone: %s", setback->err.text)
+                               : describe_undoing(step);
+    worker_end_if_lost(step->parts->worker, then(step, finish));
+}
+
+static bool has_failed(const struct step *step)
+{
+    return step->end.status || run_is_stopped(step->run) || run_has_overrun(step->run) ||
+           (step->kind == &cell_kind && !peer_is_usable(worker_peer(step->parts->worker)));
+}
+
+static void on_executed(void *context, pid_t group)
+{
+    struct step *step = context;
+    const struct session_parts *parts = step->parts;
+    if (step->execution)
+        step->kind->free(mem_take(&step->execution));
+    if (!step->program->request.atomic || !has_failed(step)) {
+        worker_end_if_lost(parts->worker, then(step, finish));
+        return;
+    }
+    if (group)
+        supervisor_tell(parts->supervisor, "kill_group", group, 0);
+    undo_step(parts->undo, then(step, on_undone));
+}
+
+static void execute(void *context, const struct staging *staging)
+{
+    struct step *step = context;
+    step->order.staging = staging;
+    if (!staging || run_is_stopped(step->run) || supervisor_is_gone(step->parts->supervisor)) {
+        on_executed(step, 0);
+    } else if ((step->execution = step->kind->start(&step->order))) {
+        run_start_clock(step->run);
+    } else {
+        err_sys(&step->end.fault, "can't make a step's pipes");
+        on_executed(step, 0);
+    }
+}
+
+static void stage(void *context, const struct setback *setback)
+{
+    struct step *step = context;
+    if (setback) {
+        give_up(step, setback);
+    } else if (run_is_stopped(step->run)) {
+        finish(step, NULL);
+    } else {
+        step->ran = true;
+        run_stage(step->run, &step->end, execute);
+    }
+}
+
+static void mark(void *context, const struct setback *setback)
+{
+    struct step *step = context;
+    if (setback) {
+        give_up(step, setback);
+    } else if (step->program->request.atomic) {
+        undo_mark_step(step->parts->undo, step->kind == &cell_kind, then(step, stage));
+    } else {
+        undo_drop_step_files(step->parts->undo);
+        stage(step, NULL);
+    }
+}
+
+static void on_reviewed(void *context, const struct frame *verdict)
+{
+    struct step *step = context;
+    if (verdict)
+        run_take_verdict(step->run, verdict);
+    if (run_is_decided(step->run) || supervisor_is_gone(step->parts->supervisor))
+        finish(step, NULL);
+    else if (step->kind == &cell_kind)
+        worker_ensure(step->parts->worker, then(step, mark));
+    else
+        worker_end_if_lost(step->parts->worker, then(step, mark));
+}
+
+/* The interpreter has run earlier steps, so it is the supervisor that is asked. */
+static void review(void *context)
+{
+    struct step *step = context;
+    const struct session_parts *parts = step->parts;
+    box_clear_notes(parts->box);
+    run_use_box(step->run, parts->box, true);
+    if (!program_is_python(step->program) || run_is_decided(step->run) ||
+        parts->setup->policy->validator.mode == VALIDATOR_OFF) {
+        on_reviewed(step, NULL);
+        return;
+    }
+    struct buf *frame = frame_stream_begin(supervisor_stream(parts->supervisor), "review");
+    frame_add(frame, "code", step->program->code);
+    supervisor_ask(parts->supervisor, frame, (struct supervisor_reply){on_reviewed, step});
+}
+
+static void stop(void *context)
+{
+    const struct step *step = context;
+    if (step->execution)
+        step->kind->stop(step->execution);
+}
+
+static void pause_output(void *context, bool paused)
+{
+    const struct step *step = context;
+    output_pipes_pause(step->parts->output, paused);
+}
+
+/* Whoever is told of the result may ask for the next step at once. */
+static void answering(void *context)
+{
+    const struct step *step = context;
+    gate_share(step->parts->gate);
+}
+
+static void release(void *context)
+{
+    struct step *step = context;
+    /* Building the next spare sooner would have held up the first result. */
+    if (step->order.number == 1)
+        pool_restock_soon(step->parts->pool);
+    gate_leave(step->parts->gate, GATE_SHARED);
+    json_decref(step->end.extra);
+    free(step->postscript);
+    free(step);
+}
+
+static int check_cwd(const struct box *box, const char *cwd, struct err *err)
+{
+    if (!cwd || !cwd[0] || cwd[0] == '/')
+        return 0;
+    AUTO_FD folder = fd_open_beneath(box_workspace_fd(box), cwd, O_PATH | O_DIRECTORY, 0);
+    /* Where a link or ".." leads is for the sandbox to find out. */
+    if (folder == -ENOENT || folder == -ENOTDIR)
+        return err_refuse(err, ERR_NOT_FOUND, "cwd: the workspace has no folder \"%.200s\"", cwd);
+    return 0;
+}
+
+int step_submit(const struct session_parts *parts, uint64_t number, const struct request *request,
+                const struct run_hooks *hooks, struct run **out, struct err *err)
+{
+    static const struct run_driver driver = {review, stop, pause_output, answering, release};
+    struct request whole = *request;
+    whole.agent_id = request->agent_id ? request->agent_id : parts->agent_id;
+    whole.caller = request->caller ? request->caller : parts->caller;
+    if (request->kind == REQUEST_VALIDATE)
+        return err_refuse(err, ERR_INVALID, "a validation is no step of a session");
+    int rc = check_cwd(parts->box, request->cwd, err);
+    if (rc < 0 || (rc = gate_enter(parts->gate, GATE_EXCLUSIVE, err)) < 0)
+        return rc;
+
+    struct step *step = mem_alloc(sizeof *step);
+    step->parts = parts;
+    step->run = *out = run_new(parts->runs, &whole, hooks, &driver, step);
+    step->program = run_program(step->run);
+    /* Python that has a file name runs as a script does, in a process of its own. */
+    step->kind =
+        program_is_python(step->program) && !request->filename ? &cell_kind : &process_kind;
+    step->order =
+        (struct execution_order){parts, step->run, NULL, number, &step->end, on_executed, step};
+    step->end.status = -1;
+    run_admit(step->run, pool_hold(parts->pool), parts->id);
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* A session's interpreter, which holds its variables. src/guest/worker.py is the other side. Each
+ * of the calls that answer comes only after the last has answered. */
+#pragma once
+
+#include "session/peer.h"
+
+struct worker;
+
+/* Orders the first interpreter, and does not wait for it. */
+struct worker *worker_new(struct event_base *events, struct supervisor *supervisor);
+/* Accepts NULL. */
+void worker_free(struct worker *worker);
+
+/* NULL while there is none. */
+struct peer *worker_peer(const struct worker *worker);
+/* Sees that there is a usable one, if need be with no variables. */
+void worker_ensure(struct worker *worker, struct part_reply reply);
+/* Kills it. */
+void worker_end(struct worker *worker, struct part_reply reply);
+/* The same, but only if it can't be reached any more. */
+void worker_end_if_lost(struct worker *worker, struct part_reply reply);
+/* After worker_end(): takes over a fork that has come back, with its variables. */
+void worker_replace(struct worker *worker, struct peer *fork);
+/* Have variables been lost since this was last asked? */
+bool worker_take_loss(struct worker *worker);
