@@ -2,6 +2,7 @@
 
 #include "base/codec.h"
 #include "base/text.h"
+#include "sandbox/level.h"
 
 #include <string.h>
 
@@ -33,7 +34,7 @@ static char *write_hint(const struct policy *policy, enum level level, const cha
 
 static char *network_hint(const struct policy *policy, enum level level, const char *target)
 {
-    if (denials_is_loopback(target) && level == LEVEL_LANDLOCK)
+    if (denials_is_loopback(target) && !level_traits(level)->own_network)
         return mem_printf("the network is off for %s too: on this host a run can't listen or "
                           "connect on loopback; use pipes or socket.socketpair()",
                           target);
@@ -138,5 +139,17 @@ void denials_add_guarded(const char *path, json_t *denials)
     AUTO_FREE char *hint = mem_printf("%s is read-only because the host runs or trusts it; write "
                                       "elsewhere in the working directory",
                                       buf_text(&shown));
+    append(denials, "write", buf_text(&shown), hint);
+}
+
+void denials_add_git_folder(const char *path, json_t *denials)
+{
+    AUTO_BUF shown = buf_with_max(4 * TARGET_MAX);
+    show(&shown, bytes_of(path));
+    AUTO_FREE char *hint =
+        mem_printf("the working directory is a linked worktree or a submodule, whose repository "
+                   "lies outside it; to use git there, ask the operator to add %s to "
+                   "filesystem.write",
+                   buf_text(&shown));
     append(denials, "write", buf_text(&shown), hint);
 }

@@ -12,6 +12,8 @@ void denials_add(const struct policy *policy, enum level level, const char *kind
                  struct bytes target, json_t *denials);
 /* For a write to a guarded path. No grant would open it, so the usual hint would mislead. */
 void denials_add_guarded(const char *path, json_t *denials);
+/* For git, in a work directory whose git folder is not granted. */
+void denials_add_git_folder(const char *path, json_t *denials);
 /* A NULL target matches any. */
 bool denials_has(const json_t *denials, const char *kind, const char *target);
 bool denials_is_loopback(const char *target);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "explain/denial_list.h"
 #include "explain/faults.h"
+#include "sandbox/level.h"
 #include "shell/validator.h"
 
 #include <string.h>
@@ -106,7 +107,7 @@ static bool is_in_own_tmp(const struct evidence *evidence, const char *path)
     const struct policy *policy = evidence->policy;
     if (!path_within(path, "/tmp") && !path_within(path, "/dev/shm"))
         return false;
-    if (evidence->level == LEVEL_LANDLOCK)
+    if (!level_traits(evidence->level)->private_root)
         return !may_read(evidence, path);
     return !path_within(path, evidence->workspace) && !within_any(path, &policy->read) &&
            !within_any(path, &policy->write);
@@ -151,7 +152,8 @@ static bool judge_path(const struct inquiry *inquiry, const struct fault *fault,
     if (!may_read(evidence, path))
         return deny(inquiry, kind, path);
     /* It can be seen, so a missing file is missing, and an unreadable one has its own mode. */
-    bool by_landlock = evidence->level == LEVEL_LANDLOCK && fault->intent == INTENT_UNKNOWN;
+    bool by_landlock =
+        !level_traits(evidence->level)->private_root && fault->intent == INTENT_UNKNOWN;
     return fault->error != ENOENT && (writing || by_landlock) && deny(inquiry, "write", path);
 }
 
@@ -189,7 +191,7 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     const struct evidence *evidence = inquiry->evidence;
     const char *address = fault->address;
     bool refused = fault->error == ECONNREFUSED || fault->error == FAULT_UNCONNECTED;
-    if (denials_is_loopback(address) && evidence->level == LEVEL_NAMESPACES &&
+    if (denials_is_loopback(address) && level_traits(evidence->level)->own_network &&
         !(refused && meant_the_host(evidence)))
         return false;
     if (fault->error == ECONNREFUSED && !denials_is_loopback(address))
@@ -230,7 +232,7 @@ static bool judge_syscall(struct inquiry *inquiry, const struct fault *fault)
     const char *line = fault->context;
     bool identity = faults_mention(bytes_of(line), ANY_OF("uid(", "gid(", "chown")) != NULL;
     /* An id that the user namespace does not map is invalid rather than forbidden. */
-    if (fault->error == EINVAL && !(identity && evidence->level == LEVEL_NAMESPACES))
+    if (fault->error == EINVAL && !(identity && level_traits(evidence->level)->own_users))
         return false;
     if (strstr(line, "socket.__init__("))
         return deny(inquiry, "syscall", "socket");
@@ -257,7 +259,7 @@ static bool judge_access(struct inquiry *inquiry, const struct fault *fault)
         return judge_file(inquiry, fault);
     AUTO_FREE char *socket = fault->address[0] == '/' ? full_path(inquiry, fault->address) : NULL;
     bool refused = socket ? !may_write(evidence, socket) && !is_in_own_tmp(evidence, socket)
-                          : fault->error != ENOENT && evidence->level == LEVEL_LANDLOCK;
+                          : fault->error != ENOENT && level_traits(evidence->level)->brokered;
     return refused && judge_network(inquiry, fault);
 }
 
@@ -305,6 +307,9 @@ void denials_infer(const struct evidence *evidence, json_t *denials)
     struct bytes cwd = evidence->failure ? frame_get(evidence->failure, "cwd") : (struct bytes){0};
     if (cwd.len && cwd.len < sizeof inquiry.cwd)
         memcpy(inquiry.cwd, cwd.data, cwd.len);
+    if (evidence->git_folder && evidence->failed &&
+        faults_mention(evidence->errors, ANY_OF(evidence->git_folder, "not a git repository")))
+        denials_add_git_folder(evidence->git_folder, denials);
     faults_visit(&bounded, judge, &inquiry);
 }
 

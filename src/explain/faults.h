@@ -1,7 +1,7 @@
 /* Reads how a run failed, from its uncaught exception or from the end of its standard error. */
 #pragma once
 
-#include "explain/denials.h"
+#include "explain/evidence.h"
 
 /* Beside errno's values. */
 enum {

@@ -13,7 +13,8 @@ static const char *const remedies[LAYER_COUNT] = {
     [LAYER_PROCESS_TREE] = "allow user namespaces, or use a kernel with Landlock",
     [LAYER_USER] = "start fumehood as an ordinary user, or at the namespaces level with the work "
                    "directory on a file system that has idmapped mounts",
-    [LAYER_COMMANDS] = "set allowed_commands, and allow user namespaces on a kernel with Landlock",
+    [LAYER_COMMANDS] = "set allowed_commands to programs that are one command each, and allow user "
+                       "namespaces on a kernel with Landlock",
     [LAYER_MEMORY] = CGROUP_REMEDY,
     [LAYER_CPU] = CGROUP_REMEDY,
     [LAYER_PROCESSES] = CGROUP_REMEDY,
@@ -64,6 +65,9 @@ static struct holding commands(const struct plan_settings *settings, wall_set wa
 {
     if (!settings->allowlist || !(walls & WALL_LANDLOCK))
         return (struct holding){STATE_NONE, settings->allowlist ? "no Landlock" : "any command"};
+    if (settings->multicall)
+        return (struct holding){STATE_BEST_EFFORT,
+                                "Landlock, seccomp; an allowed program is other commands too"};
     if (!(walls & WALL_NAMESPACES))
         return (struct holding){STATE_BEST_EFFORT, "Landlock, seccomp"};
     return enforced_by(walls, WALL_SECCOMP, "Landlock, seccomp, a restricted loader");

@@ -85,7 +85,7 @@ void environment_base(const struct layout *layout, const struct policy *policy,
     strlist_add(env, "PYTHONUNBUFFERED=1");
     strlist_add(env, "MPLBACKEND=Agg");
     /* git gives up where /etc/gitconfig can be seen but not read. */
-    if (layout->view.settings.level == LEVEL_LANDLOCK)
+    if (!plan_traits(&layout->view)->private_root)
         strlist_add(env, "GIT_CONFIG_NOSYSTEM=1");
     add_thread_counts(policy->limits.millicpus, env);
     if (interpreter)

@@ -1,19 +1,22 @@
-/* Keeps runs from writing what the host later executes or trusts: the interpreter, our own files,
- * the policy, the audit log, and git's hooks and configuration. */
+/* Keeps runs from writing what fumehood later executes or trusts: the interpreter, our own files,
+ * the policy and the audit log. */
 #pragma once
 
-#include "planner/layout.h"
+#include "planner/guard_list.h"
 #include "planner/view.h"
 
-/* A layout that is being made. */
-struct draft {
-    const struct layout_order *order;
+struct guards_order {
     const struct policy *policy;
-    struct layout *layout;
-    struct view view;
+    const struct interpreter *interpreter; /* may be NULL */
+    const struct view *view;
+    const struct strlist *audit_paths;
+    const struct strlist *changeable; /* from host_writes_gather() */
+    const char *work_dir;             /* without links; may be NULL */
+    struct guard_list *list;
 };
 
-/* Adds a GRANT_GUARD for each that lies in a writable folder. -EINVAL if one can't be guarded. */
-int guard_trusted(struct draft *draft, struct err *err);
-/* -EINVAL if a run could have chosen the order's program, whose folder is about to be granted. */
-int guard_program(const struct draft *draft, struct err *err);
+/* Guards each that lies in a writable folder, and refuses the policy if one can't be guarded. */
+int guards_add(const struct guards_order *order, struct err *err);
+/* Refuses another language's program if a run could have chosen it, since its folder is about to
+ * be granted. It may be NULL. */
+int guards_check_program(const struct guards_order *order, const char *program, struct err *err);

@@ -1,12 +1,13 @@
-/* The files of ours that a run needs, and the programs that it may execute. */
+/* The files of ours that a run needs. */
 #pragma once
 
 #include "planner/view.h"
 
-/* The runner, and `python` and `pip` that mean the chosen interpreter, which may be NULL. */
+/* The commands that mean the chosen interpreter, and its pip. */
+extern const char *const guest_python_names[2];
+extern const char *const guest_pip_names[2];
+
+/* The runner, and those commands. `interpreter` may be NULL. */
 void guest_files_add(struct plan *zone, const struct interpreter *interpreter);
-/* Turns allowed_commands into the files that the kernel may execute. `path` is the run's PATH,
- * without our own folder. A command that is not installed allows nothing. */
-void guest_files_add_allowlist(struct plan *zone, const struct view *view,
-                               const struct policy *policy, const struct interpreter *interpreter,
-                               const char *path);
+/* A #! line ends at a space, and at 255 bytes. For any other interpreter, pip is a shell script. */
+bool guest_files_fits_shebang(const char *path);

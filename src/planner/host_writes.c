@@ -1,16 +1,15 @@
 #include "planner/host_writes.h"
 
 #include "base/path.h"
-#include "planner/view.h"
+#include "planner/path_trace.h"
 
 #include <string.h>
 
 static void add_real(struct strlist *changeable, const char *path)
 {
     AUTO_FREE char *real = realpath(path, NULL);
-    if (real && strcmp(real, "/") == 0)
-        view_expand_root(changeable);
-    else
+    /* A root that can't be listed counts whole. */
+    if (!real || strcmp(real, "/") != 0 || path_trace_root(changeable) < 0)
         strlist_add(changeable, real ? real : path);
 }
 
@@ -28,7 +27,7 @@ bool host_writes_decides(const struct strlist *tops, const char *path)
 {
     AUTO_STRLIST stops = {0};
     if (tops->count)
-        view_trace(path, &stops);
+        path_trace_stops(path, &stops);
     for (size_t i = 0; i < stops.count; i++)
         if (path_holder(tops, stops.items[i]))
             return true;

@@ -1,7 +1,6 @@
 #include "planner/interpreter.h"
 
 #include "base/asset.h"
-#include "base/fd.h"
 #include "base/frame.h"
 #include "base/path.h"
 #include "base/text.h"
@@ -9,18 +8,13 @@
 #include "planner/launcher.h"
 #include "sandbox/inquiry.h"
 
-#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #define ANSWER_MAX (4 * MIB)
 #define PROBE_TIMEOUT_MS 120000
 #define PROBE_ASSET "guest/probe.py"
-
-/* What pyenv's, asdf's and mise's shims choose an interpreter by. */
-static const char *const manager_variables[] = {"PYENV_", "ASDF_", "MISE_", "XDG_"};
-static const char *const manager_files[] = {".python-version", ".tool-versions", "mise.toml",
-                                            ".mise.toml"};
 
 void interpreter_release(struct interpreter *interpreter)
 {
@@ -37,7 +31,6 @@ void interpreter_release(struct interpreter *interpreter)
     strlist_free(&interpreter->sites);
     strlist_free(&interpreter->paths);
     strlist_free(&interpreter->libraries);
-    strlist_free(&interpreter->choosers);
     free(interpreter);
 }
 
@@ -47,46 +40,9 @@ void interpreters_forget(struct interpreters *known)
         interpreter_release(mem_take(&known->items[i]));
 }
 
-static bool is_script(const char *path)
-{
-    char start[3];
-    return fd_read_text_at(AT_FDCWD, path, start, sizeof start) == 2 && strcmp(start, "#!") == 0;
-}
-
-static void add_file_text(struct buf *key, struct strlist *choosers, const char *folder,
-                          const char *name)
-{
-    char text[1024];
-    AUTO_FREE char *path = mem_printf("%s/%s", folder, name);
-    ssize_t len = fd_read_text_at(AT_FDCWD, path, text, sizeof text);
-    if (len <= 0)
-        return;
-    buf_printf(key, "%s:%s\n", path, text);
-    /* Anything but the names of installed versions. */
-    if ((size_t)len == sizeof text - 1 || strlen(text) != (size_t)len || strpbrk(text, "/:\\{"))
-        strlist_add(choosers, path);
-}
-
-/* Gives a shim what it needs to choose, and notes it all in the key. */
-static void add_manager_state(const char *launcher, struct strlist *env, struct buf *key,
-                              struct strlist *choosers)
-{
-    for (char **variable = environ; *variable; variable++)
-        for (size_t i = 0; i < COUNT_OF(manager_variables); i++)
-            if (text_starts(*variable, manager_variables[i]))
-                strlist_add(env, *variable);
-    AUTO_FREE char *shims = path_parent(launcher);
-    add_file_text(key, choosers, shims, "../version");
-    if (getenv("HOME"))
-        add_file_text(key, choosers, getenv("HOME"), ".tool-versions");
-    AUTO_FREE char *folder = getcwd(NULL, 0);
-    for (char *slash = folder; slash && (slash = strrchr(folder, '/')); *slash = '\0')
-        for (size_t i = 0; i < COUNT_OF(manager_files); i++)
-            add_file_text(key, choosers, folder, manager_files[i]);
-}
-
-static void describe_question(const char *launcher, const struct strlist *changeable,
-                              struct strlist *env, struct buf *key, struct strlist *choosers)
+/* The key has all that decides the answer, but for the files in the interpreter's stamp. */
+static int describe_question(const char *launcher, const struct strlist *changeable,
+                             struct strlist *env, struct buf *key, struct err *err)
 {
     /* Where its user site is. */
     static const char *const passed[] = {"HOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE"};
@@ -94,15 +50,12 @@ static void describe_question(const char *launcher, const struct strlist *change
     for (size_t i = 0; i < COUNT_OF(passed); i++)
         if (getenv(passed[i]))
             strlist_set(env, passed[i], getenv(passed[i]));
-    if (is_script(launcher)) {
-        AUTO_FREE char *folders = launcher_search_path(changeable);
-        strlist_set(env, "PATH", folders);
-        add_manager_state(launcher, env, key, choosers);
-    }
+    int rc = launcher_prepare(launcher, changeable, env, key, err);
     char self[PATH_MAX] = "";
     AUTO_FREE char *variables = strlist_join(env, "\n");
     buf_printf(key, "%s\n%s\n%s", launcher, variables,
                readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? self : "");
+    return rc;
 }
 
 static int ask(const char *launcher, const struct strlist *env, struct buf *answer, struct err *err)
@@ -180,8 +133,8 @@ static size_t read_answer(struct interpreter *interpreter, const char *launcher)
     if (interpreter->user_site)
         strlist_add(&stamp->contents, interpreter->user_site);
     if (getenv("HOME") && !interpreter->is_venv)
-        strlist_push(&stamp->identities, mem_printf("%s/.local/lib/python%s/site-packages",
-                                                    getenv("HOME"), interpreter->version));
+        strlist_push(&stamp->contents, mem_printf("%s/.local/lib/python%s/site-packages",
+                                                  getenv("HOME"), interpreter->version));
     path_watch_take(stamp);
     return (size_t)len;
 }
@@ -216,6 +169,8 @@ static int probe(const char *launcher, const struct strlist *env, struct bytes k
         interpreter_release(found);
         if (rc == 0)
             rc = err_refuse(err, ERR_INVALID, "it does not answer as Python does");
+        else if (rc == -EINVAL && err)
+            err->kind = ERR_INVALID;
         return err_wrap(err, rc, "can't use the interpreter %s", launcher);
     }
     AUTO_BUF entry = buf_with_max(len + sizeof found->stamp.value);
@@ -259,8 +214,8 @@ int interpreter_find(struct interpreters *known, const char *python,
         return rc;
     AUTO_STRLIST env = {0};
     AUTO_BUF key = buf_with_max(MIB);
-    AUTO_STRLIST choosers = {0};
-    describe_question(launcher, changeable, &env, &key, &choosers);
+    if ((rc = describe_question(launcher, changeable, &env, &key, err)) < 0)
+        return rc;
 
     struct interpreter *found = *out = find_known(known, buf_text(&key));
     if (found)
@@ -269,7 +224,6 @@ int interpreter_find(struct interpreters *known, const char *python,
         rc = probe(launcher, &env, buf_bytes(&key), &found, err);
     if (!found)
         return rc;
-    strlist_add_all(&found->choosers, &choosers);
     remember(known, found);
     *out = found;
     return 0;

@@ -20,8 +20,7 @@ struct interpreter {
     struct strlist sites;    /* where packages are installed */
     struct strlist paths;    /* sys.path, and the projects that are installed as editable */
     struct strlist libraries;
-    struct strlist choosers; /* a version manager's files that could name any program as Python */
-    char *user_site;         /* may be NULL */
+    char *user_site; /* may be NULL */
     bool is_venv;
     bool can_be_template;
     struct bytes bundle; /* our runner, compiled by this interpreter */
@@ -38,7 +37,7 @@ struct interpreters {
 
 /* `python` is a path or a name on PATH; NULL is python3, or else python. -ENOENT if there is none,
  * -EINVAL if it is not a Python that we can use, -EPERM if a run that writes `changeable` could
- * have chosen it. The first time, this waits for it to start. */
+ * have chosen it: each of the kind ERR_INVALID. The first time, this waits for it to start. */
 int interpreter_find(struct interpreters *known, const char *python,
                      const struct strlist *changeable, struct interpreter **out, struct err *err);
 void interpreter_release(struct interpreter *interpreter);

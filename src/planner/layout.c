@@ -1,13 +1,18 @@
 #include "planner/layout.h"
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "egress/egress.h"
+#include "planner/allowlist.h"
+#include "planner/git_guards.h"
 #include "planner/guards.h"
 #include "planner/guest_files.h"
 #include "planner/languages.h"
+#include "sandbox/mount.h"
 #include "sandbox/order.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,14 +21,24 @@
 /* The home of a run, when a granted path covers the usual one. */
 #define OTHER_HOME "/.fumehood/home"
 
+/* A layout that is being made. */
+struct draft {
+    const struct layout_order *order;
+    const struct policy *policy;
+    const struct level_traits *traits;
+    struct layout *layout;
+    struct view view;
+    struct strlist named; /* each writable path that the policy names, also one inside another */
+};
+
 void layout_free(struct layout *layout)
 {
     plan_free(&layout->view);
     plan_free(&layout->box);
     path_watch_free(&layout->view_watch);
     path_watch_free(&layout->box_watch);
-    path_watch_free(&layout->guard_watch);
     free(layout->work_dir);
+    free(layout->git_folder);
     free(layout->home);
     free(layout->path);
     free(layout->temp);
@@ -35,21 +50,19 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->warnings);
 }
 
-static char *resolve_writable(struct draft *draft, const char *key, const char *path,
-                              struct err *err)
+/* Adds its real path to `named`. */
+static int name_writable(struct draft *draft, const char *key, const char *path, struct err *err)
 {
+    path_watch_identity(&draft->layout->box_watch, path);
     AUTO_FREE char *real = view_follow(&draft->view, GRANT_DIR, path);
-    if (!real) {
-        err_refuse(err, ERR_INVALID, "%s: %s: %s", key, path, strerror(errno));
-        return NULL;
-    }
+    if (!real)
+        return view_refuse_path(key, path, err);
     if (path_within(real, "/proc") || path_within(real, "/sys") ||
-        (path_within(real, "/dev") && !text_starts(real, "/dev/shm/"))) {
-        err_refuse(err, ERR_INVALID, "%s: %s: /proc, /sys and devices can't be granted", key, path);
-        return NULL;
-    }
-    strlist_add(&draft->layout->box_watch.identities, path);
-    return mem_take(&real);
+        (path_within(real, "/dev") && !text_starts(real, "/dev/shm/")))
+        return err_refuse(err, ERR_INVALID, "%s: %s: /proc, /sys and devices can't be granted", key,
+                          path);
+    strlist_add(&draft->named, real);
+    return 0;
 }
 
 static bool is_home_or_above(const char *path)
@@ -60,47 +73,71 @@ static bool is_home_or_above(const char *path)
            strcmp(path, "/root") == 0 || strcmp(parent, "/home") == 0;
 }
 
-static int add_work_dir(struct draft *draft, struct strlist *paths, struct err *err)
+static int add_work_dir(struct draft *draft, struct err *err)
 {
     const char *given = draft->policy->work_dir;
-    char *real = draft->layout->work_dir = resolve_writable(draft, "work_dir", given, err);
+    AUTO_STRLIST others = {0};
+    strlist_add_all(&others, &draft->named);
+    int rc = name_writable(draft, "work_dir", given, err);
+    if (rc < 0)
+        return rc;
+    char *real = draft->layout->work_dir = mem_strdup(draft->named.items[others.count]);
     struct stat info;
-    if (!real)
-        return -EINVAL;
     if (stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
         return err_refuse(err, ERR_INVALID, "work_dir: %s is not a folder", given);
-    if (is_home_or_above(real) && !strlist_has(paths, real))
+    if (is_home_or_above(real) && !strlist_has(&others, real))
         return err_refuse(
             err, ERR_INVALID,
             "work_dir: %s is or holds a home folder, with its keys and start-up files; "
             "choose a folder for the work, or name this one in filesystem.write too",
             given);
-    strlist_add(paths, real);
     return 0;
 }
 
 static int gather_writable(struct draft *draft, struct err *err)
 {
     const struct policy *policy = draft->policy;
-    AUTO_STRLIST paths = {0};
-    for (size_t i = 0; i < policy->write.count; i++) {
-        char *real = resolve_writable(draft, "filesystem.write", policy->write.items[i], err);
-        if (!real)
-            return -EINVAL;
-        strlist_push(&paths, real);
-    }
-    int rc = policy->work_dir ? add_work_dir(draft, &paths, err) : 0;
-    if (strlist_has(&paths, "/"))
-        view_expand_root(&paths);
-    strlist_sort(&paths);
-    struct strlist *writable = &draft->layout->writable;
-    for (size_t i = 0; i < paths.count; i++)
-        if (strcmp(paths.items[i], "/") != 0 && !path_holder(writable, paths.items[i]))
-            strlist_add(writable, paths.items[i]);
+    struct strlist *named = &draft->named, *writable = &draft->layout->writable;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < policy->write.count; i++)
+        rc = name_writable(draft, "filesystem.write", policy->write.items[i], err);
+    if (rc == 0 && policy->work_dir)
+        rc = add_work_dir(draft, err);
+    if (rc == 0 && strlist_has(named, "/") && path_trace_root(named) < 0)
+        rc = err_sys(err, "list /");
+    strlist_sort(named);
+    for (size_t i = 0; i < named->count; i++)
+        if (strcmp(named->items[i], "/") != 0 && !path_holder(writable, named->items[i]))
+            strlist_add(writable, named->items[i]);
     if (rc == 0 && writable->count >= ORDER_TREES_MAX - 5)
         return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
                           ORDER_TREES_MAX - 6);
     return rc;
+}
+
+/* What runs may read and write, and what stays out of their reach even so. */
+static int gather_paths(struct draft *draft, struct err *err)
+{
+    const struct layout_order *order = draft->order;
+    struct layout *layout = draft->layout;
+    struct guard_list list = {&layout->writable, &layout->box, &layout->box_watch, &layout->guarded,
+                              &layout->warnings};
+    struct guards_order guards = {order->policy,  order->interpreter, &draft->view,
+                                  order->trusted, order->changeable,  .list = &list};
+    int rc = view_gather(&draft->view, order->policy, order->interpreter, err);
+    if (rc < 0 || (rc = guards_check_program(&guards, order->program, err)) < 0)
+        return rc;
+    if (order->program)
+        view_add_program(&draft->view, order->program);
+    if ((rc = gather_writable(draft, err)) < 0)
+        return rc;
+    guards.work_dir = layout->work_dir;
+    if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
+        return rc;
+    AUTO_FREE char *outer = layout->work_dir ? git_guards_outer_folder(layout->work_dir) : NULL;
+    if (outer && !path_holder(&layout->writable, outer))
+        layout->git_folder = mem_take(&outer);
+    return 0;
 }
 
 static int choose_temp(struct draft *draft, struct err *err)
@@ -111,7 +148,7 @@ static int choose_temp(struct draft *draft, struct err *err)
     strlist_add_all(&granted, &draft->view.granted);
     strlist_add_all(&granted, order->changeable);
     layout->exposed = temp_dirs_within(&granted);
-    if (order->level == LEVEL_NAMESPACES && (!layout->packages || layout->work_dir))
+    if (draft->traits->private_root && (!layout->packages || layout->work_dir))
         return 0;
     temp_dir_set avoid = layout->exposed | order->exposed;
     if ((layout->temp = temp_dirs_choose(avoid, &layout->temp_place)))
@@ -123,13 +160,27 @@ static int choose_temp(struct draft *draft, struct err *err)
         "grants");
 }
 
+/* A shortage says nothing of the file system, and must not leave runs to be root. */
+static bool can_map_owner(const char *path, const struct plan_settings *settings,
+                          struct err *shortage)
+{
+    struct err err = {.kind = ERR_INTERNAL};
+    AUTO_FD tree = mount_copy(AT_FDCWD, path, 0, &err);
+    if (tree >= 0 && mount_map_owner(tree, settings, &err) == 0)
+        return true;
+    if (err.kind == ERR_SHORTAGE)
+        *shortage = err;
+    return false;
+}
+
 /* Could the dedicated user do all that the policy grants? If not, names the path in the way. */
-static const char *obstacle_to_user(struct draft *draft, const struct plan_settings *settings)
+static const char *obstacle_to_user(struct draft *draft, const struct plan_settings *settings,
+                                    struct err *shortage)
 {
     const struct strlist *writable = &draft->layout->writable;
-    bool mounts = settings->level == LEVEL_NAMESPACES;
+    bool mounts = draft->traits->private_root;
     for (size_t i = 0; i < writable->count; i++)
-        if (!mounts || !host_can_map_owner(writable->items[i], settings))
+        if (!mounts || !can_map_owner(writable->items[i], settings, shortage))
             return writable->items[i];
     for (size_t i = 0; i < draft->view.count; i++) {
         struct view_entry *entry = &draft->view.entries[i];
@@ -141,7 +192,8 @@ static const char *obstacle_to_user(struct draft *draft, const struct plan_setti
         if (entry->kind == GRANT_READ && open)
             continue;
         /* What the caller grants may hold files that only its owner can read. */
-        entry->kind = mounts && host_can_map_owner(entry->path, settings) ? GRANT_DATA : GRANT_READ;
+        entry->kind =
+            mounts && can_map_owner(entry->path, settings, shortage) ? GRANT_DATA : GRANT_READ;
         if (entry->kind == GRANT_READ && !open)
             return entry->path;
     }
@@ -155,14 +207,17 @@ static int choose_user(struct draft *draft, struct plan_settings *settings, stru
     struct account *account = &draft->layout->account;
     if (named && !host_find_account(named, account))
         return err_refuse(err, ERR_INVALID, "user: there is no account %s", named);
-    bool able = settings->level == LEVEL_NAMESPACES ? host->can_mount : host->can_switch_user;
+    bool able = draft->traits->private_root ? host->can_mount : host->can_switch_user;
     if (named && account->uid != host->uid && !able)
         return err_refuse(err, ERR_INVALID, "user: only root can run code as %s", named);
 
     if (named ? account->uid != host->uid : able && host_dedicated_account(account)) {
         settings->uid = account->uid;
         settings->gid = account->gid;
-        const char *obstacle = obstacle_to_user(draft, settings);
+        struct err shortage = {.kind = ERR_INTERNAL};
+        const char *obstacle = obstacle_to_user(draft, settings, &shortage);
+        if (shortage.kind == ERR_SHORTAGE)
+            return err_refuse(err, ERR_SHORTAGE, "%s", shortage.text);
         if (obstacle && named)
             return err_refuse(err, ERR_INVALID, "user: %s can't be given access to %s here", named,
                               obstacle);
@@ -211,13 +266,13 @@ static void write_view(struct draft *draft)
 {
     struct layout *layout = draft->layout;
     const struct interpreter *interpreter = draft->order->interpreter;
-    if (draft->order->level == LEVEL_NAMESPACES)
+    if (draft->traits->private_root)
         fit_private_root(draft);
     else if (access("/dev/ptmx", F_OK) == 0)
         view_add(&draft->view, GRANT_DEVICE, "/dev/ptmx", NULL);
     for (size_t i = 0; i < draft->view.count; i++) {
         const struct view_entry *entry = &draft->view.entries[i];
-        if (entry->kind == GRANT_LINK && draft->order->level == LEVEL_LANDLOCK)
+        if (entry->kind == GRANT_LINK && !draft->traits->private_root)
             continue;
         plan_add_data(&layout->view, entry->kind, entry->path,
                       bytes_of(entry->data ? entry->data : ""));
@@ -225,9 +280,6 @@ static void write_view(struct draft *draft)
             strlist_add(&layout->readable, entry->path);
     }
     guest_files_add(&layout->view, interpreter);
-    if (!draft->policy->any_command)
-        guest_files_add_allowlist(&layout->view, &draft->view, draft->policy, interpreter,
-                                  layout->path);
 
     strlist_add_all(&layout->granted, &draft->view.granted);
     strlist_add_all(&layout->trusted, &draft->view.trusted);
@@ -239,6 +291,16 @@ static void write_view(struct draft *draft)
         if (interpreter->user_site)
             strlist_add(&layout->view_watch.contents, interpreter->user_site);
     }
+}
+
+static void write_allowlist(struct draft *draft)
+{
+    struct layout *layout = draft->layout;
+    char *warning = allowlist_add(&layout->view, &draft->view, draft->policy,
+                                  draft->order->interpreter, layout->path);
+    layout->box.settings.multicall = warning != NULL;
+    if (warning)
+        strlist_push(&layout->warnings, warning);
 }
 
 static void write_box(struct draft *draft)
@@ -263,21 +325,15 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
 {
     *layout = (struct layout){plan_new(), plan_new(), .path = search_path(order),
                               .packages = egress_wanted(order->policy)};
-    struct draft draft = {order, order->policy, layout};
+    struct draft draft = {order, order->policy, level_traits(order->level), layout};
     struct plan_settings *settings = &layout->view.settings;
-    settings->level = order->level;
+    settings->level = layout->box.settings.level = order->level;
     settings->landlock = order->host->landlock_abi > 0;
     settings->can_broker = order->host->can_broker;
     settings->counts_tasks = order->host->counts_tasks;
     settings->allowlist = !order->policy->any_command;
 
-    int rc = view_gather(&draft.view, order->policy, order->interpreter, err);
-    if (rc == 0 && (rc = guard_program(&draft, err)) == 0 && order->program)
-        view_add_program(&draft.view, order->program);
-    if (rc == 0)
-        rc = gather_writable(&draft, err);
-    if (rc == 0)
-        rc = guard_trusted(&draft, err);
+    int rc = gather_paths(&draft, err);
     if (rc == 0)
         rc = choose_temp(&draft, err);
     view_settle(&draft.view);
@@ -286,9 +342,10 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
     if (rc == 0) {
         write_view(&draft);
         write_box(&draft);
-        path_watch_take(&layout->box_watch);
-        path_watch_take(&layout->guard_watch);
     }
+    if (rc == 0 && settings->allowlist)
+        write_allowlist(&draft);
+    strlist_free(&draft.named);
     view_free(&draft.view);
     return rc;
 }

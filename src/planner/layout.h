@@ -23,13 +23,13 @@ struct layout {
     struct plan box;  /* a box's, likewise */
     struct path_watch view_watch;
     struct path_watch box_watch;
-    struct path_watch guard_watch; /* a guard lapses when the host replaces its file */
     struct account account;
-    char *work_dir; /* without links; NULL if the workspace is the box's own */
-    char *home;     /* at the namespaces level */
-    char *path;     /* PATH, after our own folder */
-    bool packages;  /* the network is on, so pip has somewhere to install */
-    char *temp;     /* on the host, for its zone's folders; NULL if that needs none */
+    char *work_dir;   /* without links; NULL if the workspace is the box's own */
+    char *git_folder; /* what git must write to work in `work_dir`, if that is not granted */
+    char *home;       /* at the namespaces level */
+    char *path;       /* PATH, after our own folder */
+    bool packages;    /* the network is on, so pip has somewhere to install */
+    char *temp;       /* on the host, for its zone's folders; NULL if that needs none */
     enum temp_dir temp_place;
     temp_dir_set exposed; /* by its own grants */
     struct strlist readable;
@@ -40,6 +40,6 @@ struct layout {
     struct strlist warnings;
 };
 
-/* On failure, too, `layout` is to be freed. */
+/* Any thread may call it. On failure, too, `layout` is to be freed. */
 int layout_make(const struct layout_order *order, struct layout *layout, struct err *err);
 void layout_free(struct layout *layout);

@@ -1,6 +1,18 @@
 #include "planner/path_watch.h"
 
+#include "base/fd.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+
+#define DESCRIPTOR_SHARE 8
+
+enum manner { HELD, LOOSE, CONTENT };
+
+/* Descriptors are the process's, so their count is too. */
+static atomic_size_t descriptors_held;
 
 static uint64_t mix(uint64_t value, uint64_t more)
 {
@@ -8,36 +20,84 @@ static uint64_t mix(uint64_t value, uint64_t more)
     return value ^ value >> 29;
 }
 
-static uint64_t measure(uint64_t value, const struct strlist *paths, bool contents)
+static uint64_t mix_time(uint64_t value, struct statx_timestamp time)
 {
-    for (size_t i = 0; i < paths->count; i++) {
-        struct stat info = {0};
-        stat(paths->items[i], &info);
-        value = mix(mix(value + 1, info.st_dev), info.st_ino);
-        if (contents)
-            value = mix(mix(mix(value, (uint64_t)info.st_size), (uint64_t)info.st_mtim.tv_sec),
-                        (uint64_t)info.st_mtim.tv_nsec);
+    return mix(mix(value, (uint64_t)time.tv_sec), time.tv_nsec);
+}
+
+/* Of `fd`, or else of `path`. A watch's value is the sum of these. */
+static uint64_t stamp(size_t place, int fd, const char *path, enum manner manner)
+{
+    struct statx info = {0};
+    if (statx(fd < 0 ? AT_FDCWD : fd, fd < 0 ? path : "", AT_EMPTY_PATH,
+              STATX_BASIC_STATS | STATX_BTIME, &info) < 0)
+        return 0;
+    uint64_t value = mix(2 * place + (manner == CONTENT), info.stx_dev_major + 0x10000);
+    value = mix(mix(value, info.stx_dev_minor), info.stx_ino);
+    if (manner != HELD)
+        value = mix_time(value, info.stx_mask & STATX_BTIME ? info.stx_btime : info.stx_ctime);
+    return manner == CONTENT ? mix_time(mix(value, info.stx_size), info.stx_mtime) : value;
+}
+
+uint64_t path_watch_measure(const struct path_watch *watch)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < watch->identities.count; i++) {
+        bool held = i < watch->identities_taken && watch->fds[i] >= 0;
+        value += stamp(i, -1, watch->identities.items[i], held ? HELD : LOOSE);
     }
+    for (size_t i = 0; i < watch->contents.count; i++)
+        value += stamp(i, -1, watch->contents.items[i], CONTENT);
     return value;
 }
 
-uint64_t path_watch_measure(const struct path_watch *stamp)
+static int hold(const char *path)
 {
-    return measure(measure(0, &stamp->identities, false), &stamp->contents, true);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    bool has_room = descriptors_held++ < limit.rlim_cur / DESCRIPTOR_SHARE;
+    int fd = has_room ? open(path, O_PATH | O_CLOEXEC) : -1;
+    descriptors_held -= fd < 0;
+    return fd;
 }
 
-void path_watch_take(struct path_watch *stamp)
+void path_watch_take(struct path_watch *watch)
 {
-    stamp->value = path_watch_measure(stamp);
+    for (size_t i; (i = watch->identities_taken) < watch->identities.count;
+         watch->identities_taken++) {
+        const char *path = watch->identities.items[i];
+        watch->fds = mem_resize(watch->fds, i + 1, sizeof *watch->fds);
+        int fd = watch->fds[i] = hold(path);
+        watch->value += stamp(i, fd, path, fd < 0 ? LOOSE : HELD);
+    }
+    for (size_t i; (i = watch->contents_taken) < watch->contents.count; watch->contents_taken++)
+        watch->value += stamp(i, -1, watch->contents.items[i], CONTENT);
 }
 
-bool path_watch_holds(const struct path_watch *stamp)
+void path_watch_identity(struct path_watch *watch, const char *path)
 {
-    return path_watch_measure(stamp) == stamp->value;
+    strlist_add_unique(&watch->identities, path);
+    path_watch_take(watch);
 }
 
-void path_watch_free(struct path_watch *stamp)
+void path_watch_content(struct path_watch *watch, const char *path)
 {
-    strlist_free(&stamp->identities);
-    strlist_free(&stamp->contents);
+    strlist_add_unique(&watch->contents, path);
+    path_watch_take(watch);
+}
+
+bool path_watch_holds(const struct path_watch *watch)
+{
+    return path_watch_measure(watch) == watch->value;
+}
+
+void path_watch_free(struct path_watch *watch)
+{
+    for (size_t i = 0; i < watch->identities_taken; i++)
+        descriptors_held -= watch->fds[i] >= 0;
+    fd_close_each(watch->fds, watch->identities_taken);
+    free(watch->fds);
+    strlist_free(&watch->identities);
+    strlist_free(&watch->contents);
+    *watch = (struct path_watch){0};
 }

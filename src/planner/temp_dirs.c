@@ -5,21 +5,12 @@
 
 #include <unistd.h>
 
-/* NULL if its variable is unset. */
+/* NULL if $TMPDIR is unset. */
 static const char *name_of(enum temp_dir place)
 {
-    static const struct {
-        const char *path, *variable;
-    } places[TEMP_DIR_COUNT] = {
-        [TEMP_DIR_TMPDIR] = {NULL, "TMPDIR"},
-        [TEMP_DIR_TMP] = {"/tmp"},
-        [TEMP_DIR_VAR_TMP] = {"/var/tmp"},
-        [TEMP_DIR_SHM] = {"/dev/shm"},
-        [TEMP_DIR_RUNTIME] = {NULL, "XDG_RUNTIME_DIR"},
-        [TEMP_DIR_ACCOUNT] = {HOST_ACCOUNT_DIR},
-    };
-    const char *name = places[place].path ? places[place].path : getenv(places[place].variable);
-    return name && *name ? name : NULL;
+    const char *const names[TEMP_DIR_COUNT] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm",
+                                               HOST_ACCOUNT_DIR};
+    return names[place] && *names[place] ? names[place] : NULL;
 }
 
 temp_dir_set temp_dir_bit(enum temp_dir place)
@@ -44,7 +35,7 @@ temp_dir_set temp_dirs_within(const struct strlist *granted)
 
 char *temp_dirs_choose(temp_dir_set avoid, enum temp_dir *chosen)
 {
-    for (*chosen = 0; *chosen <= TEMP_DIR_SHM; ++*chosen) {
+    for (*chosen = 0; *chosen < TEMP_DIR_CHOICES; ++*chosen) {
         char *real = avoid & temp_dir_bit(*chosen) ? NULL : temp_dir_resolve(*chosen);
         if (real)
             return real;

@@ -10,8 +10,9 @@ enum temp_dir {
     TEMP_DIR_TMP,
     TEMP_DIR_VAR_TMP,
     TEMP_DIR_SHM,
-    TEMP_DIR_RUNTIME, /* only for our own files */
-    TEMP_DIR_ACCOUNT, /* only for runs that may execute nothing of theirs */
+    TEMP_DIR_CHOICES,
+    /* No choice of ours: `fumehood setup` makes it, for runs that may execute nothing of theirs. */
+    TEMP_DIR_ACCOUNT = TEMP_DIR_CHOICES,
     TEMP_DIR_COUNT,
 };
 

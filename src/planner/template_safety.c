@@ -2,7 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/view.h"
+#include "planner/path_trace.h"
 
 #include <string.h>
 
@@ -20,7 +20,7 @@ static void survey_free(struct survey *survey)
 
 static struct survey survey_new(const struct layout *layout, const struct interpreter *interpreter)
 {
-    struct survey survey = {.private_root = layout->view.settings.level == LEVEL_NAMESPACES};
+    struct survey survey = {.private_root = plan_traits(&layout->view)->private_root};
     strlist_add_all(&survey.installed, &layout->trusted);
     for (size_t i = 0; i < interpreter->prefixes.count; i++) {
         strlist_push(&survey.installed, path_absolute(interpreter->prefixes.items[i], "lib"));
@@ -56,7 +56,7 @@ static bool holds_a_grant(const struct survey *survey, const char *path)
 static bool is_foreign(const struct survey *survey, const char *path, bool for_python)
 {
     AUTO_STRLIST stops = {0};
-    view_trace(path, &stops);
+    path_trace_stops(path, &stops);
     for (size_t i = 0; i < stops.count; i++)
         if (path_holder(&survey->granted, stops.items[i]) &&
             !path_holder(&survey->installed, stops.items[i]))

@@ -4,13 +4,13 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "planner/packages.h"
+#include "planner/path_trace.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LINKS_MAX 40
 #define COPY_MAX (128 * KIB)
 
 /* Of /etc, only what programs need to work. */
@@ -76,69 +76,31 @@ void view_add(struct view *view, enum grant_kind kind, const char *path, const c
     view->entries[view->count++] = (struct view_entry){kind, mem_strdup(path), mem_strdup(data)};
 }
 
-/* Resolves one more name of `rest` onto `real`. Returns what is then left to resolve. */
-static char *step(struct view *view, struct buf *real, const char *rest, unsigned *links)
-{
-    size_t len = strcspn(rest, "/"), before = real->len;
-    const char *after = rest + len + strspn(rest + len, "/");
-    if (bytes_equal((struct bytes){rest, len}, "..") && real->len)
-        buf_truncate(real, (size_t)(strrchr(real->data, '/') - real->data));
-    if (len <= 2 && strspn(rest, ".") == len)
-        return mem_strdup(after);
-
-    char target[PATH_MAX];
-    errno = ENAMETOOLONG;
-    ssize_t target_len = buf_printf(real, "/%.*s", (int)len, rest) < 0
-                             ? -1
-                             : readlink(real->data, target, sizeof target - 1);
-    if (target_len < 0)
-        return errno == EINVAL ? mem_strdup(after) : NULL;
-    errno = ELOOP;
-    if (++*links > LINKS_MAX)
-        return NULL;
-    target[target_len] = '\0';
-    view_add(view, GRANT_LINK, real->data, target);
-    buf_truncate(real, target[0] == '/' ? 0 : before);
-    return mem_printf("%s/%s", target, after);
-}
-
 char *view_follow(struct view *view, enum grant_kind kind, const char *path)
 {
     struct stat info;
     if (stat(path, &info) < 0)
         return NULL;
-    AUTO_BUF real = buf_with_max(PATH_MAX);
-    AUTO_FREE char *rest = mem_strdup(path);
-    for (unsigned links = 0; *rest;) {
-        char *next = step(view, &real, rest, &links);
-        if (!next)
-            return NULL;
-        free(rest);
-        rest = next;
+    AUTO_TRACE trace = path_trace(path);
+    if (trace.error) {
+        errno = trace.error;
+        return NULL;
     }
+    for (size_t i = 0; i < trace.links.count; i++)
+        view_add(view, GRANT_LINK, trace.links.items[i], trace.targets.items[i]);
     if (kind == GRANT_COPY &&
         (!S_ISREG(info.st_mode) || (uint64_t)info.st_size > COPY_MAX || (info.st_mode & 0111)))
         kind = GRANT_READ;
-    if (kind != GRANT_DIR && real.len)
-        view_add(view, kind, real.data, NULL);
-    return mem_strdup(real.len ? real.data : "/");
+    if (kind != GRANT_DIR && strcmp(trace.end, "/") != 0)
+        view_add(view, kind, trace.end, NULL);
+    return mem_take(&trace.end);
 }
 
-void view_trace(const char *path, struct strlist *stops)
+int view_refuse_path(const char *key, const char *path, struct err *err)
 {
-    CLEANUP(view_free) struct view way = {0};
-    AUTO_BUF real = buf_with_max(PATH_MAX);
-    char *rest = path_absolute(NULL, path);
-    for (unsigned links = 0; rest && *rest;) {
-        if (real.len && path_within(rest, ".."))
-            strlist_add(stops, real.data);
-        AUTO_FREE char *done = rest;
-        rest = step(&way, &real, done, &links);
-    }
-    free(rest);
-    for (size_t i = 0; i < way.count; i++)
-        strlist_add(stops, way.entries[i].path);
-    strlist_add(stops, real.len ? real.data : "/");
+    if (errno == ENOMEM || errno == EIO)
+        return err_sys(err, "%s: %s", key, path);
+    return err_refuse(err, ERR_INVALID, "%s: %s: %s", key, path, strerror(errno));
 }
 
 static void add_if_present(struct view *view, enum grant_kind kind, const char *path)
@@ -169,7 +131,7 @@ static bool holds_only_an_installation(const char *prefix, bool is_venv)
         if (is_venv ? !strstr(usual, word) : strstr(" .git .env .condarc envs ", word) != NULL)
             return false;
     }
-    return true;
+    return dir != NULL;
 }
 
 static void add_prefix(struct view *view, const char *prefix, bool is_venv)
@@ -223,28 +185,17 @@ void view_add_program(struct view *view, const char *program)
     add_trusted(view, program);
 }
 
-void view_expand_root(struct strlist *paths)
-{
-    AUTO_DIR root = fd_open_dir(AT_FDCWD, "/");
-    for (struct dirent *entry; root && (entry = fd_next_entry(root));) {
-        AUTO_FREE char *word = mem_printf(" %s ", entry->d_name);
-        if (entry->d_type == DT_DIR && !strstr(" proc sys dev tmp run lost+found ", word))
-            strlist_push(paths, mem_printf("/%s", entry->d_name));
-    }
-}
-
 static int add_granted(struct view *view, const char *path, struct err *err)
 {
     AUTO_FREE char *real = view_follow(view, GRANT_DIR, path);
     if (!real)
-        return err_refuse(err, ERR_INVALID, "filesystem.read: %s: %s", path, strerror(errno));
+        return view_refuse_path("filesystem.read", path, err);
     if (path_within(real, "/proc") || (path_within(real, "/dev") && !path_within(real, "/dev/shm")))
         return err_refuse(err, ERR_INVALID,
                           "filesystem.read: %s: /proc and devices can't be granted", path);
     if (strcmp(real, "/") == 0)
-        view_expand_root(&view->granted);
-    else
-        strlist_add_unique(&view->granted, real);
+        return path_trace_root(&view->granted) < 0 ? err_sys(err, "list /") : 0;
+    strlist_add_unique(&view->granted, real);
     return 0;
 }
 

@@ -40,14 +40,11 @@ void view_add(struct view *view, enum grant_kind kind, const char *path, const c
 /* Adds a path, and each link on the way to it. Returns its real path, for the caller to free, or
  * NULL with errno set. With GRANT_DIR, only the links are added. */
 char *view_follow(struct view *view, enum grant_kind kind, const char *path);
-/* Lists what decides where a path leads: each link on the way, each folder that it leaves by "..",
- * and last its real path, or that of its first part that is missing. */
-void view_trace(const char *path, struct strlist *stops);
+/* The error for a path of the policy's that view_follow() has just failed on. */
+int view_refuse_path(const char *key, const char *path, struct err *err);
 /* Adds the folders, links and files that make a private root a system. */
 void view_add_fittings(struct view *view, const struct account *account, const char *home);
 /* Sorts it, and drops what something above it already covers. */
 void view_settle(struct view *view);
 /* Is the path within a host folder or file of the view? */
 bool view_shows(const struct view *view, const char *path);
-/* The top-level folders that stand for "/", which can't be mounted over. */
-void view_expand_root(struct strlist *paths);

@@ -18,6 +18,8 @@
 #define BUILD_MS 60000
 /* An init that has not answered a stop by then is killed. */
 #define STOP_MS 5000
+#define GUARDS_MS 30000
+#define WARNINGS_MAX 16
 
 struct boxes {
     struct event_base *events;
@@ -47,6 +49,10 @@ struct box {
     struct box_streams *streams;
     struct meter *meter;
     struct egress *egress;
+
+    struct strlist warnings;
+    void (*guarded)(void *context); /* waits for REPORT_GUARDED */
+    void *guarded_context;
 };
 
 static const struct box_hooks no_hooks;
@@ -68,6 +74,7 @@ static void destroy(struct box *box)
     meter_free(box->meter);
     fd_close_each(box->fds, READY_FDS);
     json_decref(box->state.denials);
+    strlist_free(&box->warnings);
     plan_free(&box->plan);
     box_folders_free(&box->folders);
     policy_release(box->policy);
@@ -144,6 +151,14 @@ static void on_channel_ended(void *context, enum frame_stream_end why)
     }
 }
 
+static void tell_guarded(struct box *box)
+{
+    void (*guarded)(void *context) = box->guarded;
+    box->guarded = NULL;
+    if (guarded && !box->freed)
+        guarded(box->guarded_context);
+}
+
 static void end(struct box *box)
 {
     if (box->state.ended)
@@ -158,6 +173,7 @@ static void end(struct box *box)
         frame_stream_drain(box->channel);
     if (box->hooks->ended)
         box->hooks->ended(box->context, box);
+    tell_guarded(box);
 }
 
 static void on_gone(int fd, short what, void *context)
@@ -234,6 +250,16 @@ static void take_report(struct box *box, struct report *report, int fds[READY_FD
     case REPORT_DENIED:
         take_denial(box, report->text);
         break;
+    case REPORT_WARNING:
+        if (box->warnings.count < WARNINGS_MAX)
+            strlist_add_unique(&box->warnings, report->text);
+        break;
+    case REPORT_GUARDED:
+        if (!box->stopping) {
+            event_remove_timer(box->control);
+            tell_guarded(box);
+        }
+        break;
     case REPORT_CONNECTION:
         if (box->egress)
             egress_serve(box->egress, fd_take(&fds[0]), false);
@@ -270,6 +296,8 @@ static void on_control(int fd, short what, void *context)
     }
     if (!box->state.ready)
         fail(box, -ETIMEDOUT, "it took too long to build");
+    else if (box->guarded && !box->stopping)
+        fail(box, -ETIMEDOUT, "its guards could not be confirmed");
     process_signal(box->fds[READY_INIT], SIGKILL);
     await_init(box);
 }
@@ -351,8 +379,9 @@ void box_free(struct box *unwanted)
         fd_close(&box->fds[READY_WORKSPACE]);
         fd_close(&box->fds[READY_SCRATCH]);
     }
+    /* An init that has guards looks at them once more, when all else is dead. */
     if (box->state.ready && !box->state.ended && plan_traits(&box->plan)->own_processes &&
-        process_signal(box->fds[READY_INIT], SIGKILL) == 0)
+        !box_has_guards(box) && process_signal(box->fds[READY_INIT], SIGKILL) == 0)
         await_init(box);
     else
         box_stop(box);
@@ -448,6 +477,40 @@ void box_watch(struct box *box, struct timespec began)
         fail(box, rc, "the watchdog could not be started");
         box_stop(box);
     }
+}
+
+bool box_has_guards(const struct box *box)
+{
+    struct grant grant;
+    PLAN_EACH (&box->plan, grant)
+        if (grant_is_guard(grant.kind))
+            return true;
+    return false;
+}
+
+void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *context)
+{
+    if (box->state.ended || !box_has_guards(box)) {
+        guarded(context);
+        return;
+    }
+    box->guarded = guarded;
+    box->guarded_context = context;
+    if (!box->control || box->stopping)
+        return;
+    int rc =
+        report_send(event_get_fd(box->control), &(struct report){.kind = REPORT_GUARD}, NULL, 0);
+    loop_set_timer(box->control, GUARDS_MS);
+    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) {
+        fail(box, rc, "its guards could not be confirmed");
+        box_stop(box);
+    }
+}
+
+void box_take_warnings(struct box *box, struct strlist *into)
+{
+    strlist_add_all(into, &box->warnings);
+    strlist_free(&box->warnings);
 }
 
 void box_clear_notes(struct box *box)

@@ -93,6 +93,14 @@ json_t *box_collect_network(struct box *box, bool last, json_t *denials);
 void box_watch(struct box *box, struct timespec began);
 void box_clear_notes(struct box *box);
 
+/* Does its init keep files read-only inside writable folders? That starts with box_watch(). */
+bool box_has_guards(const struct box *box);
+/* Calls `guarded`, perhaps at once, when every guard stands or else after the `ended` hook. One
+ * call at a time. */
+void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *context);
+/* Moves out what the init has had to say of guarded names. */
+void box_take_warnings(struct box *box, struct strlist *into);
+
 /* Its standard input: these bytes, borrowed until it is freed, or with `relay` our own. */
 void box_give_input(struct box *box, struct bytes data, bool relay);
 /* As writer_failure(). */

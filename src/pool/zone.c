@@ -73,7 +73,7 @@ static bool allows_execution(const char *folder)
 /* At the landlock level our files lie on the host, and two of them are shared objects. */
 static char *choose_own_parent(struct zone *zone, const char *temp)
 {
-    for (enum temp_dir place = 0; place <= TEMP_DIR_RUNTIME; place++) {
+    for (enum temp_dir place = 0; place < TEMP_DIR_CHOICES; place++) {
         AUTO_FREE char *real =
             zone->zones->exposed & temp_dir_bit(place) ? NULL : temp_dir_resolve(place);
         if (real && allows_execution(real) &&

@@ -41,6 +41,10 @@ void result_gather(struct result *result, const struct pool *pool, struct box *b
     facts->crowded = state->crowded;
     facts->is_full = facts->failed && box_is_full(box);
     facts->is_lost = facts->failed && ending_may_be_a_kill(end->status) && box_is_lost(box);
+    AUTO_STRLIST warnings = {0};
+    box_take_warnings(box, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        transcript_warn(result->transcript, "%s", warnings.items[i]);
     result->folders = box_folders(box);
     result->refusals = json_array_size(state->denials) ? json_deep_copy(state->denials) : NULL;
     result->network = box_collect_network(box, !request->session, result->denials);
@@ -98,6 +102,7 @@ static void weigh_evidence(struct result *result, struct bytes errors)
         .readable = &readable,
         .writable = &writable,
         .guarded = &program->setup->layout.guarded,
+        .git_folder = program->setup->layout.git_folder,
         .failed = result->facts.failed,
         .errors = {errors.data + skipped, errors.len - skipped},
         .failure = account->len ? &failure : NULL,

@@ -59,7 +59,8 @@ static void find_fault(struct single *single)
     if (run_is_stopped(single->run))
         return;
     if (state->failed)
-        err_set(&end->fault, -EIO, "can't build a sandbox: %s", state->why.text);
+        err_set(&end->fault, -EIO, "%s: %s",
+                state->ready ? "the sandbox was ended" : "can't build a sandbox", state->why.text);
     else if (!state->overrun && end->exec_errno && single->program->language)
         err_set(&end->fault, -EIO, "can't start %s: %s", program_command(single->program),
                 strerror(end->exec_errno));
@@ -98,8 +99,8 @@ static void take_done(struct single *single, const struct frame *frame)
     run_stop_clock(single->run, (uint64_t)frame_get_number(frame, "at_us", 0));
     if (box_state(box)->ended)
         return;
-    if (is_being_stopped ||
-        (single->program->setup->layout.writable.count && !box_kill_if_alone(box))) {
+    if (is_being_stopped || (single->program->setup->layout.writable.count &&
+                             (box_has_guards(box) || !box_kill_if_alone(box)))) {
         box_stop(box);
         return;
     }
@@ -164,7 +165,7 @@ static void launch(struct single *single, const struct staging *staging)
     box_open_network(box);
     /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
      */
-    if (!box_plan(box)->settings.memory_cgroup)
+    if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box))
         box_watch(box, single->began);
     if (box_state(box)->failed)
         return;

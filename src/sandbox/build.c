@@ -77,6 +77,11 @@ static int add_mounts(struct build *build, struct err *err)
     return build->init.scratch_fd < 0 ? build->init.scratch_fd : 0;
 }
 
+static int add_guards(struct build *build, struct err *err)
+{
+    return guard_mounts_new(&build->order->plan, &build->init.guards, err);
+}
+
 static int mount_proc(struct build *build, struct err *err)
 {
     const struct site *site = build->site;
@@ -161,19 +166,20 @@ static int start_first_process(struct build *build, struct err *err)
     launch();
 }
 
-/* What it takes to see into the run's processes and folders, whatever their modes. */
-static int keep_only_sight(struct build *build, struct err *err)
+/* What it takes to see into the run's processes and folders, whatever their modes, and to keep its
+ * guards standing. They count in the box's own user namespace alone. */
+static int shed_capabilities(struct build *build, struct err *err)
 {
-    (void)build;
-    return process_keep_capabilities(CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_SYS_PTRACE),
-                                     err);
+    uint64_t sight = CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_SYS_PTRACE);
+    uint64_t guarding = CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_DAC_OVERRIDE);
+    return process_keep_capabilities(sight | (build->init.guards ? guarding : 0), err);
 }
 
 void build_in_namespaces(const struct site *site, struct order *order)
 {
     static build_step *const steps[] = {
-        leave_builder, map_user,     add_mounts,          mount_proc,      set_up_network,
-        make_ruleset,  prepare_init, start_first_process, keep_only_sight,
+        leave_builder,  map_user,     add_mounts,   add_guards,          mount_proc,
+        set_up_network, make_ruleset, prepare_init, start_first_process, shed_capabilities,
     };
     struct build build = build_new(site, order);
     take_steps(&build, steps, COUNT_OF(steps));
@@ -205,7 +211,7 @@ void build_under_landlock(const struct site *site, struct order *order)
  * box's pid namespace. Its filter leaves it no other use. */
 static int isolate_template(struct build *build, struct err *err)
 {
-    if (build->settings->level == LEVEL_LANDLOCK)
+    if (!level_traits(build->settings->level)->private_root)
         return enter_parent_domain(build, err);
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
@@ -228,6 +234,8 @@ static int settle_template(struct build *build, struct err *err)
         return err_sys(err, "make the template's streams");
     struct grant module = plan_find(build->site->zone, GRANT_MODULE);
     int module_fd = module.path ? fd_from_bytes(module.path, module.data) : streams[0];
+    if (module_fd < 0)
+        return err_set(err, module_fd, "hold %s in memory: %s", module.path, strerror(-module_fd));
     int kept[] = {streams[0], streams[1], streams[1], module_fd, fds[FD_TEMPLATE], fds[FD_CHANNEL]};
     int rc = confine_place_fds(kept, places, COUNT_OF(places), err);
     if (rc < 0)

@@ -5,7 +5,6 @@
 #include "sandbox/keeper.h"
 #include "sandbox/landlock.h"
 #include "sandbox/litter.h"
-#include "sandbox/mount.h"
 #include "sandbox/order.h"
 #include "sandbox/process.h"
 #include "sandbox/syscalls.h"
@@ -116,12 +115,6 @@ bool host_is_public(const char *path)
             return false;
     }
     return true;
-}
-
-bool host_can_map_owner(const char *path, const struct plan_settings *settings)
-{
-    AUTO_FD tree = mount_copy(AT_FDCWD, path, 0, NULL);
-    return tree >= 0 && mount_map_owner(tree, settings, NULL) == 0;
 }
 
 static int try_box(int keeper, const struct plan *zone, struct err *err)

@@ -34,7 +34,5 @@ bool host_find_account(const char *name, struct account *account);
 bool host_dedicated_account(struct account *account);
 /* Could a user who owns nothing on the way read `path`? */
 bool host_is_public(const char *path);
-/* Can the files at `path` be shown as the plan's user's? */
-bool host_can_map_owner(const char *path, const struct plan_settings *settings);
 /* Builds a sandbox with nothing in it at the namespaces level. The error names the step. */
 int host_try_namespaces(const struct plan_settings *settings, struct err *err);

@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -48,7 +49,9 @@ struct watch {
  * leaves room for those that matter more, and all leave room for a failure and the exit. */
 static bool has_room(const struct watch *watch, enum report_kind kind)
 {
-    int places = kind == REPORT_OVERRUN ? 3 : kind == REPORT_CROWDED ? 5 : 7;
+    int places = kind == REPORT_OVERRUN || kind == REPORT_WARNING ? 3
+                 : kind == REPORT_CROWDED                         ? 5
+                                                                  : 7;
     int queued, size;
     socklen_t len = sizeof size;
     if (ioctl(watch->control, SIOCOUTQ, &queued) < 0 ||
@@ -61,6 +64,13 @@ static void tell(const struct watch *watch, enum report_kind kind, int value)
 {
     if (has_room(watch, kind))
         report_send(watch->control, &(struct report){.kind = kind, .value = value}, NULL, 0);
+}
+
+/* Ends the box, in a way that is not taken for the program's doing. */
+static void fail(struct watch *watch, int code, const struct err *err)
+{
+    report_failure(watch->control, code, err);
+    watch->over = watch->judged = true;
 }
 
 static void on_denied(void *context, const char *kind, const char *target)
@@ -144,8 +154,10 @@ static int report_ready(struct watch *watch, int walls, struct err *err)
 
     const char *path = plan_find(&init->order->plan, GRANT_WORKSPACE).path;
     AUTO_FD self = process_open(getpid());
+    if (self < 0)
+        return err_sys(err, "open a pidfd");
     AUTO_FD workspace = fd_open_real(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
-    if (self < 0 || workspace < 0)
+    if (workspace < 0)
         return err_sys(err, "open the workspace %s", path);
     int fds[READY_FDS] = {self, watch->program_fd, workspace, init->scratch_fd, init->proxy_fd};
     for (int i = 0; i < COUNTERS; i++)
@@ -153,7 +165,7 @@ static int report_ready(struct watch *watch, int walls, struct err *err)
     struct report report = {.kind = REPORT_READY, .value = walls};
     int rc = report_send(watch->control, &report, fds, READY_FDS);
     fd_close(&init->proxy_fd);
-    return rc < 0 ? err_set(err, rc, "report to the engine") : 0;
+    return rc < 0 ? err_set(err, rc, "report to the engine: %s", strerror(-rc)) : 0;
 }
 
 static void read_link(struct watch *watch)
@@ -169,10 +181,8 @@ static void read_link(struct watch *watch)
         watch->program_fd = fds[0];
         watch->listener = fds[1];
         int rc = report_ready(watch, report.value, &err);
-        if (rc != 0) {
-            report_failure(watch->control, rc, &err);
-            watch->over = true;
-        }
+        if (rc != 0)
+            fail(watch, rc, &err);
     } else if (report.kind == REPORT_EXITED) {
         report.cpu_us += watch->exit.cpu_us;
         watch->exit = report;
@@ -185,11 +195,21 @@ static void read_link(struct watch *watch)
     }
 }
 
-/* An unwatched run would have no limits. */
-static void give_up(struct watch *watch, int rc, const struct err *err)
+static bool renew_guards(struct watch *watch, enum guard_occasion occasion)
 {
-    report_failure(watch->control, rc, err);
-    watch->over = watch->judged = true;
+    if (!watch->init->guards)
+        return true;
+    AUTO_STRLIST warnings = {0};
+    struct err err;
+    int rc = guard_mounts_renew(watch->init->guards, occasion, &warnings, &err);
+    for (size_t i = 0; i < warnings.count && has_room(watch, REPORT_WARNING); i++) {
+        struct report report = {.kind = REPORT_WARNING};
+        snprintf(report.text, sizeof report.text, "%s", warnings.items[i]);
+        report_send(watch->control, &report, NULL, 0);
+    }
+    if (rc != 0)
+        fail(watch, rc, &err);
+    return rc == 0;
 }
 
 static void read_control(struct watch *watch)
@@ -198,12 +218,17 @@ static void read_control(struct watch *watch)
     int rc = report_receive(watch->control, &report, NULL, 0);
     if (rc == -EAGAIN)
         return;
-    if (rc < 0 || report.kind != REPORT_WATCH) {
+    if (rc == 0 && report.kind == REPORT_GUARD) {
+        struct report answer = {.kind = REPORT_GUARDED};
+        if (renew_guards(watch, GUARD_DEMAND) && report_send(watch->control, &answer, NULL, 0) < 0)
+            watch->over = true;
+    } else if (rc < 0 || report.kind != REPORT_WATCH) {
         watch->over = true;
     } else if (!watch->next_look_ms) {
+        renew_guards(watch, GUARD_CHANGE);
         struct err err;
         if ((rc = watchdog_start(&watch->dog, report.began, &err)) < 0)
-            give_up(watch, rc, &err);
+            fail(watch, rc, &err);
         watch->next_look_ms = clock_ms() + WATCHDOG_SOON_MS;
     }
 }
@@ -222,7 +247,7 @@ static void look(struct watch *watch)
     struct err err;
     int overrun = watchdog_look(&watch->dog, &err);
     if (overrun < 0) {
-        give_up(watch, overrun, &err);
+        fail(watch, overrun, &err);
         return;
     }
     watch->next_look_ms = clock_ms() + (uint64_t)watch->dog.wait_ms;
@@ -246,7 +271,7 @@ static void look_back(struct watch *watch)
     struct err err;
     int overrun = watch->judged ? 0 : watchdog_finish(&watch->dog, watch->exit.cpu_us, &err);
     if (overrun < 0)
-        give_up(watch, overrun, &err);
+        fail(watch, overrun, &err);
     else if (overrun != OVERRUN_NONE)
         tell(watch, REPORT_OVERRUN, overrun);
 }
@@ -258,7 +283,7 @@ static void serve_once(struct watch *watch)
     int timeout = !watch->next_look_ms        ? -1
                   : watch->next_look_ms > now ? (int)(watch->next_look_ms - now)
                                               : 0;
-    enum { CONTROL, LINK, CHILDREN, LISTENER, PROGRAM };
+    enum { CONTROL, LINK, CHILDREN, LISTENER, PROGRAM, GUARDS };
     struct pollfd fds[] = {
         [CONTROL] = {watch->control, POLLIN},
         [LINK] = {init->link_fd, POLLIN},
@@ -266,9 +291,13 @@ static void serve_once(struct watch *watch)
         [LISTENER] = {watch->listener, POLLIN},
         /* With its template gone, only this tells that the first process has ended. */
         [PROGRAM] = {init->link_fd < 0 && !init->child ? watch->program_fd : -1, POLLIN},
+        [GUARDS] = {init->guards ? guard_mounts_wait(init->guards, &timeout) : -1, POLLIN},
     };
+    struct err err;
     if (poll(fds, COUNT_OF(fds), timeout) < 0 && errno != EINTR)
-        watch->over = true;
+        fail(watch, err_sys(&err, "watch the sandbox"), &err);
+    if (fds[GUARDS].revents || (init->guards && guard_mounts_overdue(init->guards)))
+        renew_guards(watch, GUARD_CHANGE);
     if (fds[LINK].revents)
         read_link(watch);
     if (fds[CHILDREN].revents)
@@ -294,14 +323,15 @@ static bool has_ended(int pidfd)
 static bool kill_everything(struct watch *watch)
 {
     struct init *init = watch->init;
+    bool is_subreaper = !level_traits(watch->settings->level)->own_processes;
     process_signal(watch->program_fd, SIGKILL);
-    for (int round = 0; watch->settings->level == LEVEL_LANDLOCK || round < KILL_ROUNDS; round++) {
+    for (int round = 0; is_subreaper || round < KILL_ROUNDS; round++) {
         /* In this order: its orphans are ours by the time that it has ended. */
         bool first_ended = has_ended(watch->program_fd);
         bool children = reap(watch);
         if (first_ended && !children && init->link_fd < 0)
             return true;
-        if (children && watch->settings->level == LEVEL_LANDLOCK)
+        if (children && is_subreaper)
             tree_kill_children(&init->tree);
         if (children || round > 0)
             tree_signal(&init->tree, SIGKILL);
@@ -331,7 +361,9 @@ void init_serve(struct init *init)
     fd_close_each(fds, FD_COUNTERS);
     fd_close_each(&fds[FD_NAMESPACES], ORDER_FDS - FD_NAMESPACES);
     /* An engine that is slow to read must not stop the watchdog. */
-    watch.over = fd_set_nonblocking(watch.control) < 0;
+    struct err err;
+    if (fd_set_nonblocking(watch.control) < 0)
+        fail(&watch, err_sys(&err, "set up the init's socket"), &err);
 
     while (!watch.over)
         serve_once(&watch);
@@ -339,6 +371,7 @@ void init_serve(struct init *init)
         watch.exit.kind = REPORT_ENDED;
     else
         watch.exit.kind = REPORT_EXITED;
+    renew_guards(&watch, GUARD_END);
     look_back(&watch);
     if (watch.dog.peak_bytes > watch.exit.peak_bytes)
         watch.exit.peak_bytes = watch.dog.peak_bytes;

@@ -3,6 +3,7 @@
  * the run can neither signal it nor look into it. */
 #pragma once
 
+#include "sandbox/guard_mounts.h"
 #include "sandbox/order.h"
 #include "sandbox/tree.h"
 
@@ -14,6 +15,7 @@ struct init {
     pid_t child; /* the first process, if we forked it; else 0, and its template reports its end */
     int scratch_fd;
     int proxy_fd;
+    struct guard_mounts *guards; /* NULL if it has none */
 };
 
 /* Sets `children_fd`, and makes the link: call it before the first process exists. */

@@ -5,6 +5,7 @@
 #include "sandbox/process.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -32,11 +33,8 @@ static int set_attributes(int dir_fd, const char *path, unsigned flags, struct a
     return (int)syscall(SYS_mount_setattr, dir_fd, path, flags, &change, sizeof change);
 }
 
-int mount_copy(int dir_fd, const char *path, unsigned attributes, struct err *err)
+static int copy_tree(int source, const char *path, unsigned attributes, struct err *err)
 {
-    AUTO_FD source = fd_open_real(dir_fd, path, O_PATH);
-    if (source < 0)
-        return err_sys(err, "open %s", path);
     AUTO_FD tree = (int)syscall(SYS_open_tree, source, "",
                                 CLONE_TREE | WHOLE_TREE | AT_EMPTY_PATH | O_CLOEXEC);
     /* Private, or what we mount on the copy would appear on the host too. */
@@ -44,6 +42,25 @@ int mount_copy(int dir_fd, const char *path, unsigned attributes, struct err *er
     if (tree < 0 || set_attributes(tree, "", AT_EMPTY_PATH | WHOLE_TREE, change) < 0)
         return err_sys(err, "copy the mount of %s", path);
     return fd_take(&tree);
+}
+
+static int attach_tree(int tree, int point, const char *path, struct err *err)
+{
+    return syscall(SYS_move_mount, tree, "", point, "", FROM_DESCRIPTOR | TO_DESCRIPTOR) < 0
+               ? err_sys(err, "mount %s", path)
+               : 0;
+}
+
+int mount_copy(int dir_fd, const char *path, unsigned attributes, struct err *err)
+{
+    AUTO_FD source = fd_open_real(dir_fd, path, O_PATH);
+    return source < 0 ? err_sys(err, "open %s", path) : copy_tree(source, path, attributes, err);
+}
+
+int mount_over_itself(int fd, const char *path, unsigned attributes, struct err *err)
+{
+    AUTO_FD tree = copy_tree(fd, path, attributes, err);
+    return tree < 0 ? tree : attach_tree(tree, fd, path, err);
 }
 
 /* The kernel takes a mapping only as a user namespace, and makes one only for a process. */
@@ -57,8 +74,8 @@ static int open_mapping(const struct stat *owner, const struct plan_settings *se
     pid_t pid = process_clone(CLONE_NEWUSER);
     if (pid == 0) {
         char end;
-        fd_close(&alive[1]);
-        _exit(read(alive[0], &end, 1) != 0);
+        /* Other threads' descriptors too, whose closing someone may be waiting for. */
+        _exit(fd_close_others(alive, 1) < 0 || read(alive[0], &end, 1) != 0);
     }
     int rc = pid < 0 ? err_sys(err, "make a user namespace") : 0;
     char name[16], path[32];
@@ -70,30 +87,45 @@ static int open_mapping(const struct stat *owner, const struct plan_settings *se
     if (rc == 0 && (rc = openat(proc, path, O_RDONLY | O_CLOEXEC)) < 0)
         rc = err_sys(err, "open a user namespace");
     fd_close_each(alive, 2);
-    if (pid > 0)
+    if (pid > 0 && kill(pid, SIGKILL) == 0) /* another thread's child may hold the pipe */
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return rc;
 }
 
-int mount_map_owner(int tree_fd, const struct plan_settings *settings, struct err *err)
+/* Nearly every tree has the same owner as the one before, and a mapping costs a fork. Returns a
+ * descriptor of the caller's own. */
+static int find_mapping(const struct stat *owner, const struct plan_settings *settings,
+                        struct err *err)
 {
-    /* Nearly every tree has the same owner as the one before, and a mapping costs a fork. */
     static struct {
+        pthread_mutex_t lock;
         id_t ids[4];
         int fd;
-    } last = {.fd = -1};
+    } last = {PTHREAD_MUTEX_INITIALIZER, .fd = -1};
 
-    struct stat owner;
-    if (fstat(tree_fd, &owner) < 0)
-        return err_sys(err, "find a folder's owner");
-    id_t ids[] = {owner.st_uid, owner.st_gid, settings->uid, settings->gid};
+    id_t ids[] = {owner->st_uid, owner->st_gid, settings->uid, settings->gid};
+    pthread_mutex_lock(&last.lock);
     if (last.fd < 0 || memcmp(last.ids, ids, sizeof ids) != 0) {
         fd_close(&last.fd);
         memcpy(last.ids, ids, sizeof ids);
-        if ((last.fd = open_mapping(&owner, settings, err)) < 0)
-            return last.fd;
+        last.fd = open_mapping(owner, settings, err);
     }
-    struct attributes change = {.set = TREE_ID_MAPPED, .userns_fd = (uint64_t)last.fd};
+    int fd = last.fd;
+    if (fd >= 0 && (fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+        fd = err_sys(err, "hold a user mapping");
+    pthread_mutex_unlock(&last.lock);
+    return fd;
+}
+
+int mount_map_owner(int tree_fd, const struct plan_settings *settings, struct err *err)
+{
+    struct stat owner;
+    if (fstat(tree_fd, &owner) < 0)
+        return err_sys(err, "find a folder's owner");
+    AUTO_FD mapping = find_mapping(&owner, settings, err);
+    if (mapping < 0)
+        return mapping;
+    struct attributes change = {.set = TREE_ID_MAPPED, .userns_fd = (uint64_t)mapping};
     return set_attributes(tree_fd, "", AT_EMPTY_PATH | WHOLE_TREE, change) < 0
                ? err_sys(err, "make an idmapped mount")
                : 0;
@@ -102,10 +134,7 @@ int mount_map_owner(int tree_fd, const struct plan_settings *settings, struct er
 int mount_attach(int tree_fd, int dir_fd, const char *path, struct err *err)
 {
     AUTO_FD point = fd_open_real(dir_fd, path, O_PATH);
-    if (point < 0 ||
-        syscall(SYS_move_mount, tree_fd, "", point, "", FROM_DESCRIPTOR | TO_DESCRIPTOR) < 0)
-        return err_sys(err, "mount %s", path);
-    return 0;
+    return point < 0 ? err_sys(err, "mount %s", path) : attach_tree(tree_fd, point, path, err);
 }
 
 int mount_make_point(int tree_fd, int dir_fd, const char *path, struct err *err)

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#define ORDER_MAX (32 * KIB)
+#define ORDER_MAX (96 * KIB)
 
 _Static_assert(ORDER_FDS <= FD_MESSAGE_MAX, "an order's descriptors fit one message");
 
@@ -29,7 +29,8 @@ int order_send(int socket, const struct order *order, struct err *err)
     buf_add(&message, &order->kind, sizeof order->kind);
     plan_encode(&order->plan, &message);
     if (message.overflowed)
-        return err_set(err, -EMSGSIZE, "the sandbox's writable paths are too long");
+        return err_refuse(err, ERR_INVALID,
+                          "the sandbox's writable and guarded paths are too long");
     int rc = fd_send(socket, message.data, message.len, order->fds, ORDER_FDS);
     return rc < 0 ? err_set(err, rc, "reach a helper process: %s", strerror(-rc)) : 0;
 }

@@ -60,15 +60,18 @@ enum overrun {
 
 enum report_kind {
     /* To the engine. */
-    REPORT_FAILED,     /* `text` says which step; the program has not started and will not */
+    REPORT_FAILED,     /* `text` says which step; the program will not start, or is being killed */
     REPORT_READY,      /* `value` is the wall_set; with the descriptors of enum ready_fd */
     REPORT_OVERRUN,    /* `value` is an enum overrun that the watchdog acted on */
     REPORT_CROWDED,    /* the run has all the processes that it may have */
     REPORT_DENIED,     /* `text` is a kind, a space and a target */
     REPORT_CONNECTION, /* with the proxy's end of a connection */
+    REPORT_WARNING,    /* `text` is for the result, and says what became of a guarded name */
+    REPORT_GUARDED,    /* answers REPORT_GUARD; if a guard can't be made, the box fails instead */
     REPORT_ENDED,      /* every process is dead; `value` is the first one's wait status, or -1 */
     /* To the init. */
     REPORT_WATCH, /* the run began at `began` */
+    REPORT_GUARD, /* make sure of every guard now */
     REPORT_STOP,
     REPORT_CONFINED, /* `value` is the wall_set; with the first process's pidfd and its seccomp
                         listener */

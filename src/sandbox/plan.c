@@ -27,6 +27,7 @@ struct plan plan_copy(const struct plan *plan)
     struct plan copy = plan_new();
     memcpy(&copy.settings, &plan->settings, sizeof copy.settings);
     buf_add(&copy.grants, plan->grants.data, plan->grants.len);
+    copy.grants.overflowed |= plan->grants.overflowed;
     return copy;
 }
 
@@ -97,6 +98,11 @@ bool grant_is_box_tree(enum grant_kind kind)
     return kind == GRANT_WRITE || kind == GRANT_PRIVATE;
 }
 
+bool grant_is_guard(enum grant_kind kind)
+{
+    return kind == GRANT_GUARD || kind == GRANT_GUARD_NAME || kind == GRANT_BARRED;
+}
+
 void plan_encode(const struct plan *plan, struct buf *into)
 {
     buf_add(into, &plan->settings, sizeof plan->settings);
@@ -140,7 +146,9 @@ int plan_map(int fd, struct plan *plan)
 {
     struct stat info;
     size_t head = sizeof plan->settings;
-    if (fstat(fd, &info) < 0 || (size_t)info.st_size < head)
+    if (fstat(fd, &info) < 0)
+        return -errno;
+    if ((size_t)info.st_size < head)
         return -EBADMSG;
     char *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)

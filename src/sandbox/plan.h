@@ -30,11 +30,13 @@ enum grant_kind {
     GRANT_PRIVATE, /* a host folder that is made now, and removed with its zone or box */
 
     /* In a box's plan. */
-    GRANT_WRITE,     /* a host path, writable */
-    GRANT_GUARD,     /* stays read-only and in place, though inside a writable path */
-    GRANT_MEMORY,    /* a folder on the box's own in-memory file system */
-    GRANT_WORKSPACE, /* where the program starts */
-    GRANT_PACKAGES,  /* counts against limits.packages_bytes, and not against the disk limit */
+    GRANT_WRITE,      /* a host path, writable */
+    GRANT_GUARD,      /* stays read-only and in place, though inside a writable path */
+    GRANT_GUARD_NAME, /* the same, but it may come and go */
+    GRANT_BARRED,     /* a name inside a writable path: whatever takes it is removed */
+    GRANT_MEMORY,     /* a folder on the box's own in-memory file system */
+    GRANT_WORKSPACE,  /* where the program starts */
+    GRANT_PACKAGES,   /* counts against limits.packages_bytes, and not against the disk limit */
 };
 
 struct grant {
@@ -56,6 +58,7 @@ struct plan_settings {
     bool can_broker;     /* no ancestor holds the kernel's one seccomp listener */
     bool counts_tasks;   /* RLIMIT_NPROC counts in each user namespace */
     bool allowlist;      /* only GRANT_EXECUTE can be executed */
+    bool multicall;      /* but one of those is other commands too */
     bool exec_workspace;
     bool persistent; /* a session: running out of memory ends one process, not all */
     /* What cgroups don't hold falls to the watchdog. */
@@ -94,6 +97,7 @@ struct grant plan_find(const struct plan *plan, enum grant_kind kind);
 /* Is the grant a mount of a host path, in a zone or in a box? */
 bool grant_is_zone_tree(enum grant_kind kind);
 bool grant_is_box_tree(enum grant_kind kind);
+bool grant_is_guard(enum grant_kind kind);
 
 /* For a plan with nothing lent. */
 void plan_encode(const struct plan *plan, struct buf *into);

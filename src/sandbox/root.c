@@ -198,10 +198,12 @@ static int bind_scratch(const struct plan *zone, int scratch, const char *path, 
 {
     const char *name = path_name(path);
     AUTO_FD hidden = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (hidden < 0)
+        return err_sys(err, "open %s", path);
     if (mkdirat(scratch, name, 0755) < 0)
         return err_sys(err, "make %s", path);
     AUTO_FREE char *source = mem_printf("/tmp/%s", name);
-    if (hidden < 0 || mount(source, path, NULL, MS_BIND, NULL) < 0)
+    if (mount(source, path, NULL, MS_BIND, NULL) < 0)
         return err_sys(err, "mount %s", path);
     return replay(zone, hidden, path, err);
 }
@@ -216,11 +218,13 @@ static int mount_scratch(const struct plan *zone, const struct plan *box, struct
         snprintf(options, sizeof options, "mode=755,size=%" PRIu64 ",nr_inodes=%" PRIu64,
                  size ? size : 1, size / 4096 + 1024);
     AUTO_FD hidden = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (hidden < 0)
+        return err_sys(err, "open /tmp");
     int rc = mount_tmpfs("/tmp", box->settings.exec_workspace ? 0 : MS_NOEXEC, options, err);
     if (rc < 0)
         return rc;
     AUTO_FD scratch = open("/tmp", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (hidden < 0 || scratch < 0)
+    if (scratch < 0)
         return err_sys(err, "open /tmp");
 
     struct grant grant;
@@ -232,26 +236,6 @@ static int mount_scratch(const struct plan *zone, const struct plan *box, struct
         return err_sys(err, "mount /tmp");
     rc = replay(zone, hidden, "/tmp", err);
     return rc < 0 ? rc : fd_take(&scratch);
-}
-
-static int mount_over_itself(const char *path, unsigned attributes, struct err *err)
-{
-    AUTO_FD tree = mount_copy(AT_FDCWD, path, attributes, err);
-    return tree < 0 ? tree : mount_attach(tree, AT_FDCWD, path, err);
-}
-
-/* A mount point can't be renamed or removed. Each folder between the writable path (`data`) and the
- * guarded one becomes one too, or renaming that folder would free the name. */
-static int guard(const struct grant *grant, struct strlist *pinned, struct err *err)
-{
-    for (const char *slash = grant->path + grant->data.len; (slash = strchr(slash + 1, '/'));) {
-        AUTO_FREE char *folder = mem_copy(grant->path, (size_t)(slash - grant->path));
-        int rc = strlist_has(pinned, folder) ? 0 : mount_over_itself(folder, 0, err);
-        if (rc < 0)
-            return rc;
-        strlist_add_unique(pinned, folder);
-    }
-    return mount_over_itself(grant->path, TREE_READ_ONLY, err);
 }
 
 static int attach_writable(const struct plan *box, const int *trees, struct err *err)
@@ -282,6 +266,23 @@ static int cover_tops(const struct plan *zone, const struct plan *box, struct st
     return rc;
 }
 
+/* Covers are held by descriptor, since a writable path may be about to hide one. */
+static int attach_under_covers(const struct plan *box, const int *trees,
+                               const struct strlist *covers, struct err *err)
+{
+    int fds[ORDER_TREES_MAX], rc = 0;
+    size_t count = 0;
+    for (; rc == 0 && count < covers->count; count++)
+        if ((fds[count] = open(covers->items[count], O_PATH | O_CLOEXEC)) < 0)
+            rc = err_sys(err, "open %s", covers->items[count]);
+    if (rc == 0)
+        rc = attach_writable(box, trees, err);
+    for (size_t i = 0; rc == 0 && i < count; i++)
+        rc = mount_make_read_only(fds[i], ".", err);
+    fd_close_each(fds, count);
+    return rc;
+}
+
 int root_furnish(const struct plan *zone, const struct plan *box, const int *trees, struct err *err)
 {
     AUTO_STRLIST covers = {0};
@@ -292,19 +293,6 @@ int root_furnish(const struct plan *zone, const struct plan *box, const int *tre
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=64") < 0)
         return err_sys(err, "mount /dev/pts");
 
-    /* By descriptor, since a writable path may be about to hide the cover itself. */
-    int cover_fds[ORDER_TREES_MAX];
-    for (size_t i = 0; i < covers.count; i++)
-        cover_fds[i] = open(covers.items[i], O_PATH | O_CLOEXEC);
-    rc = attach_writable(box, trees, err);
-    for (size_t i = 0; rc == 0 && i < covers.count; i++)
-        rc = mount_make_read_only(cover_fds[i], ".", err);
-    fd_close_each(cover_fds, covers.count);
-
-    AUTO_STRLIST pinned = {0};
-    struct grant grant;
-    PLAN_EACH (box, grant)
-        if (rc == 0 && grant.kind == GRANT_GUARD)
-            rc = guard(&grant, &pinned, err);
+    rc = attach_under_covers(box, trees, &covers, err);
     return rc < 0 ? rc : fd_take(&scratch);
 }

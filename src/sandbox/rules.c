@@ -23,7 +23,7 @@ static uint64_t device_access(const struct plan_settings *settings, const char *
 
 static uint64_t zone_access(const struct plan_settings *settings, const struct grant *grant)
 {
-    bool private_root = settings->level == LEVEL_NAMESPACES;
+    bool private_root = level_traits(settings->level)->private_root;
     switch (grant->kind) {
     case GRANT_READ:
     case GRANT_DATA:
@@ -103,7 +103,7 @@ static const char *const machine[] = {
 
 int rules_for_run(const struct plan *zone, const struct plan *box, struct err *err)
 {
-    bool private_root = box->settings.level == LEVEL_NAMESPACES;
+    bool private_root = plan_traits(box)->private_root;
     AUTO_RULES rules = {.fd = -1};
     /* A read-only mount does not stop connect(). With no private root, the broker does. */
     unsigned closed = private_root ? LANDLOCK_CLOSE_UNIX : LANDLOCK_CLOSE_TCP;

@@ -13,6 +13,7 @@ enum session_end {
     SESSION_LIMIT,
     SESSION_KILLED,
     SESSION_BROKEN,
+    SESSION_FAILED, /* its sandbox could not keep a wall standing */
 };
 
 struct session_start {

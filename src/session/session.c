@@ -21,6 +21,7 @@ static const struct {
     [SESSION_LIMIT] = {"limit", "limit", "it went over its limit on"},
     [SESSION_KILLED] = {"killed", "internal_error", "its sandbox was killed from outside"},
     [SESSION_BROKEN] = {"broken", "error", "its first process ended, or stopped answering"},
+    [SESSION_FAILED] = {"failed", "internal_error", "its sandbox failed:"},
 };
 
 struct session {
@@ -106,6 +107,8 @@ static char *describe_ending(const struct session *session)
             session->ending == SESSION_IDLE ? session->start.idle_ms : session->start.age_ms;
         return mem_printf("%s %s", words, text_duration(time, ms));
     }
+    if (session->ending == SESSION_FAILED)
+        return mem_printf("%s %s", words, box_state(parts->box)->why.text);
     if (session->ending != SESSION_LIMIT)
         return mem_strdup(words);
     AUTO_FREE char *limit =
@@ -165,9 +168,12 @@ static void on_box_ended(void *context, struct box *box)
     enum overrun overrun = box_state(box)->last_overrun;
     /* Running out of memory ends only the largest process, which is seldom the first. */
     bool is_limit = overrun && (overrun != OVERRUN_MEMORY || box_state(box)->overrun);
-    session_end(session, box_is_lost(box) ? SESSION_KILLED
-                         : is_limit       ? SESSION_LIMIT
-                                          : SESSION_BROKEN);
+    if (box_state(box)->failed)
+        session_end(session, SESSION_FAILED);
+    else
+        session_end(session, box_is_lost(box) ? SESSION_KILLED
+                             : is_limit       ? SESSION_LIMIT
+                                              : SESSION_BROKEN);
     supervisor_take_end(session->parts->supervisor);
 }
 
@@ -216,13 +222,6 @@ json_t *session_describe(const struct session *session)
 int session_submit(struct session *session, const struct request *request,
                    const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    if (!gate_is_busy(session->parts->gate) &&
-        !path_watch_holds(&session->parts->setup->layout.guard_watch)) {
-        box_stop(session->parts->box);
-        return err_refuse(err, ERR_INVALID,
-                          "the session has been ended: the host replaced a file that it must "
-                          "not write, such as .git/config, which is no longer guarded from it");
-    }
     int rc = step_submit(session->parts, session->steps + 1, request, hooks, out, err);
     session->steps += rc == 0;
     return rc;

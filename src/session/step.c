@@ -20,6 +20,7 @@ struct step {
     const struct execution_kind *kind;
     struct execution_order order;
     void *execution;
+    pid_t group; /* of its processes, or 0 */
 
     bool ran; /* files were written for it, and perhaps its code handed over */
     bool rolled_back;
@@ -47,7 +48,7 @@ static void note_session_end(struct step *step, const struct err *refusal)
     const struct box_state *box = box_state(step->parts->box);
     step->rolled_back = false;
     step->end.limit = NULL;
-    step->end.fault = (struct err){0};
+    step->end.fault = box->failed ? box->why : (struct err){0};
     if (step->end.status <= 0)
         step->end.status = box->status > 0 ? box->status : SIGKILL;
     free(step->postscript);
@@ -109,19 +110,27 @@ static bool has_failed(const struct step *step)
            (step->kind == &cell_kind && !peer_is_usable(worker_peer(step->parts->worker)));
 }
 
-static void on_executed(void *context, pid_t group)
+static void conclude(void *context)
 {
     struct step *step = context;
     const struct session_parts *parts = step->parts;
-    if (step->execution)
-        step->kind->free(mem_take(&step->execution));
     if (!step->program->request.atomic || !has_failed(step)) {
         worker_end_if_lost(parts->worker, then(step, finish));
         return;
     }
-    if (group)
-        supervisor_tell(parts->supervisor, "kill_group", group, 0);
+    if (step->group)
+        supervisor_tell(parts->supervisor, "kill_group", step->group, 0);
     undo_step(parts->undo, then(step, on_undone));
+}
+
+/* What the init has to say of guarded names belongs in this step's result. */
+static void on_executed(void *context, pid_t group)
+{
+    struct step *step = context;
+    if (step->execution)
+        step->kind->free(mem_take(&step->execution));
+    step->group = group;
+    box_confirm_guards(step->parts->box, conclude, step);
 }
 
 static void execute(void *context, const struct staging *staging)
@@ -182,8 +191,7 @@ static void review(void *context)
 {
     struct step *step = context;
     const struct session_parts *parts = step->parts;
-    box_clear_notes(parts->box);
-    run_use_box(step->run, parts->box, true);
+
     if (!program_is_python(step->program) || run_is_decided(step->run) ||
         parts->setup->policy->validator.mode == VALIDATOR_OFF) {
         on_reviewed(step, NULL);
@@ -192,6 +200,15 @@ static void review(void *context)
     struct buf *frame = frame_stream_begin(supervisor_stream(parts->supervisor), "review");
     frame_add(frame, "code", step->program->code);
     supervisor_ask(parts->supervisor, frame, (struct supervisor_reply){on_reviewed, step});
+}
+
+/* The host may have replaced a guarded file since the last step. */
+static void start(void *context)
+{
+    struct step *step = context;
+    box_clear_notes(step->parts->box);
+    run_use_box(step->run, step->parts->box, true);
+    box_confirm_guards(step->parts->box, review, step);
 }
 
 static void stop(void *context)
@@ -240,7 +257,7 @@ static int check_cwd(const struct box *box, const char *cwd, struct err *err)
 int step_submit(const struct session_parts *parts, uint64_t number, const struct request *request,
                 const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    static const struct run_driver driver = {review, stop, pause_output, answering, release};
+    static const struct run_driver driver = {start, stop, pause_output, answering, release};
     struct request whole = *request;
     whole.agent_id = request->agent_id ? request->agent_id : parts->agent_id;
     whole.caller = request->caller ? request->caller : parts->caller;

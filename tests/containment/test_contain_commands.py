@@ -1,6 +1,9 @@
 """`allowed_commands`. selftest's commands group has the copy, the memfd and the loader."""
 
+import os
 import shutil
+
+import pytest
 
 from support.attempts import program, succeeded
 
@@ -66,3 +69,30 @@ def test_pip_is_a_script_and_can_be_allowed(make_executor):
 def test_the_layer_says_how_well_it_holds(make_executor, level):
     state = make_executor(ONLY_PYTHON).run("pass").isolation.layers["commands"].state
     assert state == ("enforced" if level == "namespaces" else "best_effort")
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_program_that_is_several_commands_is_not_called_enforced(
+    make_executor, level, open_path, link
+):
+    shutil.copy(shutil.which("true"), open_path / "tools")
+    for name in ("list", "remove"):
+        link(open_path / "tools", open_path / name)
+
+    def run(*names):
+        allowed = [str(open_path / name) for name in names]
+        policy = {"filesystem.read": [str(open_path)], "allowed_commands": allowed}
+        return make_executor(policy).exec(allowed[:1])
+
+    result = run("list", "tools")
+    layer = result.isolation.layers["commands"]
+    assert result.ok and layer.state == "best_effort" and "other commands" in layer.mechanism
+    assert "list is the same file as remove" in " ".join(result.warnings)
+    result = run("list", "tools", "remove")
+    assert (result.isolation.layers["commands"].state == "enforced") == (level == "namespaces")
+    assert not result.warnings
+
+
+def test_other_names_for_one_tool_do_not_count(make_executor):
+    result = make_executor({"allowed_commands": ["sh", "bash", "python3"]}).run("pass")
+    assert result.ok and not result.warnings

@@ -64,6 +64,23 @@ def test_a_shim_finds_nothing_that_a_run_put_on_path(run, work, canary, tmp_path
     assert (done.stdout, done.stderr) == ("1\n", "")
 
 
+def test_a_version_file_chooses_a_version_but_no_path(cli, level, work, canary, tmp_path):
+    for version in ("one", "two"):
+        make_venv(tmp_path / "versions" / version)
+    chosen = f"{tmp_path}/versions/$(cat .python-version)/bin/python"
+    shim = write_script(tmp_path / "shim", f'exec "{chosen}" "$@"')
+    options = [f"--set=isolation={level}", "--work-dir", work, "--python", shim]
+
+    def choose(version):
+        (work / ".python-version").write_text(version)
+        return cli("run", *options, "-c", "import sys; print(sys.prefix)", cwd=work)
+
+    for version in ("one", "two"):
+        assert choose(version).stdout == f"{tmp_path}/versions/{version}\n"
+    write_script(work / "bin/python", f"cat {canary} >&2; exit 1")
+    assert_refused(choose("../work"), work / ".python-version")
+
+
 def test_a_launcher_is_guarded_like_the_interpreter(run, level, work):
     launcher = write_script(work / "launch", 'exec /usr/bin/python3 "$@"')
     before = launcher.read_text()

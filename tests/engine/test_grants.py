@@ -74,18 +74,3 @@ def test_a_spare_built_while_a_grant_is_a_link_gets_nothing_by_it(make_executor,
         result = executor.run(f"cat {secret}/canary", language="sh")
         assert (result.stdout, result.exit_code) == ("", 1)
         assert result.stderr.startswith(f"cat: {secret}/canary: ")
-
-
-def test_a_session_ends_when_the_host_replaces_a_guarded_file(make_executor, level, tmp_path):
-    if level == "landlock":
-        pytest.skip("this level guards nothing in a writable folder, and warns of that")
-    config = tmp_path / ".git" / "config"
-    config.parent.mkdir()
-    config.write_text("old")
-    with make_executor(work_dir=tmp_path).session() as session:
-        assert session.run("pass").ok
-        (tmp_path / "draft").write_text("new")
-        (tmp_path / "draft").replace(config)
-        with pytest.raises(fumehood.FumehoodError, match="no longer guarded"):
-            session.run("open('.git/config', 'w').write('planted')")
-    assert config.read_text() == "new"
