@@ -1,7 +1,7 @@
 """Ends a program as the interpreter would, but only for what the program made.
 
 Py_Finalize() would also take apart all that a template holds, which costs more than most runs.
-The steps here and in teardown.py are its steps, in its order.
+The steps here and in teardown.py are its steps, and runner.py takes them in its order.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import _fumehood
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
     from typing import Any
 
     from boot import Steps
@@ -45,36 +44,6 @@ def complain(*parts: object) -> None:
 
 def details(error: BaseException) -> tuple[Any, ...]:
     return type(error), error, error.__traceback__
-
-
-def execute(code: CodeType | Exception, names: dict[str, Any]) -> Steps:
-    error = code if isinstance(code, Exception) else (yield code, names)
-    status = 0
-    if error is not None:
-        import failure
-
-        yield from flush_quietly(("stderr", "stdout"))
-        status = yield from failure.report(error)
-    if not isinstance(error, SystemExit):
-        names.pop("__file__", None)
-        names.pop("__cached__", None)
-    return status
-
-
-def wind_down() -> Steps:
-    """Joins threads, takes the figures that are still open, and runs the exit functions."""
-    if "threading" in sys.modules:
-        error = yield getattr(sys.modules["threading"], "_shutdown", int), ()
-        if error is not None:
-            yield complain, ("Exception ignored on threading shutdown:",)
-            yield sys.__excepthook__, details(error)
-    if "matplotlib.pyplot" in sys.modules:
-        import figures
-
-        yield figures.send_open, ()
-    if sys.modules.get("atexit"):
-        yield sys.modules["atexit"]._run_exitfuncs, ()
-    return 0
 
 
 def can_end_early() -> bool:

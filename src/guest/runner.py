@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from posix import _exit, read
 from time import monotonic_ns
@@ -10,16 +9,16 @@ from time import monotonic_ns
 import _fumehood
 import ending
 import script
-from channel import ENGINE_FD, Channel, first, pack
+from channel import first, pack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import Any, NoReturn
 
     from boot import Steps
-    from channel import Frame
+    from channel import Channel, Frame
 
-READY = pack(b"ready")
 # The frame of a program that succeeded, but for the digits of its time.
 DONE = pack(b"done", [(b"exit_code", b"0"), (b"at_us", bytes(18))])[:-18]
 
@@ -36,31 +35,7 @@ class FigureWatch:
         return figures.watched_spec(name, path, FigureWatch)
 
 
-def main(excepthook: Any, warm: bool) -> Steps:
-    """Returns the exit status, or minus a signal, if the interpreter is to end in its own way."""
-    sys.excepthook = excepthook
-    ending.forget_last_error()
-    engine = ending.engine = Channel(ENGINE_FD)
-    request = None
-    if warm:
-        import template
-
-        request = yield from template.ready_spare(engine)
-        engine.send(READY)
-    else:
-        sys.meta_path.insert(0, FigureWatch)
-    while request is None or request[b""] == [b"expect"]:
-        request = receive(engine)
-    if request[b""] == [b"session"]:
-        import supervisor
-
-        return (yield from supervisor.main(engine, request, warm))
-    steps = run(engine, request, warm)
-    gc.freeze()  # all that exists by now is ours, not the program's
-    return (yield from steps)
-
-
-def run(engine: Channel, request: Frame, warm: bool) -> Steps:
+def run(engine: Channel, request: Frame) -> Steps:
     if b"fonts" in request and "matplotlib" not in sys.modules:
         import fonts
 
@@ -71,9 +46,9 @@ def run(engine: Channel, request: Frame, warm: bool) -> Steps:
     if mode == b"only" or (findings and mode == b"block"):
         finish(engine, 0)
     folders = script.enter(request)
-    preloaded = warm and adapt_template(folders)
-    status = yield from ending.execute(code, vars(sys.modules["__main__"]))
-    yield from ending.wind_down()
+    preloaded = script.adapt_preloads(folders)
+    status = yield from execute(code, vars(sys.modules["__main__"]))
+    yield from wind_down()
     if status < 0 or not ending.can_end_early() or not engine.is_ours():
         return status
     if (yield from ending.flush_streams()):
@@ -88,10 +63,34 @@ def run(engine: Channel, request: Frame, warm: bool) -> Steps:
     finish(engine, status)
 
 
-def adapt_template(folders: list[str]) -> bool:
-    import template
+def execute(code: CodeType | Exception, names: dict[str, Any]) -> Steps:
+    error = code if isinstance(code, Exception) else (yield code, names)
+    status = 0
+    if error is not None:
+        import failure
 
-    return template.adapt(folders)
+        yield from ending.flush_quietly(("stderr", "stdout"))
+        status = yield from failure.report(error)
+    if not isinstance(error, SystemExit):
+        names.pop("__file__", None)
+        names.pop("__cached__", None)
+    return status
+
+
+def wind_down() -> Steps:
+    """Joins threads, takes the figures that are still open, and runs the exit functions."""
+    if "threading" in sys.modules:
+        error = yield getattr(sys.modules["threading"], "_shutdown", int), ()
+        if error is not None:
+            yield ending.complain, ("Exception ignored on threading shutdown:",)
+            yield sys.__excepthook__, ending.details(error)
+    if "matplotlib.pyplot" in sys.modules:
+        import figures
+
+        yield figures.send_open, ()
+    if sys.modules.get("atexit"):
+        yield sys.modules["atexit"]._run_exitfuncs, ()
+    return 0
 
 
 def receive(engine: Channel) -> Frame:

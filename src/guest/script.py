@@ -22,6 +22,8 @@ BOOT_MAIN = sys.modules["__main__"]
 NO_FINDINGS = pack(b"verdict")
 
 known_lists: tuple[object, list[frozenset[str]]] = (None, [])
+# Did a template import packages for this process?
+preloaded = False
 
 
 def compile_program(source: bytes, path: bytes, tree: Any, flags: int) -> Any:
@@ -123,3 +125,12 @@ def enter(request: Frame) -> list[str]:
         folders.append(os.fsdecode(first(request, b"path0")))
         sys.path.insert(0, folders[-1])
     return folders
+
+
+def adapt_preloads(folders: list[str]) -> bool:
+    """Makes up for any imports that were done before the run's folders were known."""
+    if preloaded:
+        import preload
+
+        preload.adapt(folders)
+    return preloaded

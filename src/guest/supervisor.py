@@ -269,7 +269,7 @@ class Supervisor:
                     return link, request
 
 
-def main(engine: Channel, settings: Frame, warm: bool) -> Steps:
+def main(engine: Channel, settings: Frame) -> Steps:
     script.set_environment(settings.pop(b"env", []))
     supervisor = Supervisor(engine, settings)
     supervisor.take_charge()
@@ -277,8 +277,8 @@ def main(engine: Channel, settings: Frame, warm: bool) -> Steps:
     link, request = supervisor.serve()
     ending.engine = link
     if first(request, b"") == b"worker":
-        steps = worker.Worker(link, settings, supervisor.folder, warm).serve()
+        steps = worker.Worker(link, settings, supervisor.folder).serve()
     else:
-        steps = runner.run(link, {**settings, **request, b"validator": [b"off"]}, warm)
+        steps = runner.run(link, {**settings, **request, b"validator": [b"off"]})
     gc.freeze()
     return (yield from steps)

@@ -33,8 +33,6 @@ REHEARSAL = pack(
     ],
 )[4:]
 
-preloaded = False
-
 
 def rehearse(rules: Frame) -> Steps:
     """Takes a run's own path, which copies the pages that it writes before anyone is waiting."""
@@ -42,7 +40,7 @@ def rehearse(rules: Frame) -> Steps:
     code, findings = script.review(request)
     script.verdict(findings)
     added = script.enter(request)
-    yield from ending.execute(code, vars(sys.modules["__main__"]))
+    yield from runner.execute(code, vars(sys.modules["__main__"]))
     ending.can_end_early()
     yield from ending.flush_streams()
     ending.has_work_left()
@@ -65,14 +63,13 @@ def warm_up() -> None:
 
 def serve(modules: list[str]) -> None:
     """Returns only in a fork, which is confined by then."""
-    global preloaded
     sys.meta_path.insert(0, runner.FigureWatch)
     loaded = []
     if modules:
         import preload
 
         loaded = preload.load(modules)
-        preloaded = True
+        script.preloaded = True
     gc.collect()
     gc.freeze()
     warm_up()
@@ -91,7 +88,7 @@ def ready_spare(engine: Channel) -> Generator[Step, BaseException | None, Frame 
 
     frame = runner.receive(engine) if is_wanted() else None
     is_request = frame is not None and frame[b""] != [b"expect"]
-    if preloaded:
+    if script.preloaded:
         import preload
 
         preload.renew()
@@ -103,12 +100,3 @@ def ready_spare(engine: Channel) -> Generator[Step, BaseException | None, Frame 
         yield from rehearse(frame or {})
         engine.is_ours()
     return None
-
-
-def adapt(folders: list[str]) -> bool:
-    """Makes up for any imports that were done before the run's folders were known."""
-    if preloaded:
-        import preload
-
-        preload.adapt(folders)
-    return preloaded

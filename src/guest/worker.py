@@ -72,7 +72,7 @@ def ignore(*_: object) -> None:
 
 
 class Worker:
-    def __init__(self, link: Link, settings: Frame, folder: bytes, warm: bool) -> None:
+    def __init__(self, link: Link, settings: Frame, folder: bytes) -> None:
         self.link = link
         self.folder = folder
         self.module_folders = script.enter({**settings, b"path": [b""]})
@@ -80,10 +80,7 @@ class Worker:
         del self.names["__file__"], self.names["__cached__"]
         self.names["__loader__"] = None
         vars(builtins)["display"] = display.display
-        if warm:
-            import template
-
-            template.adapt(self.module_folders)
+        script.adapt_preloads(self.module_folders)
         self.on_interrupt = _signal.signal(_signal.SIGINT, ignore)
         self.loop: Any = None
         self.own_fds: set[int] = set()
