@@ -1,28 +1,78 @@
 #include "cli/backend.h"
 
-#include <signal.h>
+#include "cli/backend_local.h"
+#include "cli/backend_remote.h"
 
-int backend_open(struct backend *backend, const struct options *options, struct err *err)
+struct backend {
+    const struct options *options;
+    struct policy *policy;
+    struct event_base *events;
+    struct engine *engine;
+};
+
+int backend_new(const struct options *options, struct backend **out, struct err *err)
 {
-    *backend = (struct backend){options};
-    if (options->server)
-        return 0;
-    if (options_policy(options, &backend->policy, err) < 0)
+    struct policy *policy = NULL;
+    if (!options->server && options_policy(options, &policy, err) < 0)
         return -EINVAL;
+    *out = mem_alloc(sizeof **out);
+    **out = (struct backend){options, policy};
+    return 0;
+}
+
+int backend_start(struct backend *backend, const struct engine_options *options, struct err *err)
+{
+    if (backend->options->server)
+        return 0;
     backend->events = event_base_new();
     if (!backend->events)
         return err_sys(err, "cannot make an event loop");
-    return engine_new(backend->events, &(struct engine_options){0}, &backend->engine, err);
+    return engine_new(backend->events, options, &backend->engine, err);
+}
+
+int backend_open(const struct options *options, struct backend **out, struct err *err)
+{
+    int rc = backend_new(options, out, err);
+    if (rc == 0 && (rc = backend_start(*out, &(struct engine_options){0}, err)) < 0)
+        backend_free(out);
+    return rc;
 }
 
 void backend_close(struct backend *backend)
 {
     if (backend->engine)
-        engine_free(backend->engine);
+        engine_free(mem_take(&backend->engine));
     if (backend->events)
-        event_base_free(backend->events);
-    policy_release(backend->policy);
-    *backend = (struct backend){0};
+        event_base_free(mem_take(&backend->events));
+}
+
+void backend_free(struct backend **backend)
+{
+    if (!*backend)
+        return;
+    backend_close(*backend);
+    policy_release((*backend)->policy);
+    free(mem_take(backend));
+}
+
+const struct options *backend_options(const struct backend *backend)
+{
+    return backend->options;
+}
+
+struct policy *backend_policy(const struct backend *backend)
+{
+    return backend->policy;
+}
+
+struct event_base *backend_events(const struct backend *backend)
+{
+    return backend->events;
+}
+
+struct engine *backend_engine(const struct backend *backend)
+{
+    return backend->engine;
 }
 
 int backend_perform(struct backend *backend, const struct request *request, bool stream,
@@ -30,17 +80,8 @@ int backend_perform(struct backend *backend, const struct request *request, bool
 {
     if (backend->options->server)
         return backend_remote(backend->options, request, stream, ending, err);
-    return backend_local(backend, request, stream, ending, err);
-}
-
-void ending_free(struct ending *ending)
-{
-    json_decref(mem_take(&ending->result));
-}
-
-int ending_raise(const struct ending *ending)
-{
-    signal(ending->signal, SIG_DFL);
-    raise(ending->signal);
-    return 128 + ending->signal;
+    struct request whole = *request;
+    whole.policy = request->policy ? request->policy : backend->policy;
+    whole.agent_id = backend->options->agent_id;
+    return backend_local(backend->events, backend->engine, &whole, stream, ending, err);
 }

@@ -1,7 +1,7 @@
 /* One request on our own engine. The loop must never block on our reader, or a pager that nobody
  * scrolls would hold up the run's deadline. O_NONBLOCK is no way out: the shell shares these
  * descriptors. So we write only what poll() promises room for, and pause the run for the rest. */
-#include "cli/backend.h"
+#include "cli/backend_local.h"
 
 #include "base/fd.h"
 #include "cli/jobcontrol.h"
@@ -160,16 +160,13 @@ static void job_finish(struct job *job)
     }
 }
 
-int backend_local(struct backend *backend, const struct request *request, bool stream,
-                  struct ending *ending, struct err *err)
+int backend_local(struct event_base *events, struct engine *engine, const struct request *request,
+                  bool stream, struct ending *ending, struct err *err)
 {
-    struct request whole = *request;
-    whole.policy = backend->policy;
-    whole.agent_id = backend->options->agent_id;
-    struct job job = {backend->events, .ending = ending, .err = err};
+    struct job job = {events, .ending = ending, .err = err};
     struct run_hooks hooks = {stream ? on_output : NULL, on_done, on_failed, &job};
     job_prepare(&job);
-    int rc = engine_submit(backend->engine, &whole, &hooks, &job.run, err);
+    int rc = engine_submit(engine, request, &hooks, &job.run, err);
     while (rc == 0 && job.run)
         if (event_base_loop(job.events, EVLOOP_ONCE) != 0)
             abort(); /* the engine holds pointers into this frame */

@@ -1,5 +1,5 @@
 /* One request on a server. A signal ends us as usual, and the server cancels when we hang up. */
-#include "cli/backend.h"
+#include "cli/backend_remote.h"
 
 #include "base/fd.h"
 #include "base/member.h"

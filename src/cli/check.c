@@ -38,7 +38,8 @@ static int validate(struct backend *backend, const char *operand, const struct c
                     struct ending *ending, struct err *err)
 {
     AUTO_SOURCE source = {0};
-    if (source_load(&source, backend->policy, operand, choices->code, choices->language, err) < 0)
+    if (source_load(&source, backend_policy(backend), operand, choices->code, choices->language,
+                    err) < 0)
         return -EINVAL;
     const struct language *language = language_find(source.language, NULL);
     if (language && language->kind == LANGUAGE_OTHER)
@@ -111,13 +112,13 @@ int command_check(int argc, char **argv)
         strlist_add(&options.operands, "-c");
 
     struct err err;
-    AUTO_BACKEND backend = {0};
-    if (backend_open(&backend, &options, &err) < 0)
+    AUTO_BACKEND backend = NULL;
+    if (backend_open(&options, &backend, &err) < 0)
         return output_error(&err);
     json_auto_t *report = options.json ? json_array() : NULL;
     int worst = 0;
     for (size_t i = 0; i < options.operands.count; i++) {
-        status = check_one(&backend, options.operands.items[i], &choices, report);
+        status = check_one(backend, options.operands.items[i], &choices, report);
         worst = status > worst ? status : worst;
     }
     return report && output_report(report) != 0 ? EXIT_OURS : worst;

@@ -35,12 +35,12 @@ static int add_layers(json_t *report, struct backend *backend, const struct host
                       struct err *err)
 {
     json_auto_t *isolation = NULL;
-    int rc = engine_describe(backend->engine, backend->policy, &isolation, err);
+    int rc = engine_describe(backend_engine(backend), backend_policy(backend), &isolation, err);
     if (rc < 0)
         return rc;
     json_t *layers = json_object_get(isolation, "layers");
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
-        AUTO_FREE char *advice = advice_for(layer, isolation, backend->policy, host);
+        AUTO_FREE char *advice = advice_for(layer, isolation, backend_policy(backend), host);
         json_object_set_new(json_object_get(layers, layer_names[layer]), "advice",
                             codec_json_string(advice));
     }
@@ -157,10 +157,10 @@ int command_doctor(int argc, char **argv)
     if (status != OPTIONS_PARSED)
         return status;
     struct err err;
-    AUTO_BACKEND backend = {0};
-    if (backend_open(&backend, &options, &err) < 0)
+    AUTO_BACKEND backend = NULL;
+    if (backend_open(&options, &backend, &err) < 0)
         return output_error(&err);
-    json_auto_t *report = examine(&backend);
+    json_auto_t *report = examine(backend);
     status = options.json ? output_report(report) : print_report(report);
     return status == 0 && member_text(report, "problem") ? EXIT_CANNOT_RUN : status;
 }

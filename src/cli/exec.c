@@ -26,9 +26,9 @@ int command_exec(int argc, char **argv)
         return options_refuse(&usage, "nothing to run: give a PROGRAM");
 
     struct err err;
-    AUTO_BACKEND backend = {0};
-    if (backend_open(&backend, &options, &err) < 0)
+    AUTO_BACKEND backend = NULL;
+    if (backend_open(&options, &backend, &err) < 0)
         return output_error(&err);
     struct request request = {.kind = REQUEST_EXEC, .args = options.operands, .pass_input = true};
-    return perform(&backend, &request, NULL);
+    return perform(backend, &request, NULL);
 }

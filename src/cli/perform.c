@@ -107,8 +107,8 @@ static int conclude(struct ending *ending, int dir_fd, const char *output_dir, b
 int perform(struct backend *backend, const struct request *request, const char *output_dir)
 {
     struct err err;
-    bool json = backend->options->json;
-    AUTO_FD dir_fd = output_dir ? gallery_open(backend->policy, output_dir, &err) : -1;
+    bool json = backend_options(backend)->json;
+    AUTO_FD dir_fd = output_dir ? gallery_open(backend_policy(backend), output_dir, &err) : -1;
     AUTO_ENDING ending = {0};
     if ((output_dir && dir_fd < 0) || backend_perform(backend, request, !json, &ending, &err) < 0) {
         end_line(&ending);

@@ -50,8 +50,9 @@ static char *place_in(const char *work_dir, const char *path)
 static int run_source(struct backend *backend, const struct source *source, struct request *request,
                       const char *output_dir)
 {
-    AUTO_FREE char *place =
-        source->path && backend->policy ? place_in(backend->policy->work_dir, source->path) : NULL;
+    AUTO_FREE char *place = source->path && backend_policy(backend)
+                                ? place_in(backend_policy(backend)->work_dir, source->path)
+                                : NULL;
     request->language = source->language;
     request->code = buf_bytes(&source->code);
     request->filename = place ? place : source->path ? path_name(source->path) : NULL;
@@ -77,9 +78,10 @@ int command_run(int argc, char **argv)
     struct err err;
     const char *operand = files ? operands->items[0] : NULL;
     AUTO_SOURCE source = {0};
-    AUTO_BACKEND backend = {0};
-    if (backend_open(&backend, &options, &err) < 0 ||
-        source_load(&source, backend.policy, operand, choices.code, choices.language, &err) < 0)
+    AUTO_BACKEND backend = NULL;
+    if (backend_open(&options, &backend, &err) < 0 ||
+        source_load(&source, backend_policy(backend), operand, choices.code, choices.language,
+                    &err) < 0)
         return output_error(&err);
     struct request request = {
         .kind = REQUEST_RUN,
@@ -87,5 +89,5 @@ int command_run(int argc, char **argv)
     };
     if (operands->count > files)
         request.args = (struct strlist){operands->items + files, operands->count - files};
-    return run_source(&backend, &source, &request, choices.output_dir);
+    return run_source(backend, &source, &request, choices.output_dir);
 }

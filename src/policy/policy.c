@@ -9,8 +9,10 @@
 int policy_new(const char *profile, struct policy **out, struct err *err)
 {
     AUTO_FREE char *name = name_profile(profile ? profile : "standard", NULL, err);
-    if (!name)
-        return err_wrap(err, -EINVAL, "profile");
+    if (!name) {
+        err_wrap(err, -EINVAL, "profile");
+        return -EINVAL;
+    }
     struct policy *policy = mem_alloc(sizeof *policy);
     policy->references = 1;
     keys_apply_defaults(policy);

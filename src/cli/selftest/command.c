@@ -175,8 +175,8 @@ static int try_batch(struct batch *batch, enum attempt attempt, struct err *err)
 
 static const char *unmet_need(const struct stage *stage, const char *need)
 {
-    const struct policy *policy = stage->backend.policy;
-    if (!strcmp(need, "host") && !json_integer_value(json_object_get(stage->canary, "engine")))
+    const struct policy *policy = stage_policy(stage);
+    if (!strcmp(need, "host") && !stage_is_beside_engine(stage))
         return "the server may be out of reach of our canaries; run selftest beside it";
     if (!strcmp(need, "engine") && !policy)
         return "the server's environment holds no canary; test its policy without --server";
@@ -194,7 +194,7 @@ static void drop(struct verdict *verdict, const char *lead, const char *detail)
 /* Chooses the setting to run under, and drops what can't be tested. */
 static int prepare_batch(struct batch *batch, struct err *err)
 {
-    const struct policy *policy = batch->stage->backend.policy;
+    const struct policy *policy = stage_policy(batch->stage);
     const char *loose = text_at(batch->verdicts->terms, "loose");
     int loosened = *loose ? stage_has_setting(batch->stage, loose, err) : 0;
     if (loosened < 0)
@@ -276,16 +276,16 @@ int command_selftest(int argc, char **argv)
         return status;
 
     struct err err;
-    AUTO_STAGE stage = {0};
-    if (stage_open(&stage, &options, &err) < 0)
+    AUTO_STAGE stage = NULL;
+    if (stage_open(&options, &stage, &err) < 0)
         return output_error(&err);
     size_t count = 0;
     AUTO_FREE struct verdict *verdicts =
-        mem_alloc(json_array_size(stage.probes) * sizeof *verdicts);
-    const char *unknown = choose(stage.probes, &options.operands, verdicts, &count);
+        mem_alloc(json_array_size(stage_probes(stage)) * sizeof *verdicts);
+    const char *unknown = choose(stage_probes(stage), &options.operands, verdicts, &count);
     if (unknown)
         return options_refuse(&usage, "there is no group or probe '%s'", unknown);
-    if (try_all(&stage, verdicts, count, &err) < 0)
+    if (try_all(stage, verdicts, count, &err) < 0)
         return output_error(&err);
-    return report_print(verdicts, count, stage.isolation, options.json);
+    return report_print(verdicts, count, stage_isolation(stage), options.json);
 }

@@ -18,6 +18,18 @@ enum { WARM_UP_MS = 5000, WARM_UP_PAUSE_MS = 150 };
 #define AGENT_ID "fumehood-selftest"
 #define SECRET_VARIABLE "FUMEHOOD_SELFTEST_SECRET"
 
+struct stage {
+    struct options options; /* borrows from the command's, but for its settings */
+    struct backend *backend;
+    char *python;     /* for the canaries and the controls */
+    pid_t keeper;     /* of the canaries */
+    int keeper_input; /* it tidies up and leaves when this is closed */
+    int bait;         /* a descriptor that a careless engine would let a run inherit */
+    json_t *canary;
+    json_t *probes;
+    json_t *isolation;
+};
+
 /* Each imports only those before it. The canaries' module is left out of a sandbox. */
 static const char *const modules[] = {"runner", "reach", "kernel", "limits", "canaries"};
 
@@ -117,25 +129,25 @@ static int tighten(const struct policy *base, const char *setting, struct policy
 static int submit(struct stage *stage, const struct request *request, const char *setting,
                   json_t **result, struct err *err)
 {
-    struct backend backend = stage->backend;
-    struct options options = stage->options;
+    const struct policy *policy = stage_policy(stage);
     AUTO_POLICY tighter = NULL;
+    int rc = setting && policy ? tighten(policy, setting, &tighter, err) : 0;
+    if (rc < 0)
+        return rc;
+    struct request whole = *request;
+    whole.policy = tighter;
+    /* A server is sent the options' settings. */
+    struct strlist usual = stage->options.settings;
     AUTO_STRLIST settings = {0};
-    if (setting && backend.policy) {
-        int rc = tighten(backend.policy, setting, &tighter, err);
-        if (rc < 0)
-            return rc;
-        backend.policy = tighter;
-    } else if (setting) {
-        strlist_add_all(&settings, &options.settings);
+    strlist_add_all(&settings, &usual);
+    if (setting)
         strlist_add(&settings, setting);
-        options.settings = settings;
-        backend.options = &options;
-    }
+    stage->options.settings = settings;
     AUTO_ENDING ending = {0};
-    int rc = backend_perform(&backend, request, false, &ending, err);
+    rc = backend_perform(stage->backend, &whole, false, &ending, err);
+    stage->options.settings = usual;
     if (ending.signal) {
-        stage_close(stage);
+        stage_close(&stage);
         exit(ending_raise(&ending));
     }
     *result = mem_take(&ending.result);
@@ -167,8 +179,8 @@ int stage_has_setting(struct stage *stage, const char *setting, struct err *err)
 {
     AUTO_POLICY policy = NULL;
     json_auto_t *result = NULL;
-    int rc = stage->backend.policy ? tighten(stage->backend.policy, setting, &policy, err)
-                                   : run_nothing(stage, setting, &result, err);
+    int rc = stage_policy(stage) ? tighten(stage_policy(stage), setting, &policy, err)
+                                 : run_nothing(stage, setting, &result, err);
     return rc == -EPERM ? 0 : rc < 0 ? rc : 1;
 }
 
@@ -221,7 +233,7 @@ static int lay_bait(struct stage *stage, struct err *err)
 
 static int find_python(struct stage *stage, struct err *err)
 {
-    const struct policy *policy = stage->backend.policy;
+    const struct policy *policy = stage_policy(stage);
     const char *name = policy && policy->python ? policy->python : "python3";
     stage->python = strchr(name, '/') ? mem_strdup(name) : path_search(name, getenv("PATH"));
     return stage->python
@@ -229,27 +241,11 @@ static int find_python(struct stage *stage, struct err *err)
                : err_set(err, -ENOENT, "the canaries need %s, which is not on PATH", name);
 }
 
-/* The walls are under test, so the filter in front of them is taken away. */
-static int load_policy(struct stage *stage, struct err *err)
-{
-    strlist_add(&stage->options.settings, "validator.mode=off");
-    return options_policy(&stage->options, &stage->backend.policy, err);
-}
-
-static int start_engine(struct backend *backend, struct err *err)
-{
-    backend->events = event_base_new();
-    if (!backend->events)
-        return err_sys(err, "cannot make an event loop");
-    struct engine_options options = {.warm = true, .max_spares = 1};
-    return engine_new(backend->events, &options, &backend->engine, err);
-}
-
-static void pause_briefly(const struct backend *backend)
+static void pause_briefly(struct event_base *events)
 {
     struct timeval pause = clock_interval(WARM_UP_PAUSE_MS);
-    if (backend->events && event_base_loopexit(backend->events, &pause) == 0)
-        event_base_dispatch(backend->events);
+    if (events && event_base_loopexit(events, &pause) == 0)
+        event_base_dispatch(events);
     else
         usleep(WARM_UP_PAUSE_MS * 1000);
 }
@@ -257,7 +253,7 @@ static void pause_briefly(const struct backend *backend)
 /* Some interpreters never run warm; the report then says that only cold runs were tested. */
 static int warm_up(struct stage *stage, struct err *err)
 {
-    for (uint64_t deadline = 0;; pause_briefly(&stage->backend)) {
+    for (uint64_t deadline = 0;; pause_briefly(backend_events(stage->backend))) {
         json_auto_t *result = NULL;
         const char *status = "", *message = "no result";
         int rc = run_nothing(stage, NULL, &result, err);
@@ -274,24 +270,31 @@ static int warm_up(struct stage *stage, struct err *err)
     }
 }
 
-int stage_open(struct stage *stage, const struct options *options, struct err *err)
+int stage_open(const struct options *options, struct stage **out, struct err *err)
 {
-    *stage = (struct stage){*options, {&stage->options}, .keeper_input = -1, .bait = -1};
+    static const struct engine_options warm = {.warm = true, .max_spares = 1};
+    AUTO_STAGE stage = mem_alloc(sizeof *stage);
+    *stage = (struct stage){*options, .keeper_input = -1, .bait = -1};
     stage->options.settings = (struct strlist){0};
     strlist_add_all(&stage->options.settings, &options->settings);
+    /* The walls are under test, so the filter in front of them is taken away. */
+    if (!options->server)
+        strlist_add(&stage->options.settings, "validator.mode=off");
     stage->options.agent_id = options->agent_id ? options->agent_id : AGENT_ID;
-    if ((!options->server && load_policy(stage, err) < 0) || find_python(stage, err) < 0 ||
+    if (backend_new(&stage->options, &stage->backend, err) < 0 || find_python(stage, err) < 0 ||
         lay_bait(stage, err) < 0 || make_canaries(stage, err) < 0 ||
-        (!options->server && start_engine(&stage->backend, err) < 0))
+        backend_start(stage->backend, &warm, err) < 0 || warm_up(stage, err) < 0)
         return -EIO;
-    return warm_up(stage, err);
+    *out = mem_take(&stage);
+    return 0;
 }
 
-void stage_close(struct stage *stage)
+void stage_close(struct stage **closed)
 {
-    if (!stage->backend.options)
+    AUTO_FREE struct stage *stage = mem_take(closed);
+    if (!stage)
         return;
-    backend_close(&stage->backend);
+    backend_free(&stage->backend);
     fd_close(&stage->keeper_input);
     fd_close(&stage->bait);
     if (stage->keeper > 0)
@@ -303,5 +306,24 @@ void stage_close(struct stage *stage)
     json_decref(stage->canary);
     json_decref(stage->probes);
     json_decref(stage->isolation);
-    *stage = (struct stage){0};
+}
+
+const struct policy *stage_policy(const struct stage *stage)
+{
+    return backend_policy(stage->backend);
+}
+
+json_t *stage_probes(const struct stage *stage)
+{
+    return stage->probes;
+}
+
+json_t *stage_isolation(const struct stage *stage)
+{
+    return stage->isolation;
+}
+
+bool stage_is_beside_engine(const struct stage *stage)
+{
+    return json_integer_value(json_object_get(stage->canary, "engine"));
 }

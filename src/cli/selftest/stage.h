@@ -6,17 +6,7 @@
 /* The probes know these by number. */
 enum attempt { ATTEMPT_CONTROL, ATTEMPT_RUN, ATTEMPT_EXEC, ATTEMPT_COUNT };
 
-struct stage {
-    struct options options; /* borrows from the command's, but for its settings */
-    struct backend backend;
-    char *python;     /* for the canaries and the controls */
-    pid_t keeper;     /* of the canaries */
-    int keeper_input; /* it tidies up and leaves when this is closed */
-    int bait;         /* a descriptor that a careless engine would let a run inherit */
-    json_t *canary;
-    json_t *probes;    /* as assets/selftest_runner.py declares them */
-    json_t *isolation; /* of a run under the policy as it is */
-};
+struct stage;
 
 struct act {
     json_t *names;
@@ -26,11 +16,22 @@ struct act {
     bool on_host;
 };
 
-#define AUTO_STAGE CLEANUP(stage_close) struct stage
+#define AUTO_STAGE CLEANUP(stage_close) struct stage *
 
 /* Makes the canaries, starts the engine or finds the server, and waits a while for a warm run. */
-int stage_open(struct stage *stage, const struct options *options, struct err *err);
-void stage_close(struct stage *stage);
+int stage_open(const struct options *options, struct stage **out, struct err *err);
+/* Closes and clears, or does nothing. */
+void stage_close(struct stage **closed);
+
+/* NULL for a server. */
+const struct policy *stage_policy(const struct stage *stage);
+/* As assets/selftest_runner.py declares them. */
+json_t *stage_probes(const struct stage *stage);
+/* Of a run under the policy as it is. */
+json_t *stage_isolation(const struct stage *stage);
+/* Is the engine known to be on the host that has the canaries? */
+bool stage_is_beside_engine(const struct stage *stage);
+
 /* Gives a result; on the host it has only `stdout`. -EPERM if the setting would loosen the policy.
  */
 int stage_perform(struct stage *stage, const struct act *act, json_t **result, struct err *err);
