@@ -37,7 +37,7 @@ complete -c fumehood -n "__fumehood_in 'policy '" -l help -s h -d 'show this tex
 complete -c fumehood -n "__fumehood_in 'policy '" -l keys -d 'list every key with what it means, instead'
 complete -c fumehood -n "__fumehood_in 'policy '" -l json -d 'report in JSON'
 complete -c fumehood -n "__fumehood_in 'serve '" -l help -s h -d 'show this text'
-complete -c fumehood -n "__fumehood_in 'serve '" -l listen -x -d 'unix:PATH, or HOST:PORT with a numeric host or localhost; may be repeated'
+complete -c fumehood -n "__fumehood_in 'serve '" -l listen -x -d 'unix:PATH or HOST:PORT; may be repeated'
 complete -c fumehood -n "__fumehood_in 'serve '" -l config -rF -d 'tenants, quotas and policy defaults'
 complete -c fumehood -n "__fumehood_in 'serve '" -l replica-address -x -d 'where other replicas reach this one, so that they can pass on its sessions'\'' requests'
 complete -c fumehood -n "__fumehood_in 'serve '" -l private -d 'serve only the parent process, which states the policy in each request, until standard input ends; this is how the Python client starts its engine'

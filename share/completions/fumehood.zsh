@@ -126,7 +126,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
     specs=(
         '*-h[show this text]'
         '*--help[show this text]'
-        '*--listen[unix\:PATH, or HOST\:PORT with a numeric host or localhost; may be repeated]:ADDRESS: '
+        '*--listen[unix\:PATH or HOST\:PORT; may be repeated]:ADDRESS: '
         '*--config[tenants, quotas and policy defaults]:FILE:_files'
         '*--replica-address[where other replicas reach this one, so that they can pass on its sessions'\'' requests]:HOST\:PORT: '
         '*--private[serve only the parent process, which states the policy in each request, until standard input ends; this is how the Python client starts its engine]'

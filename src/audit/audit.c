@@ -1,181 +1,256 @@
 #include "audit/audit.h"
 
+#include "audit/code_store.h"
+#include "audit/logfile.h"
 #include "audit/sink.h"
-#include "base/fd.h"
-#include "base/path.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <sys/queue.h>
+
+/* Hashed and stored in well under a millisecond. */
+#define SHORT_CODE_MAX (64 * KIB)
+
+/* What a ticket does when it has the sink to itself. */
+struct turn {
+    int (*use)(struct audit_ticket *ticket, bool briefly);
+    void (*answer)(struct audit_ticket *ticket);
+};
 
 struct audit_ticket {
+    struct audit *audit;
     struct record_start start;
+    struct bytes code;
     json_t *touched;
-    int slot;
-    unsigned journal_serial;
-    json_t *record;            /* once the sink has refused it */
-    struct audit_ticket *next; /* in the backlog */
+    json_t *json; /* the record; it shares values with a result, so no worker touches it */
+    struct sink_record record;
+    struct chain_link link;
+
+    STAILQ_ENTRY(audit_ticket) next;
+    const struct turn *turn;
+    int rc;
+    struct err err;
+    audit_begun *begun;
+    audit_written *written;
+    void *context;
 };
 
 struct audit {
-    bool off;
+    struct sink *sink; /* NULL if it is off */
     bool store_code;
     char *key_file;
-    struct sink sink;
-    unsigned journal_serial;      /* a slot means nothing in a later journal */
-    struct audit_ticket *backlog; /* what the sink refused, oldest first */
+    struct workers *workers;
+    /* The first is with a worker. While there is one, the loop keeps off the sink. */
+    STAILQ_HEAD(, audit_ticket) line;
+    bool closing;
 };
 
-int audit_open(const struct policy *policy, struct audit **out, struct err *err)
+static void close_sink(void *context)
 {
+    struct audit *audit = context;
+    sink_close(audit->sink);
+    free(audit->key_file);
+    free(audit);
+}
+
+int audit_open(const struct policy *policy, struct workers *workers, struct audit **out,
+               struct err *err)
+{
+    bool off = strcmp(policy->audit.sink, "off") == 0;
     struct audit *audit = mem_alloc(sizeof *audit);
-    audit->off = strcmp(policy->audit.sink, "off") == 0;
-    audit->store_code = policy->audit.store_code;
-    audit->key_file = mem_strdup(policy->audit.key_file);
-    int rc = 0;
-    if (!audit->off && (rc = sink_open(&audit->sink, policy, err)) == 0)
-        rc = sink_recover(&audit->sink, err);
-    if (rc == 0 && !audit->off && audit->store_code && !audit->sink.folder)
+    *audit = (struct audit){
+        .store_code = !off && policy->audit.store_code,
+        .key_file = off ? NULL : mem_strdup(policy->audit.key_file),
+        .workers = workers,
+        .line = STAILQ_HEAD_INITIALIZER(audit->line),
+    };
+    int rc = off ? 0 : sink_open(policy, &audit->sink, err);
+    if (rc == 0 && audit->store_code && !sink_folder(audit->sink))
         rc = err_set(err, -EROFS,
                      "audit.store_code needs a folder that can be written: set "
                      "XDG_STATE_HOME, or make audit.sink a file");
     if (rc < 0)
-        audit_close(audit);
-    *out = rc < 0 ? NULL : audit;
+        close_sink(mem_take(&audit));
+    *out = audit;
     return rc;
 }
 
-static void drop_oldest(struct audit *audit)
+void audit_paths(const struct audit *audit, struct strlist *paths)
 {
-    struct audit_ticket *ticket = audit->backlog;
-    audit->backlog = ticket->next;
-    json_decref(ticket->record);
-    free(ticket);
+    if (!audit->sink)
+        return;
+    const char *own[] = {sink_file(audit->sink), sink_folder(audit->sink), audit->key_file};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (own[i])
+            strlist_add_unique(paths, own[i]);
+    if (sink_file(audit->sink))
+        logfile_add_rotated(sink_file(audit->sink), paths);
 }
 
-static int write_backlog(struct audit *audit, struct err *err)
+static void use_patiently(void *context)
 {
-    for (const struct audit_ticket *ticket; (ticket = audit->backlog); drop_oldest(audit)) {
-        int slot = ticket->journal_serial == audit->journal_serial ? ticket->slot : JOURNAL_NO_SLOT;
-        int rc = sink_append(&audit->sink, ticket->record, slot, err);
-        if (rc < 0)
-            return rc;
+    struct audit_ticket *ticket = context;
+    ticket->rc = ticket->turn->use(ticket, false);
+}
+
+static void end_turn(void *context);
+
+static void move_on(struct audit *audit)
+{
+    struct audit_ticket *first = STAILQ_FIRST(&audit->line);
+    if (first)
+        workers_add(audit->workers, (struct chore){use_patiently, end_turn, first});
+    else if (audit->closing)
+        workers_add(audit->workers, (struct chore){close_sink, NULL, audit});
+}
+
+static void end_turn(void *context)
+{
+    struct audit_ticket *ticket = context;
+    STAILQ_REMOVE_HEAD(&ticket->audit->line, next);
+    move_on(ticket->audit);
+    ticket->turn->answer(ticket);
+}
+
+static void take_turn(struct audit_ticket *ticket, const struct turn *turn)
+{
+    struct audit *audit = ticket->audit;
+    bool first = STAILQ_EMPTY(&audit->line);
+    if (!audit->sink || (first && turn->use(ticket, true) == 0)) {
+        turn->answer(ticket);
+        return;
     }
-    return 0;
+    ticket->turn = turn;
+    STAILQ_INSERT_TAIL(&audit->line, ticket, next);
+    if (first)
+        move_on(audit);
 }
 
 void audit_close(struct audit *audit)
 {
     if (!audit)
         return;
-    /* What still can't be written stays in the journal, and becomes `interrupted`. */
-    write_backlog(audit, NULL);
-    while (audit->backlog)
-        drop_oldest(audit);
-    if (!audit->off)
-        sink_close(&audit->sink);
-    free(audit->key_file);
-    free(audit);
+    audit->closing = true;
+    if (STAILQ_EMPTY(&audit->line))
+        move_on(audit);
 }
 
-void audit_paths(const struct audit *audit, struct strlist *paths)
+static struct audit_ticket *ticket_new(struct audit *audit, const struct audit_request *request)
 {
-    const char *own[] = {audit->sink.log.path, audit->sink.folder, audit->key_file};
-    for (size_t i = 0; i < COUNT_OF(own) && !audit->off; i++)
-        if (own[i])
-            strlist_add_unique(paths, own[i]);
-    if (audit->sink.log.path)
-        logfile_add_rotated(audit->sink.log.path, paths);
+    struct audit_ticket *ticket = mem_alloc(sizeof *ticket);
+    ticket->audit = audit;
+    ticket->touched = record_touched(request);
+    record_note_request(&ticket->start, request);
+    return ticket;
 }
 
-/* Under another name first, so that a file named by a hash is always whole. */
-static int store_code(const char *folder, const char *hash, struct bytes code, struct err *err)
+static void ticket_free(struct audit_ticket *ticket)
 {
-    AUTO_FREE char *store = mem_printf("%s/code", folder);
-    AUTO_FREE char *path = mem_printf("%s/%s", store, hash);
-    struct stat info;
-    if (stat(path, &info) == 0 && (size_t)info.st_size == code.len)
-        return 0;
-    AUTO_FREE char *draft = mem_printf("%s/.draft-XXXXXX", store);
-    int rc = path_make_dirs(AT_FDCWD, store, 0700);
-    AUTO_FD fd = rc < 0 ? -1 : mkostemp(draft, O_CLOEXEC);
-    if (rc == 0)
-        rc = fd < 0 ? -errno : fd_write_all(fd, code.data, code.len);
-    if (rc == 0 && rename(draft, path) < 0)
-        rc = -errno;
-    if (rc < 0 && fd >= 0)
-        unlink(draft);
-    return rc < 0 ? err_set(err, rc, "can't store the code for the audit log in %s: %s", store,
-                            strerror(-rc))
-                  : 0;
+    json_decref(ticket->touched);
+    json_decref(ticket->json);
+    buf_free(&ticket->record.line);
+    free(ticket);
 }
 
-static int enter(struct audit *audit, struct audit_ticket *ticket, struct bytes code,
-                 struct err *err)
+static int enter(struct audit_ticket *ticket, bool briefly)
 {
-    struct sink *sink = &audit->sink;
-    bool renewed = false;
-    int rc = sink_check(sink, &renewed, err);
-    audit->journal_serial += renewed;
-    if (rc < 0 || (rc = write_backlog(audit, err)) < 0)
-        return rc;
-    if (audit->store_code &&
-        (rc = store_code(sink->folder, ticket->start.code_sha256, code, err)) < 0)
-        return rc;
-    ticket->journal_serial = audit->journal_serial;
-    ticket->slot = journal_enter(&sink->journal, &ticket->start);
-    if (ticket->slot < 0)
-        return err_set(err, ticket->slot, "can't write the journal of the audit log %s: %s",
-                       sink->name, strerror(-ticket->slot));
-    return 0;
+    struct sink *sink = ticket->audit->sink;
+    int rc = sink_check(sink, briefly, &ticket->err);
+    return rc < 0 ? rc
+                  : sink_enter(sink, &ticket->start, briefly, &ticket->record.slot, &ticket->err);
 }
 
-int audit_begin(struct audit *audit, const struct audit_request *request,
-                struct audit_ticket **ticket, struct err *err)
+static void answer_begun(struct audit_ticket *ticket)
 {
-    AUTO_FREE struct audit_ticket *made = mem_alloc(sizeof *made);
-    record_begin(&made->start, request);
-    int rc = audit->off ? 0 : enter(audit, made, request->code, err);
-    made->touched = rc < 0 ? NULL : record_touched(request);
-    *ticket = rc < 0 ? NULL : mem_take(&made);
-    return rc;
+    bool failed = ticket->rc < 0;
+    ticket->begun(ticket->context, failed ? NULL : ticket, failed ? &ticket->err : NULL);
+    if (failed)
+        ticket_free(ticket);
 }
 
-int audit_finish(struct audit *audit, struct audit_ticket *ticket,
-                 const struct audit_outcome *outcome, json_t **record, struct err *err)
+/* It takes no turn, so that long code holds up nobody else's record. */
+static void digest_code(void *context)
 {
-    json_t *made = record_new(&ticket->start, ticket->touched, outcome);
-    json_decref(mem_take(&ticket->touched));
-    ticket->record = json_incref(made);
-    struct audit_ticket **last = &audit->backlog;
-    while (*last)
-        last = &(*last)->next;
-    *last = ticket;
+    struct audit_ticket *ticket = context;
+    record_note_code(&ticket->start, ticket->code);
+    if (ticket->audit->store_code)
+        ticket->rc = code_store_add(sink_folder(ticket->audit->sink), ticket->start.code_sha256,
+                                    ticket->code, &ticket->err);
+}
 
-    int rc = 0;
-    if (audit->off)
-        drop_oldest(audit);
+static void after_digest(void *context)
+{
+    static const struct turn beginning = {enter, answer_begun};
+    struct audit_ticket *ticket = context;
+    if (ticket->rc < 0)
+        answer_begun(ticket);
     else
-        rc = write_backlog(audit, err);
-    if (record)
-        *record = rc < 0 ? NULL : json_incref(made);
-    json_decref(made);
-    return rc;
+        take_turn(ticket, &beginning);
+}
+
+void audit_begin(struct audit *audit, const struct audit_request *request, audit_begun *begun,
+                 void *context)
+{
+    struct audit_ticket *ticket = ticket_new(audit, request);
+    ticket->code = request->code;
+    ticket->begun = begun;
+    ticket->context = context;
+    if (request->code.len > SHORT_CODE_MAX) {
+        workers_add(audit->workers, (struct chore){digest_code, after_digest, ticket});
+        return;
+    }
+    digest_code(ticket);
+    after_digest(ticket);
+}
+
+static void make_record(struct audit_ticket *ticket, const struct audit_outcome *outcome)
+{
+    ticket->json = record_new(&ticket->start, ticket->touched, outcome);
+    memcpy(ticket->record.request_id, ticket->start.request_id, sizeof ticket->record.request_id);
+    ticket->record.line = buf_with_max(RECORD_MAX);
+    if (ticket->audit->sink)
+        record_add_open(&ticket->record.line, ticket->json);
+}
+
+static int append(struct audit_ticket *ticket, bool briefly)
+{
+    return sink_append(ticket->audit->sink, &ticket->record, briefly, &ticket->link, &ticket->err);
+}
+
+static void answer_written(struct audit_ticket *ticket)
+{
+    bool failed = ticket->rc < 0;
+    if (!failed && ticket->link.head.seq)
+        json_object_set_new_nocheck(ticket->json, "chain", chain_to_json(&ticket->link));
+    ticket->written(ticket->context, failed ? NULL : ticket->json, failed ? &ticket->err : NULL);
+    ticket_free(ticket);
+}
+
+void audit_finish(struct audit_ticket *ticket, const struct audit_outcome *outcome,
+                  audit_written *written, void *context)
+{
+    static const struct turn finishing = {append, answer_written};
+    ticket->written = written;
+    ticket->context = context;
+    make_record(ticket, outcome);
+    take_turn(ticket, &finishing);
+}
+
+/* With a slot, it leaves an `interrupted` record even if the engine ends before the sink mends. */
+static int enter_and_append(struct audit_ticket *ticket, bool briefly)
+{
+    struct sink *sink = ticket->audit->sink;
+    if (!ticket->record.slot.journal_serial)
+        sink_enter(sink, &ticket->start, briefly, &ticket->record.slot, NULL);
+    int rc = sink_check(sink, briefly, NULL);
+    return rc < 0 && briefly ? rc : append(ticket, briefly);
 }
 
 void audit_note(struct audit *audit, const struct audit_request *request,
                 const struct audit_outcome *outcome)
 {
-    struct audit_ticket *ticket = mem_alloc(sizeof *ticket);
-    record_begin(&ticket->start, request);
-    ticket->touched = record_touched(request);
-    if (!audit->off && enter(audit, ticket, request->code, NULL) < 0) {
-        /* With a slot, it leaves an `interrupted` record even if the engine ends first. */
-        int slot = journal_enter(&audit->sink.journal, &ticket->start);
-        ticket->slot = slot < 0 ? JOURNAL_NO_SLOT : slot;
-        ticket->journal_serial = audit->journal_serial;
-    }
-    audit_finish(audit, ticket, outcome, NULL, NULL);
+    static const struct turn noting = {enter_and_append, ticket_free};
+    struct audit_ticket *ticket = ticket_new(audit, request);
+    record_note_code(&ticket->start, request->code);
+    make_record(ticket, outcome);
+    take_turn(ticket, &noting);
 }

@@ -14,11 +14,18 @@
 /* The state and each slot take one block. None crosses a page, so a kill can't tear a write. */
 #define BLOCK_SIZE 2048
 #define SLOTS_MAX 65536
-#define LOCK_PATIENCE_MS 10000
+#define BRIEF_SEARCH_SLOTS 64
 #define LOCK_MODE 0200
 
 _Static_assert(sizeof(struct record_start) <= BLOCK_SIZE, "a slot holds a request");
 _Static_assert(offsetof(struct record_start, request_id) == 0, "an empty slot starts with a NUL");
+
+struct journal {
+    int fd;
+    int lock_fd;
+    unsigned char *slots; /* what each slot is to this process */
+    size_t slot_count;
+};
 
 enum { SLOT_NOT_OURS, SLOT_IDLE, SLOT_BUSY };
 
@@ -67,7 +74,7 @@ static int make_in_memory(const char *name)
     return fd < 0 ? -errno : fd;
 }
 
-int journal_open(struct journal *journal, const char *folder)
+int journal_open(const char *folder, struct journal **out)
 {
     AUTO_FD lock_fd = folder ? make_lock_file(folder) : make_in_memory("audit-lock");
     if (lock_fd < 0)
@@ -76,18 +83,19 @@ int journal_open(struct journal *journal, const char *folder)
                     : make_in_memory("audit-journal");
     if (fd < 0)
         return fd;
-    journal_close(journal);
-    journal->fd = fd;
-    journal->lock_fd = fd_take(&lock_fd);
+    *out = mem_alloc(sizeof **out);
+    **out = (struct journal){fd, fd_take(&lock_fd)};
     return 0;
 }
 
 void journal_close(struct journal *journal)
 {
+    if (!journal)
+        return;
     fd_close(&journal->fd);
     fd_close(&journal->lock_fd);
-    free(mem_take(&journal->slots));
-    journal->slot_count = 0;
+    free(journal->slots);
+    free(journal);
 }
 
 static bool is_deleted(int fd)
@@ -114,12 +122,12 @@ static int read_state(int fd, struct journal_state *state)
 }
 
 /* The kernel's waiting lock has no time limit, and a stopped process would hold the engine. */
-static int wait_for_lock(int fd)
+static int wait_for_lock(int fd, unsigned patience_ms)
 {
-    uint64_t deadline = clock_ms() + LOCK_PATIENCE_MS;
+    uint64_t deadline = clock_ms() + patience_ms;
     int rc;
     for (useconds_t pause = 20; (rc = set_lock(fd, 0, F_WRLCK)) == -EAGAIN;) {
-        if (clock_ms() > deadline)
+        if (clock_ms() >= deadline)
             return -ETIMEDOUT;
         usleep(pause);
         pause = pause < 1000 ? 2 * pause : pause;
@@ -133,14 +141,15 @@ struct chain_head journal_peek(const char *folder)
     /* A reader of a copy, or of a read-only mount, does without the lock. */
     AUTO_FD lock_fd = open_in(folder, "lock", O_WRONLY, 0);
     struct journal_state state;
-    if (fd < 0 || (lock_fd >= 0 && wait_for_lock(lock_fd) < 0) || read_state(fd, &state) < 0)
+    if (fd < 0 || (lock_fd >= 0 && wait_for_lock(lock_fd, JOURNAL_PATIENCE_MS) < 0) ||
+        read_state(fd, &state) < 0)
         return (struct chain_head){0};
     return state.head;
 }
 
-int journal_lock(struct journal *journal, struct journal_state *state)
+int journal_lock(struct journal *journal, unsigned patience_ms, struct journal_state *state)
 {
-    int rc = wait_for_lock(journal->lock_fd);
+    int rc = wait_for_lock(journal->lock_fd, patience_ms);
     if (rc == 0 && (rc = read_state(journal->fd, state)) < 0)
         journal_unlock(journal);
     return rc;
@@ -184,15 +193,17 @@ static int read_slot(const struct journal *journal, int slot, struct record_star
 }
 
 /* A slot stays ours until we close, so that a busy engine takes no lock for a request. */
-static int find_free_slot(struct journal *journal)
+static int find_free_slot(struct journal *journal, bool briefly)
 {
     const unsigned char *idle =
         journal->slots ? memchr(journal->slots, SLOT_IDLE, journal->slot_count) : NULL;
     if (idle)
         return (int)(idle - journal->slots);
-    for (int slot = 0; slot < SLOTS_MAX; slot++) {
+    for (int slot = 0, tried = 0; slot < SLOTS_MAX; slot++) {
         if (slot_use(journal, slot) != SLOT_NOT_OURS)
             continue;
+        if (briefly && ++tried > BRIEF_SEARCH_SLOTS)
+            return -EAGAIN;
         int rc = set_lock(journal->lock_fd, slot_offset(slot), F_WRLCK);
         if (rc == -EAGAIN)
             continue;
@@ -204,9 +215,9 @@ static int find_free_slot(struct journal *journal)
     return -EMFILE;
 }
 
-int journal_enter(struct journal *journal, const struct record_start *start)
+int journal_enter(struct journal *journal, const struct record_start *start, bool briefly)
 {
-    int slot = find_free_slot(journal);
+    int slot = find_free_slot(journal, briefly);
     if (slot < 0)
         return slot;
     int rc = write_at(journal->fd, start, sizeof *start, slot_offset(slot));

@@ -28,29 +28,27 @@ struct journal_state {
     char announced_request[sizeof(((struct record_start *)0)->request_id)];
 };
 
-struct journal {
-    int fd;
-    int lock_fd;
-    unsigned char *slots; /* what each slot is to this process */
-    size_t slot_count;
-};
+struct journal;
 
 #define JOURNAL_NO_SLOT (-1)
+#define JOURNAL_PATIENCE_MS 10000
 
 /* Opens or makes the journal in `folder`; with NULL, one in memory that nobody shares. */
-int journal_open(struct journal *journal, const char *folder);
+int journal_open(const char *folder, struct journal **out);
+/* Accepts NULL. */
 void journal_close(struct journal *journal);
 bool journal_is_deleted(const struct journal *journal);
 /* The head that the journal in `folder` has confirmed; its seq is 0 if there is none to read. */
 struct chain_head journal_peek(const char *folder);
 
-/* Takes the writers' lock, and reads the state. -ETIMEDOUT if another process won't let go. */
-int journal_lock(struct journal *journal, struct journal_state *state);
+/* Takes the writers' lock, and reads the state. -ETIMEDOUT if another process holds it for
+ * `patience_ms`. */
+int journal_lock(struct journal *journal, unsigned patience_ms, struct journal_state *state);
 void journal_unlock(struct journal *journal);
 int journal_save(struct journal *journal, const struct journal_state *state);
 
-/* Fills a free slot, and returns its number. */
-int journal_enter(struct journal *journal, const struct record_start *start);
+/* Fills a free slot, and returns its number. With `briefly`, -EAGAIN if that takes a search. */
+int journal_enter(struct journal *journal, const struct record_start *start, bool briefly);
 /* Empties a slot, ours or a dead process's. */
 int journal_leave(struct journal *journal, int slot);
 /* Does that request still fill the slot? */

@@ -13,6 +13,13 @@
 
 #define RESERVE_STEP (64 * KIB)
 
+struct logfile {
+    char *path;
+    int fd;
+    struct log_end end;
+    uint64_t reserved; /* the file has blocks up to here */
+};
+
 char *logfile_resolve(const char *path)
 {
     char byte;
@@ -87,22 +94,42 @@ static int reopen(struct logfile *log, mode_t mode, struct stat *info)
     return 0;
 }
 
-int logfile_follow(struct logfile *log)
+int logfile_follow(struct logfile *log, bool briefly)
 {
     struct stat info;
     bool exists = stat(log->path, &info) == 0;
     if (exists && !S_ISREG(info.st_mode))
         return -ENOTSUP;
     if (!exists || log->fd < 0 || info.st_ino != log->end.inode)
-        return reopen(log, 0600, &info);
+        return briefly ? -EAGAIN : reopen(log, 0600, &info);
     take_note(log, &info);
     return 0;
 }
 
-void logfile_close(struct logfile *log)
+struct logfile *logfile_new(const char *path)
 {
+    struct logfile *log = mem_alloc(sizeof *log);
+    *log = (struct logfile){logfile_resolve(path), .fd = -1};
+    return log;
+}
+
+void logfile_free(struct logfile *log)
+{
+    if (!log)
+        return;
     fd_close(&log->fd);
-    free(mem_take(&log->path));
+    free(log->path);
+    free(log);
+}
+
+const char *logfile_path(const struct logfile *log)
+{
+    return log->path;
+}
+
+struct log_end logfile_end(const struct logfile *log)
+{
+    return log->end;
 }
 
 int logfile_reserve(struct logfile *log)

@@ -5,12 +5,7 @@
 
 #include "audit/journal.h"
 
-struct logfile {
-    char *path; /* its last part is not a link */
-    int fd;
-    struct log_end end; /* as logfile_follow() or logfile_append() left it */
-    uint64_t reserved;  /* the file has blocks up to here */
-};
+struct logfile;
 
 /* `path` with a link at its end resolved, so that all writers agree on the name. */
 char *logfile_resolve(const char *path);
@@ -21,10 +16,18 @@ char *logfile_stem(const char *path);
 /* Adds the regular files beside `path` that are named as rotations of it are. */
 void logfile_add_rotated(const char *path, struct strlist *paths);
 
-/* Makes `fd` the file that is at the path now, which it creates if need be. -ENOTSUP if that is
- * not a regular file. */
-int logfile_follow(struct logfile *log);
-void logfile_close(struct logfile *log);
+/* It is not open before logfile_follow(). */
+struct logfile *logfile_new(const char *path);
+/* Accepts NULL. */
+void logfile_free(struct logfile *log);
+/* Its last part is not a link. It never changes. */
+const char *logfile_path(const struct logfile *log);
+/* As logfile_follow() or logfile_append() left it. */
+struct log_end logfile_end(const struct logfile *log);
+/* Turns to the file that is at the path now, which it creates if need be. -ENOTSUP if that is not a
+ * regular file. With `briefly`, -EAGAIN if it is another: the last close of a large file is slow.
+ */
+int logfile_follow(struct logfile *log, bool briefly);
 /* Has the file system set room aside for the next record, so that a full disk shows in time. */
 int logfile_reserve(struct logfile *log);
 

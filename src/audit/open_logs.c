@@ -14,11 +14,14 @@ struct open_log {
 
 struct open_logs {
     LIST_HEAD(, open_log) all;
+    struct workers *workers;
 };
 
-struct open_logs *open_logs_new(void)
+struct open_logs *open_logs_new(struct workers *workers)
 {
-    return mem_alloc(sizeof(struct open_logs));
+    struct open_logs *logs = mem_alloc(sizeof *logs);
+    logs->workers = workers;
+    return logs;
 }
 
 void open_logs_free(struct open_logs *logs)
@@ -45,6 +48,12 @@ struct audit *open_logs_find(struct open_logs *logs, const struct policy *policy
         }
     }
     return NULL;
+}
+
+int open_logs_open(const struct open_logs *logs, const struct policy *policy, struct audit **out,
+                   struct err *err)
+{
+    return audit_open(policy, logs->workers, out, err);
 }
 
 struct audit *open_logs_add(struct open_logs *logs, struct policy *policy, struct audit *opened)

@@ -5,13 +5,17 @@
 
 struct open_logs;
 
-struct open_logs *open_logs_new(void);
+/* `workers` wait for the logs' sinks. They must outlast the logs, and close them. */
+struct open_logs *open_logs_new(struct workers *workers);
 /* Every log must have been released. */
 void open_logs_free(struct open_logs *logs);
 
 /* Holds and returns the policy's log; NULL if it is not open. */
 struct audit *open_logs_find(struct open_logs *logs, const struct policy *policy);
-/* Takes over what audit_open() gave for the policy, and answers as open_logs_find() then does. */
+/* As audit_open(), and so for a worker. */
+int open_logs_open(const struct open_logs *logs, const struct policy *policy, struct audit **out,
+                   struct err *err);
+/* Takes over what that gave for the policy, and answers as open_logs_find() then does. */
 struct audit *open_logs_add(struct open_logs *logs, struct policy *policy, struct audit *opened);
 /* Closes it after its last holder. Accepts NULL. */
 void open_logs_release(struct open_logs *logs, const struct audit *audit);

@@ -34,7 +34,7 @@ static void note_touched(struct record_start *start, const struct strlist *paths
     }
 }
 
-void record_begin(struct record_start *start, const struct audit_request *request)
+void record_note_request(struct record_start *start, const struct audit_request *request)
 {
     memset(start, 0, sizeof *start);
     copy_text(start->request_id, sizeof start->request_id, request->request_id);
@@ -44,10 +44,14 @@ void record_begin(struct record_start *start, const struct audit_request *reques
     copy_text(start->tenant, sizeof start->tenant, request->tenant);
     copy_text(start->agent_id, sizeof start->agent_id, request->agent_id);
     clock_stamp(start->timestamp);
-    codec_sha256(start->code_sha256, request->code);
-    start->code_length = text_count_chars(request->code.data, request->code.len);
     if (request->touched)
         note_touched(start, request->touched);
+}
+
+void record_note_code(struct record_start *start, struct bytes code)
+{
+    codec_sha256(start->code_sha256, code);
+    start->code_length = text_count_chars(code.data, code.len);
 }
 
 json_t *record_touched(const struct audit_request *request)

@@ -24,7 +24,9 @@ struct record_start {
     char touched[224]; /* the first paths, each followed by a NUL */
 };
 
-void record_begin(struct record_start *start, const struct audit_request *request);
+/* All but what it says of the code. */
+void record_note_request(struct record_start *start, const struct audit_request *request);
+void record_note_code(struct record_start *start, struct bytes code);
 /* As many of a request's paths as a record can name; NULL if it has none. */
 json_t *record_touched(const struct audit_request *request);
 /* A record without its link. */

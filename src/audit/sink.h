@@ -1,30 +1,43 @@
-/* Appends records to one chain, in a file or a stream, together with other processes. */
+/* Appends records to one chain, in a file or a stream, together with other processes. One thread
+ * uses it at a time.
+ *
+ * A call made `briefly` neither waits nor does unbounded work. It fails where it would have to, and
+ * is then to be made again without: only that failure counts. */
 #pragma once
 
-#include "audit/logfile.h"
+#include "audit/chain.h"
+#include "audit/record.h"
 #include "policy/policy.h"
 
-enum sink_kind { SINK_FILE, SINK_STDOUT, SINK_SYSLOG };
+struct sink;
 
-struct sink {
-    enum sink_kind kind;
-    char *name;   /* for messages */
-    char *folder; /* holds the journal; NULL if a stream has none on disk */
-    struct journal journal;
-    struct logfile log;
-    uint64_t max_size_bytes;
-    int syslog_fd;
-    bool keyed;
-    struct chain_key key;
+/* A request's place in the journal. Zeroed, it is none. */
+struct sink_slot {
+    int number;
+    unsigned journal_serial; /* the number means nothing in a later journal */
 };
 
-/* Close it even if this fails. */
-int sink_open(struct sink *sink, const struct policy *policy, struct err *err);
+struct sink_record {
+    struct buf line; /* from record_add_open() */
+    char request_id[sizeof(((struct record_start *)0)->request_id)];
+    struct sink_slot slot;
+};
+
+/* Also writes an `interrupted` record for each request that a dead process left in the journal. */
+int sink_open(const struct policy *policy, struct sink **out, struct err *err);
+/* What it still can't write stays in the journal, and becomes `interrupted`. Accepts NULL. */
 void sink_close(struct sink *sink);
-/* Checks, as far as can be known, that a record could be written now. `renewed` is set if the
- * journal had been deleted, and is a new one. */
-int sink_check(struct sink *sink, bool *renewed, struct err *err);
-/* Writes a record, adds its link to it, and empties its slot in the journal. */
-int sink_append(struct sink *sink, json_t *record, int slot, struct err *err);
-/* Writes an `interrupted` record for each request that a dead process left in the journal. */
-int sink_recover(struct sink *sink, struct err *err);
+/* Any thread may call these two. The file is NULL for a stream; the folder, which holds the
+ * journal, is NULL if a stream has none on disk. */
+const char *sink_file(const struct sink *sink);
+const char *sink_folder(const struct sink *sink);
+
+/* Writes what it owes, and checks, as far as can be known, that a record could be written now. */
+int sink_check(struct sink *sink, bool briefly, struct err *err);
+/* Notes in the journal that a request is in flight. */
+int sink_enter(struct sink *sink, const struct record_start *start, bool briefly,
+               struct sink_slot *slot, struct err *err);
+/* Writes a record, and empties its slot. After a failure that counts, the sink has taken the line,
+ * and owes it. */
+int sink_append(struct sink *sink, struct sink_record *record, bool briefly,
+                struct chain_link *link, struct err *err);

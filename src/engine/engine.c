@@ -61,9 +61,12 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
         workers_free(workers);
         return rc;
     }
-    struct pools_options wanted = {
-        options->warm, options->max_spares ? options->max_spares : DEFAULT_SPARES,
-        options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS, options->warn, options->context};
+    struct pools_options wanted = {options->warm,
+                                   options->max_spares ? options->max_spares : DEFAULT_SPARES,
+                                   options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS,
+                                   options->warn,
+                                   options->context,
+                                   .log_workers = workers};
     struct engine *engine = *out = mem_alloc(sizeof *engine);
     *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
                               runs_new(events, workers)};

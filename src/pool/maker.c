@@ -252,7 +252,9 @@ static void inquire(void *context)
     host_writes_gather(setup->policy, &making->changeable);
     making->rc = find_interpreter(making);
     if (making->rc == 0 && !setup->audit)
-        making->rc = audit_open(setup->policy, &making->opened, &making->err);
+        making->rc = open_logs_open(setup->logs, setup->policy, &making->opened, &making->err);
+    if (making->rc == 0 && (setup->policy->work_dir || setup->policy->write.count))
+        audit_paths(setup->audit ? setup->audit : making->opened, &making->trusted);
 }
 
 static void after_inquiry(void *context)
@@ -265,8 +267,6 @@ static void after_inquiry(void *context)
     }
     if (making->opened)
         setup->audit = open_logs_add(setup->logs, setup->policy, making->opened);
-    if (setup->policy->work_dir || setup->policy->write.count)
-        audit_paths(setup->audit, &making->trusted);
     making->wanted.interpreter = setup->interpreter;
     choose_level(making);
 }

@@ -204,7 +204,7 @@ struct pools *pools_new(struct event_base *events, struct workers *workers,
     host_probe(&pools->host);
     pools->zones = zones_new(
         &(struct zones_options){events, workers, &pools->host, !options->warm, on_change, pools});
-    pools->logs = open_logs_new();
+    pools->logs = open_logs_new(options->log_workers);
     pools->commons = (struct pool_commons){
         .host = &pools->host,
         .boxes = boxes_new(events),

@@ -13,6 +13,7 @@ struct pools_options {
     uint64_t idle_ms;
     void (*warn)(void *context, const char *text);
     void *context;
+    struct workers *log_workers; /* for the audit logs; never all busy with planning */
 };
 
 /* Borrowed for the call. */

@@ -5,11 +5,8 @@ void run_record_begin(const struct pool_setup *setup, struct audit_request reque
                                     const struct err *err),
                       void *context)
 {
-    struct err err;
-    struct audit_ticket *ticket = NULL;
     request.policy_hash = setup->policy->hash;
-    audit_begin(setup->audit, &request, &ticket, &err);
-    begun(context, ticket, &err);
+    audit_begin(setup->audit, &request, begun, context);
 }
 
 void run_record_finish(const struct pool_setup *setup, struct audit_ticket *ticket,
@@ -17,10 +14,8 @@ void run_record_finish(const struct pool_setup *setup, struct audit_ticket *tick
                        void (*written)(void *context, json_t *record, const struct err *err),
                        void *context)
 {
-    struct err err;
-    json_auto_t *record = NULL;
-    audit_finish(setup->audit, ticket, outcome, &record, &err);
-    written(context, record, &err);
+    (void)setup; /* the ticket knows its log */
+    audit_finish(ticket, outcome, written, context);
 }
 
 void run_record_note(const struct pool_setup *setup, struct audit_request request,

@@ -107,6 +107,10 @@ class Writer:
     def write(self, count=1, **fields):
         assert self.ask(repeat=count, **({"result": OK} | fields)) == "ok"
 
+    def awaited(self):
+        """The answers to what was left pending, in the order in which they came."""
+        return [tuple(each.split(": ", 1)) for each in self.ask(**{"await": True}).split("; ")]
+
     def kill(self):
         self.process.kill()
         self.process.wait()
