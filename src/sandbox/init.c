@@ -218,7 +218,10 @@ static void read_control(struct watch *watch)
     int rc = report_receive(watch->control, &report, NULL, 0);
     if (rc == -EAGAIN)
         return;
-    if (rc == 0 && report.kind == REPORT_GUARD) {
+    struct err err;
+    if (rc < 0 && rc != -EPIPE) {
+        fail(watch, err_set(&err, rc, "hear from the engine: %s", strerror(-rc)), &err);
+    } else if (rc == 0 && report.kind == REPORT_GUARD) {
         struct report answer = {.kind = REPORT_GUARDED};
         if (renew_guards(watch, GUARD_DEMAND) && report_send(watch->control, &answer, NULL, 0) < 0)
             watch->over = true;
@@ -226,7 +229,6 @@ static void read_control(struct watch *watch)
         watch->over = true;
     } else if (!watch->next_look_ms) {
         renew_guards(watch, GUARD_CHANGE);
-        struct err err;
         if ((rc = watchdog_start(&watch->dog, report.began, &err)) < 0)
             fail(watch, rc, &err);
         watch->next_look_ms = clock_ms() + WATCHDOG_SOON_MS;
