@@ -62,16 +62,12 @@ static const struct limits *limits_of(const struct ending_facts *facts)
 /* Limits that someone counted, whatever the program made of it. */
 static const char *counted_limit(const struct ending_facts *facts)
 {
-    const struct layout *layout = &facts->program->setup->layout;
     if (facts->end->limit)
         return facts->end->limit;
     if (facts->usage.oom_kills)
         return "memory";
     if (facts->overrun)
         return overrun_keys[facts->overrun];
-    if (facts->new_bytes > limits_of(facts)->disk_bytes &&
-        (layout->writable.count || !plan_traits(&layout->box)->private_root))
-        return "disk";
     return facts->failed && (facts->usage.refused_forks || facts->crowded) ? "processes" : NULL;
 }
 
@@ -138,7 +134,10 @@ static void explain_error(const struct ending_facts *facts, const struct transcr
     const struct run_end *end = facts->end;
     struct bytes type =
         frame_get(&(struct frame){.pairs = buf_bytes(&transcript->failure)}, "type");
-    if (facts->hint) {
+    if (facts->host_is_full) {
+        buf_add_text(message, "the host has no disk space left for the run's files, though the run "
+                              "was within its own limit; ask the operator to free some");
+    } else if (facts->hint) {
         buf_add_text(message, facts->hint);
     } else if (end->exec_errno) {
         const char *command = program_command(facts->program);

@@ -37,8 +37,8 @@ struct ending_facts {
     enum overrun overrun;
     bool crowded;
     bool is_full;
-    bool is_lost;       /* a helper process of ours was killed */
-    uint64_t new_bytes; /* in the workspace */
+    bool is_lost;      /* a helper process of ours was killed */
+    bool host_is_full; /* the program was refused space, and not by our limit */
     const char *inferred_limit;
     const char *hint; /* the first denial's */
 };

@@ -6,6 +6,8 @@
 #include "explain/denials.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 
 #define EVIDENCE_BYTES (16 * KIB)
@@ -86,6 +88,23 @@ static void list_paths(const struct result *result, struct strlist *readable,
     }
 }
 
+/* Of our limits, only that on the box's own file system makes a write fail. The program may have
+ * deleted its files since, so a disk counts as full if it could not hold what the limit allows. */
+static bool host_refused_space(const struct ending_facts *facts)
+{
+    const struct layout *layout = &facts->program->setup->layout;
+    uint64_t allowed = facts->program->request.policy->limits.disk_bytes;
+    if (!facts->inferred_limit || strcmp(facts->inferred_limit, "disk") != 0 || facts->is_full)
+        return false;
+    bool is_short = !plan_traits(&layout->box)->private_root;
+    for (size_t i = 0; !is_short && i < layout->writable.count; i++) {
+        struct statvfs info;
+        is_short = statvfs(layout->writable.items[i], &info) == 0 && info.f_blocks &&
+                   (info.f_bavail * info.f_frsize < allowed || (info.f_files && !info.f_favail));
+    }
+    return is_short;
+}
+
 static void weigh_evidence(struct result *result, struct bytes errors)
 {
     const struct program *program = result->facts.program;
@@ -112,6 +131,9 @@ static void weigh_evidence(struct result *result, struct bytes errors)
         json_array_extend(result->denials, result->refusals);
     denials_infer(&evidence, result->denials);
     result->facts.inferred_limit = denials_infer_limit(&evidence);
+    result->facts.host_is_full = host_refused_space(&result->facts);
+    if (result->facts.host_is_full)
+        result->facts.inferred_limit = NULL;
 }
 
 static void find_denials(struct result *result, struct bytes errors)
@@ -141,7 +163,6 @@ static json_t *find_changes(struct result *result)
         transcript_warn(
             result->transcript,
             "`files` is not whole: there were too many, or they could not all be returned");
-    result->facts.new_bytes = changes.new_bytes;
     return changes.files;
 }
 

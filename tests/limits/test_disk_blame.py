@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support import hosts
-from support.disks import fill
+from support.disks import fill, run_on_tmpfs
 
 MIB = 1 << 20
 WAITING = """
@@ -23,7 +23,7 @@ while not os.path.exists('done'):
 PASTIMES = {"busy": "sum(range(10000))", "sleeping": "time.sleep(0.05)"}
 
 
-@pytest.mark.parametrize("place", ["elsewhere"])
+@pytest.mark.parametrize("place", ["work/theirs", "elsewhere"])
 @pytest.mark.parametrize("pastime", PASTIMES.values(), ids=PASTIMES)
 def test_a_run_is_not_charged_for_what_the_host_writes(binary, level, tmp_path, pastime, place):
     """Its closed folder keeps a walk from seeing everything, as 200,000 files would."""
@@ -52,6 +52,29 @@ def test_nor_is_an_idle_session_that_once_wrote_much(make_executor, tmp_path):
         assert session.run("open('f', 'w').write('a')").ok
         assert session.run("import time; time.sleep(0.1)").ok
     (tmp_path / "theirs").unlink()
+
+
+FILLERS = {
+    "python": "open('f', 'wb').write(bytes(16 << 20))",
+    "tidy python": (
+        "import tempfile\nwith tempfile.TemporaryFile(dir='.') as f: f.write(bytes(16 << 20))"
+    ),
+    "sh": "head -c 16000000 /dev/zero >f",
+}
+
+
+@pytest.mark.parametrize("name", FILLERS)
+def test_a_full_disk_of_the_hosts_is_not_the_runs_limit(binary, level, tmp_path, name):
+    result = run_on_tmpfs(binary, level, tmp_path, "4m", FILLERS[name], "-l", name.split()[-1])
+    assert (result["status"], result["limit"]) == ("error", None), result
+    assert "the host has no disk space left" in result["message"]
+
+
+@pytest.mark.needs_level("namespaces")
+def test_its_own_full_folder_is_the_limit_beside_a_small_disk(binary, tmp_path):
+    code, limit = "open('/tmp/f', 'wb').write(bytes(16 << 20))", "--set=limits.disk=8MiB"
+    result = run_on_tmpfs(binary, "namespaces", tmp_path, "4m", code, limit)
+    assert (result["status"], result["limit"]) == ("limit", "disk"), result
 
 
 def test_a_folder_is_not_walked_for_a_run_that_writes_nothing(binary, level, tmp_path):
