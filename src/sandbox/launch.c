@@ -49,20 +49,25 @@ static void split(const struct frame *frame)
     }
 }
 
+/* Returns only if it fails, with the errno. */
+static int execute(const struct frame *frame)
+{
+    if (frame_get(frame, "channel").data && fcntl(CHANNEL_FD, F_SETFD, 0) < 0)
+        return errno;
+    split(frame);
+    if (!arguments[0])
+        return EINVAL;
+    environ = variables; /* whose PATH execvp() searches */
+    execvp(arguments[0], arguments);
+    return errno;
+}
+
 void launch(void)
 {
     struct frame frame;
     if (!read_frame(&frame))
         _exit(1);
-    if (frame_get(&frame, "channel").data && fcntl(CHANNEL_FD, F_SETFD, 0) < 0)
-        _exit(1);
-    split(&frame);
-    if (!arguments[0])
-        _exit(1);
-    environ = variables; /* whose PATH execvp() searches */
-    execvp(arguments[0], arguments);
-
-    int cause = errno;
+    int cause = execute(&frame);
     char room[128];
     struct buf answer = {.data = room, .capacity = sizeof room, .max = sizeof room - 1};
     size_t mark = frame_begin(&answer, "exec_failed");
