@@ -154,7 +154,7 @@ static void fail(struct mcp_call *call, const char *text)
 /* `id` is NULL for a session that has been closed by its handle. */
 static void fail_as_gone(struct mcp_call *call, const char *id)
 {
-    struct err why = {"there is no such session: it was closed"};
+    struct err why = {"there is no such session: it ended because it was closed"};
     if (id)
         tenant_find_session(call->options.tenant, id, &why);
     AUTO_FREE char *text =

@@ -163,12 +163,13 @@ struct session *sessions_find(const struct sessions *sessions, const char *tenan
     const struct entry *entry = find_in(&sessions->living, tenant, id);
     if (entry && entry->session && is_open(entry))
         return entry->session;
-    const char *why = "it may have expired or been closed";
+    const char *why = NULL;
     if (entry && entry->session)
         why = session_why_ended(entry->session);
     else if ((entry = find_in(&sessions->ended, tenant, id)))
         why = entry->why_ended;
-    err_refuse(err, ERR_NOT_FOUND, "there is no such session: %s", why);
+    err_refuse(err, ERR_NOT_FOUND, "there is no such session: %s%s", why ? "it ended because " : "",
+               why ? why : "it may have expired or been closed");
     return NULL;
 }
 

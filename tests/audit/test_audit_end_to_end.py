@@ -22,7 +22,8 @@ REJECTED = {
 
 def test_every_entry_point_leaves_one_record(log, cli, binary):
     def ran(agent, request_id):
-        assert [(each["agent_id"], each["request_id"]) for each in read(log)] == [
+        runs = [each for each in read(log) if each["language"] != "session"]
+        assert [(each["agent_id"], each["request_id"]) for each in runs] == [
             *expected,
             (agent, request_id),
         ]

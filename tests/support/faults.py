@@ -84,6 +84,13 @@ with fumehood.Executor(policy=json.loads(policy)) as executor:
 """
 
 
+def install_client(stage):
+    package = Path(__file__).resolve().parents[2] / "python" / "fumehood"
+    shutil.copytree(package, stage.folder / "fumehood_client" / "fumehood")
+    stage.env["PYTHONPATH"] = str(stage.folder / "fumehood_client")
+    stage.env["FUMEHOOD_BINARY"] = stage.binary
+
+
 class Trial:
     def __init__(self, stage, level, warm, port):
         self.stage, self.warm = stage, warm
@@ -91,10 +98,7 @@ class Trial:
         self.args = [stage.make_file(stage.make_folder()), port, os.getpid()]
         self.log = stage.folder / "calls"
         if warm:
-            package = Path(__file__).resolve().parents[2] / "python" / "fumehood"
-            shutil.copytree(package, stage.folder / "fumehood_client" / "fumehood")
-            stage.env["PYTHONPATH"] = str(stage.folder / "fumehood_client")
-            stage.env["FUMEHOOD_BINARY"] = stage.binary
+            install_client(stage)
 
     def run(self, *tampering):
         tampering = ("-o", str(self.log), *tampering)
