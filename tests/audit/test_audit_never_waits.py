@@ -5,11 +5,13 @@ import hashlib
 import json
 import os
 import select
+import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+import fumehood
 from support.audit_logs import OK, Writer, family, read, write
 from support.service import Service, read_reply
 
@@ -138,3 +140,27 @@ def test_a_server_keeps_its_timeouts_and_other_logs_while_one_is_locked(binary, 
         assert (result["status"], result.get("warnings")) == ("ok", None)
         assert ids(log) == [result["request_id"]]
     assert verify(log)["ok"]
+
+
+def test_a_server_writes_runs_and_actions_to_a_stream_in_order(binary, tmp_path, verify):
+    address, shipped = f"unix:{tmp_path}/s", tmp_path / "shipped"
+    command = [binary, "serve", "--listen", address, "--audit", "stdout"]
+    env = os.environ | {"XDG_STATE_HOME": str(tmp_path)}
+    with (
+        shipped.open("w") as stdout,
+        subprocess.Popen(command, stdout=stdout, stderr=subprocess.PIPE, env=env) as server,
+    ):
+        try:
+            assert b"listening on" in server.stderr.readline()
+            with fumehood.Executor(url=address) as executor:
+                assert executor.run("#" * 2**17).ok
+                session = executor.session()
+                session.write_file("a.txt", b"text")
+                assert [Path(path).name for path in read(shipped)[-1]["touched"]] == ["a.txt"]
+                assert session.run("pass").request_id == read(shipped)[-1]["request_id"]
+                server.terminate()
+                assert server.wait(30) == 0
+        finally:
+            server.kill()
+    assert [each["language"] for each in read(shipped)] == ["python", "upload", "python", "session"]
+    assert verify("-", input=shipped.read_text())["records"] == 4
