@@ -119,6 +119,24 @@ def test_the_run_dies_too_and_the_next_engine_tidies_up(host, level):
         hosts.wait_until(lambda: not [path for cgroup in cgroups for path in cgroup.glob("*/")])
 
 
+@pytest.mark.parametrize("level", ["landlock"], scope="session")
+@pytest.mark.needs_level("landlock")
+def test_a_warm_session_dies_with_its_init_too(make_executor, run_warm):
+    executor = make_executor({"validator.mode": "off"})
+    assert run_warm("pass", executor).ok
+    with executor.session() as session:
+        code = "import subprocess as s; print(s.Popen(['sleep', '60'], start_new_session=True).pid)"
+        line = [int(session.run(code).stdout)]
+        while Path(f"/proc/{line[-1]}/comm").read_text() != "fumehood\n":
+            line.append(int(Path(f"/proc/{line[-1]}/stat").read_text().rsplit(")")[-1].split()[1]))
+        # Upwards: the run's processes, its init, the template and the builder.
+        assert set(line) <= set(descendants(os.getpid()))
+        with handles(line[:-3]) as run, handles(line[-3:-2]) as init, handles(line[-1:]) as builder:
+            send(builder, signal.SIGSTOP)
+            send(init, signal.SIGKILL)
+            assert run and all(map(ends, run))
+
+
 @pytest.mark.needs_level("landlock")
 def test_a_run_cannot_tie_a_stranger_to_its_fate():
     with hosts.staged(hosts.ORDINARY) as stage:
