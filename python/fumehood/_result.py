@@ -87,7 +87,7 @@ class Output(Record):
 
 
 class File(Record):
-    """A file that the run created or changed."""
+    """A regular file that the run created or changed."""
 
     __slots__ = ()
     path: str
@@ -97,6 +97,15 @@ class File(Record):
     def content(self) -> bytes:
         """Its bytes, if the run had `return_files=True`."""
         return self._bytes("content", "return_files")
+
+
+class Link(Record):
+    """A symbolic link that the run made. The code chose `target`, so don't follow it."""
+
+    __slots__ = ()
+    path: str
+    type: Literal["link"]
+    target: str | None
 
 
 class Entry(Record):
@@ -177,6 +186,15 @@ class Result(Record):
     @property
     def files(self) -> list[File]:
         return [File(item) for item in self._fields["files"]]
+
+    @property
+    def links(self) -> list[Link]:
+        return [Link(item) for item in self._fields.get("links", ())]
+
+    @property
+    def deleted(self) -> list[str]:
+        """The files, links and folders that the run removed, or moved elsewhere."""
+        return list(self._fields.get("deleted", ()))
 
     @property
     def usage(self) -> Usage:

@@ -83,5 +83,6 @@ int backend_perform(struct backend *backend, const struct request *request, bool
     struct request whole = *request;
     whole.policy = request->policy ? request->policy : backend->policy;
     whole.agent_id = backend->options->agent_id;
+    whole.unlisted = stream;
     return backend_local(backend->events, backend->engine, &whole, stream, ending, err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/member.h"
+#include "base/whole_file.h"
 #include "cli/operand.h"
 
 #include <fcntl.h>
@@ -37,16 +38,22 @@ int gallery_open(const struct policy *policy, const char *folder, struct err *er
     return fd_take(&fd);
 }
 
-/* O_EXCL neither follows a link nor replaces an earlier run's figure. */
-static int create_next(int dir_fd, const char *extension, unsigned *number, char **name)
+/* Under the next name that is free, so as not to replace an earlier run's figure. */
+static int save_next(int dir_fd, struct bytes data, const char *extension, unsigned *number,
+                     char **name)
 {
-    for (;;) {
+    struct whole_file file;
+    AUTO_FD fd = whole_file_begin(&file, dir_fd, NULL);
+    int rc = fd < 0 ? fd : fd_write_all(fd, data.data, data.len);
+    if (rc == 0)
+        rc = whole_file_close(&fd);
+    for (bool taken = rc == 0; taken; taken = rc == -EEXIST) {
         free(*name);
         *name = mem_printf("output-%u.%s", ++*number, extension);
-        int fd = openat(dir_fd, *name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd >= 0 || errno != EEXIST)
-            return fd < 0 ? -errno : fd;
+        rc = whole_file_add(&file, dir_fd, *name);
     }
+    whole_file_discard(&file, dir_fd);
+    return rc;
 }
 
 static int save_one(int dir_fd, const char *folder, const json_t *output, unsigned *number,
@@ -65,10 +72,9 @@ static int save_one(int dir_fd, const char *folder, const json_t *output, unsign
         data = buf_bytes(&decoded);
 
     AUTO_FREE char *name = NULL;
-    AUTO_FD fd = create_next(dir_fd, format->extension, number, &name);
-    int rc = fd < 0 ? fd : fd_write_all(fd, data.data, data.len);
+    int rc = save_next(dir_fd, data, format->extension, number, &name);
     if (rc < 0)
-        return err_set(err, rc, "cannot save %s/%s: %s", folder, name, strerror(-rc));
+        return err_set(err, rc, "cannot save an output in %s: %s", folder, strerror(-rc));
     err_log("saved %s/%s", folder, name);
     return 0;
 }

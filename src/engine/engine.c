@@ -69,7 +69,7 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
                                    .log_workers = workers};
     struct engine *engine = *out = mem_alloc(sizeof *engine);
     *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
-                              runs_new(events, workers)};
+                              runs_new(events, workers, options->warm ? wanted.idle_ms : 0)};
     engine->sessions = sessions_new(events, workers, engine->pools, engine->runs);
     return 0;
 }

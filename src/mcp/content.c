@@ -164,8 +164,9 @@ static bool cut_streams(json_t *structured, json_t *shown, size_t room)
     return cut;
 }
 
-/* A plain failure speaks for itself in its output; `message` is for what the sandbox did. */
-static void add_verdict(struct buf *notes, const json_t *result)
+/* A plain failure speaks for itself in its output; `message` is for what the sandbox did. What it
+ * says of an undoing is given whole, since a part could promise too much. */
+static void add_verdict(struct buf *notes, const json_t *result, struct bytes whole_message)
 {
     struct bytes status = field_bytes(result, "status");
     const json_t *exit_code = json_object_get(result, "exit_code");
@@ -175,25 +176,29 @@ static void add_verdict(struct buf *notes, const json_t *result)
         buf_printf(notes, "[%s %" JSON_INTEGER_FORMAT "]",
                    json_is_integer(signal) ? "killed by signal" : "exit code",
                    json_integer_value(json_is_integer(signal) ? signal : exit_code));
-    if (!plain || json_array_size(json_object_get(result, "denials")))
+    if (json_is_true(json_object_get(result, "rolled_back")) ||
+        (plain && bytes_contain(whole_message, "could not be undone")))
+        add_line(notes, whole_message);
+    else if (!plain || json_array_size(json_object_get(result, "denials")))
         add_line(notes, field_bytes(result, "message"));
-    if (json_is_true(json_object_get(result, "rolled_back")))
-        add_line(notes, bytes_of("[the step was taken back]"));
     if (json_is_true(json_object_get(result, "state_lost")))
         add_line(notes, bytes_of("[the session's variables are lost]"));
 }
 
-static void add_file_names(struct buf *notes, const json_t *files)
+/* Each of `items` is a path, or has one. */
+static void add_paths(struct buf *notes, const char *label, const json_t *items)
 {
-    size_t count = json_array_size(files);
+    size_t count = json_array_size(items);
+    if (!count)
+        return;
+    start_line(notes);
+    buf_printf(notes, "[%s: ", label);
     for (size_t i = 0; i < count && i < FILES_NAMED; i++) {
-        if (!i)
-            start_line(notes);
-        buf_printf(notes, "%s%s", i ? ", " : "[files written: ",
-                   field_bytes(json_array_get(files, i), "path").data);
+        const json_t *item = json_array_get(items, i);
+        buf_printf(notes, "%s%s", i ? ", " : "",
+                   json_is_string(item) ? json_string_value(item) : field_bytes(item, "path").data);
     }
-    if (count)
-        buf_add_text(notes, count > FILES_NAMED ? ", ...]" : "]");
+    buf_add_text(notes, count > FILES_NAMED ? ", ...]" : "]");
 }
 
 json_t *mcp_content_run(const json_t *result, size_t max_bytes)
@@ -202,13 +207,17 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
     bool cut = cut_field(structured, "message", max_bytes / 8);
     cut |= cut_list(structured, "violations", max_bytes / 16);
     cut |= cut_list(structured, "files", max_bytes / 16);
+    cut |= cut_list(structured, "links", max_bytes / 32);
+    cut |= cut_list(structured, "deleted", max_bytes / 32);
     cut |= cut_list(structured, "denials", max_bytes / 4);
     json_object_del(structured, "session_id"); /* the handle stands for it */
 
     AUTO_BUF notes = buf_with_max(max_bytes - LABELS_ROOM);
-    add_verdict(&notes, structured);
-    if (json_object_get(result, "session_id"))
-        add_file_names(&notes, json_object_get(structured, "files"));
+    add_verdict(&notes, structured, field_bytes(result, "message"));
+    if (json_object_get(result, "session_id")) {
+        add_paths(&notes, "files written", json_object_get(structured, "files"));
+        add_paths(&notes, "deleted", json_object_get(structured, "deleted"));
+    }
     if (cut_streams(structured, shown, notes.max - notes.len) || cut)
         json_object_set_new(structured, "truncated", json_true());
 

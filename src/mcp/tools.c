@@ -22,7 +22,6 @@ struct mcp_call {
     bool opened_session;
     bool cancelled;
     struct job *job;
-    struct strlist warnings;
     struct buf decoded;    /* a file that is being written */
     struct err not_a_file; /* why a path is being listed instead */
 };
@@ -127,8 +126,6 @@ static void finish(struct mcp_call *call, json_t *result)
     struct mcp_tools *tools = call->tools;
     struct mcp_session *held =
         call->session && call->session->holder == call ? call->session : NULL;
-    for (size_t i = 0; i < call->warnings.count; i++)
-        mcp_content_add_note(result, call->warnings.items[i]);
     if (held && call->opened_session && call->cancelled) {
         struct session *unheard_of = live_session(call, held->id);
         if (unheard_of)
@@ -139,7 +136,6 @@ static void finish(struct mcp_call *call, json_t *result)
         add_session(call, result);
     TAILQ_REMOVE(&tools->calls, call, link);
     call->options.done(call->options.context, result);
-    strlist_free(&call->warnings);
     buf_free(&call->decoded);
     free(call);
     if (held)
@@ -290,9 +286,11 @@ static void on_undone(void *context, json_t *answer, const struct err *err)
     replace(&call->session->undo_mark, NULL);
     err_set(&call->session->why_no_undo, 0, "the last call is undone already, and only one can be");
     json_t *warnings = json_object_get(answer, "warnings"), *warning;
+    AUTO_BUF text = buf_with_max(MIB);
+    buf_add_text(&text, "undone");
     for (size_t i = 0; (warning = json_array_get(warnings, i)); i++)
-        strlist_add(&call->warnings, json_string_value(warning));
-    finish(call, mcp_content_text("undone", json_pack("{sO*}", "warnings", warnings)));
+        buf_printf(&text, "%s%s", i ? "; " : " only in part: ", json_string_value(warning));
+    finish(call, mcp_content_text(text.data, json_pack("{sO*}", "warnings", warnings)));
 }
 
 static void undo(struct mcp_call *call, struct session *session)

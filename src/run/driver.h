@@ -10,7 +10,8 @@
 
 struct runs;
 
-struct runs *runs_new(struct event_base *events, struct workers *workers);
+/* The index of a large workspace is kept until it has been idle that long; with 0, none is. */
+struct runs *runs_new(struct event_base *events, struct workers *workers, uint64_t idle_ms);
 void runs_free(struct runs *runs);
 unsigned runs_count(const struct runs *runs);
 void runs_cancel_all(struct runs *runs);

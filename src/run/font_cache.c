@@ -58,7 +58,7 @@ static void copy_home(const struct box *box, const struct frame *entry)
     AUTO_FREE char *path = mem_printf(".cache/matplotlib/%.*s", (int)name.len, name.data);
     AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
     struct workspace place = {home, &box_plan(box)->settings};
-    AUTO_FD fd = workspace_open(&place, path, O_WRONLY | O_CREAT | O_EXCL, NULL);
+    AUTO_FD fd = workspace_open(&place, path, O_WRONLY | O_CREAT | O_EXCL);
     /* matplotlib makes a list of its own in place of one that is missing or cut short. */
     if (fd >= 0)
         fd_write_all(fd, list.data, list.len);

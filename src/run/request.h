@@ -45,6 +45,7 @@ struct request {
     size_t file_count;
 
     bool return_files; /* add content_base64 to each entry of `files` */
+    bool unlisted;     /* the caller has no use for `files`, `links` and `deleted` */
     bool raw_output;   /* add stdout_base64 and stderr_base64 */
 
     struct session *session; /* makes this a step of that session */

@@ -52,16 +52,31 @@ void result_gather(struct result *result, const struct pool *pool, struct box *b
     result->network = box_collect_network(box, !request->session, result->denials);
 }
 
-bool result_is_light(const struct result *result)
+static bool find_changes(struct result *result, bool brief)
 {
-    const struct program *program = result->facts.program;
-    return !program->request.return_files && !program->setup->layout.work_dir &&
-           transcript_size(result->transcript) + program->code.len <= LIGHT_BYTES &&
-           staging_is_light(result->staging);
+    const struct staging *staging = result->staging;
+    struct change_list *list = &result->changes;
+    if (!staging->changes || staging->rc < 0 || result->facts.end->files_undone) {
+        *list = change_list_new();
+        return true;
+    }
+    staging_remove_script(staging);
+    if (!changes_end(staging->changes, brief, list))
+        return false;
+    for (size_t i = 0; i < list->warnings.count; i++)
+        transcript_warn(result->transcript, "%s", list->warnings.items[i]);
+    return true;
+}
+
+bool result_try_begin(struct result *result)
+{
+    return transcript_size(result->transcript) + result->facts.program->code.len <= LIGHT_BYTES &&
+           staging_is_light(result->staging) && find_changes(result, true);
 }
 
 void result_free(struct result *result)
 {
+    change_list_free(&result->changes);
     json_decref(result->denials);
     json_decref(result->refusals);
     json_decref(result->isolation);
@@ -150,22 +165,6 @@ static void find_denials(struct result *result, struct bytes errors)
     facts->hint = member_text(json_array_get(result->denials, 0), "hint");
 }
 
-/* Returns the result's `files`. */
-static json_t *find_changes(struct result *result)
-{
-    const struct staging *staging = result->staging;
-    if (staging->workspace.fd < 0 || result->facts.end->files_undone)
-        return json_array();
-    staging_remove_script(staging);
-    struct changes changes =
-        workspace_changes(&staging->workspace, staging->program->request.return_files);
-    if (changes.incomplete)
-        transcript_warn(
-            result->transcript,
-            "`files` is not whole: there were too many, or they could not all be returned");
-    return changes.files;
-}
-
 static void put(json_t *object, const char *key, json_t *value)
 {
     json_object_set_new_nocheck(object, key, value);
@@ -222,7 +221,8 @@ void result_write(void *context)
     AUTO_BUF out_room = {0};
     AUTO_BUF errors_room = {0};
     struct bytes streams[] = {capture_bytes(out, &out_room), capture_bytes(errors, &errors_room)};
-    json_t *files = find_changes(result);
+    if (!result->changes.files)
+        find_changes(result, false);
     if (result->facts.had_box)
         find_denials(result, streams[STREAM_STDERR]);
 
@@ -234,7 +234,9 @@ void result_write(void *context)
     put(json, "truncated", json_boolean(capture_is_cut(out) || capture_is_cut(errors)));
     put(json, "denials", json_incref(result->denials));
     put(json, "outputs", json_incref(result->transcript->outputs));
-    put(json, "files", files);
+    put(json, "files", json_incref(result->changes.files));
+    put(json, "links", json_incref(result->changes.links));
+    put(json, "deleted", json_incref(result->changes.deleted));
     put(json, "usage", describe_usage(result));
     put(json, "isolation", json_incref(result->isolation));
     put_optional(result, streams);

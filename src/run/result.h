@@ -14,6 +14,7 @@ struct result {
     const struct staging *staging;
 
     const struct box_folders *folders;
+    struct change_list changes;
     json_t *denials;
     json_t *refusals; /* the broker's, which count unless the program got over them */
     json_t *isolation;
@@ -25,8 +26,8 @@ struct result {
  */
 void result_gather(struct result *result, const struct pool *pool, struct box *box,
                    struct usage before);
-/* Is the rest little enough to be done on the loop? */
-bool result_is_light(const struct result *result);
+/* On the loop: lists the changes, if that is brief. Is the rest little enough to be done there? */
+bool result_try_begin(struct result *result);
 /* Takes a struct result, on any thread, and sets its `json`. The box must not be freed meanwhile.
  */
 void result_write(void *context);

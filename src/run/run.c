@@ -10,12 +10,17 @@
 
 /* A script that the shell validator reads in about a millisecond. */
 #define LIGHT_CODE_BYTES (16 * KIB)
+/* We look for idle indexes this many times in one idle period. */
+#define IDLE_STEPS 10
 
 struct runs {
     struct event_base *events;
     struct workers *workers;
     LIST_HEAD(, run) all;
     unsigned count;
+    struct index_cache *indexes; /* or NULL */
+    uint64_t idle_ms;
+    struct event *tidy;
 };
 
 enum phase {
@@ -124,7 +129,7 @@ static void record_result(void *context)
 
 static void conclude(struct run *run)
 {
-    perform(run, result_is_light(&run->result), (struct chore){write_result, record_result, run});
+    perform(run, result_try_begin(&run->result), (struct chore){write_result, record_result, run});
 }
 
 void run_end(struct run *run, const struct run_end *end)
@@ -212,7 +217,7 @@ struct run *run_new(struct runs *runs, const struct request *request, const stru
     run->program.request = *request;
     run->program.language =
         request->kind == REQUEST_EXEC ? NULL : language_find(request->language, NULL);
-    run->staging = staging_new(&run->program, NULL);
+    run->staging = staging_new(&run->program, NULL, NULL);
     run->timer = loop_timer(runs->events, on_timer, run);
     run->stopped = request->cancelled ? STOP_CANCELLED : STOP_NONE;
     run->transcript = transcript_new(request->policy->limits.output_bytes);
@@ -298,7 +303,7 @@ void run_use_box(struct run *run, struct box *box, bool used)
     run->box = box;
     run->before = used ? meter_read(box_meter(box)) : (struct usage){0};
     staging_free(&run->staging);
-    run->staging = staging_new(&run->program, box);
+    run->staging = staging_new(&run->program, box, run->runs->indexes);
 }
 
 static void stage(void *context)
@@ -320,7 +325,7 @@ void run_stage(struct run *run, struct run_end *end,
 {
     run->staging_end = end;
     run->staged = staged;
-    perform(run, staging_is_light(&run->staging), (struct chore){stage, after_staging, run});
+    perform(run, staging_try_begin(&run->staging), (struct chore){stage, after_staging, run});
 }
 
 /* What it says */
@@ -406,15 +411,36 @@ bool run_is_runnable(const struct run *run)
     return !meter_while_running(run) || meter_is_runnable(box_meter(run->box));
 }
 
-struct runs *runs_new(struct event_base *events, struct workers *workers)
+static void expire_indexes(void *context)
+{
+    const struct runs *runs = context;
+    index_cache_expire(runs->indexes, runs->idle_ms);
+}
+
+static void on_tidy(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct runs *runs = context;
+    if (!index_cache_is_empty(runs->indexes))
+        workers_add(runs->workers, (struct chore){expire_indexes, NULL, runs});
+}
+
+struct runs *runs_new(struct event_base *events, struct workers *workers, uint64_t idle_ms)
 {
     struct runs *runs = mem_alloc(sizeof *runs);
-    *runs = (struct runs){events, workers};
+    *runs = (struct runs){events, workers, .indexes = idle_ms ? index_cache_new() : NULL,
+                          .idle_ms = idle_ms};
+    runs->tidy = loop_event(events, -1, EV_PERSIST, on_tidy, runs);
+    if (idle_ms && idle_ms != UNLIMITED)
+        loop_set_timer(runs->tidy, idle_ms / IDLE_STEPS + 1);
     return runs;
 }
 
 void runs_free(struct runs *runs)
 {
+    loop_drop(&runs->tidy);
+    workers_finish(runs->workers);
+    index_cache_free(runs->indexes);
     free(runs);
 }
 

@@ -160,7 +160,7 @@ static void launch(struct single *single, const struct staging *staging)
 {
     struct box *box = single->box;
     const struct request *request = &single->program->request;
-    single->began = staging->workspace.began;
+    single->began = staging->began;
     single->wants_fonts = staging->wants_fonts;
     box_open_network(box);
     /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.

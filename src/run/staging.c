@@ -2,22 +2,38 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "run/delivery.h"
 #include "run/font_cache.h"
 
-#include <errno.h>
 #include <string.h>
 
 #define LIGHT_FILES 16
 #define LIGHT_BYTES (256 * KIB)
 
-struct staging staging_new(const struct program *program, const struct box *box)
+struct workspace staging_workspace(const struct pool_setup *setup, const struct box *box)
 {
-    return (struct staging){program, box, .workspace = {.fd = -1}};
+    return (struct workspace){box_workspace_fd(box), &box_plan(box)->settings,
+                              box_folders(box)->workspace, &setup->layout.guarded,
+                              .own_disk = !setup->layout.work_dir && box_scratch_fd(box) >= 0};
+}
+
+static struct workspace workspace_of(const struct staging *staging)
+{
+    const struct program *program = staging->program;
+    struct workspace workspace = staging_workspace(program->setup, staging->box);
+    workspace.fresh = !program->request.session && !program->setup->layout.work_dir;
+    return workspace;
+}
+
+struct staging staging_new(const struct program *program, const struct box *box,
+                           struct index_cache *indexes)
+{
+    return (struct staging){program, box, indexes};
 }
 
 void staging_free(struct staging *staging)
 {
-    workspace_free(&staging->workspace);
+    changes_free(staging->changes);
     free(staging->script);
     free(staging->script_folder);
 }
@@ -29,6 +45,21 @@ bool staging_is_light(const struct staging *staging)
     for (size_t i = 0; i < request->file_count && i < LIGHT_FILES; i++)
         bytes += request->files[i].content.len;
     return request->file_count <= LIGHT_FILES && bytes <= LIGHT_BYTES;
+}
+
+static bool begin(struct staging *staging, bool brief)
+{
+    const struct request *request = &staging->program->request;
+    struct workspace workspace = workspace_of(staging);
+    struct changes_order order = {staging->indexes, request->policy->write.count > 0,
+                                  request->return_files ? ENGINE_FILES_MAX : 0};
+    staging->began = workspace_now();
+    return request->unlisted || (staging->changes = changes_begin(&workspace, order, brief));
+}
+
+bool staging_try_begin(struct staging *staging)
+{
+    return staging_is_light(staging) && begin(staging, true);
 }
 
 static bool is_among_files(const struct request *request, const char *path)
@@ -46,33 +77,49 @@ static int write_private_script(struct staging *staging, const char *name)
     AUTO_FD temp = workspace_open_private(box_scratch_fd(box), box_folders(box)->temp);
     if (temp < 0)
         return err_set(&staging->err, temp, "open the run's /tmp: %s", strerror(-temp));
-    CLEANUP(workspace_free)
-    struct workspace place = workspace_begin(temp, &box_plan(box)->settings, true);
+    struct workspace place = {temp, &box_plan(box)->settings, .own_disk = box_scratch_fd(box) >= 0,
+                              .fresh = !staging->program->request.session};
     AUTO_FREE char *relative = mem_printf(".fumehood/%s", path_name(name));
     staging->script = mem_printf("%s/%s", box_folders(box)->temp, relative);
-    return workspace_write(&place, relative, staging->program->code, &staging->err);
+    struct request_file script = {relative, staging->program->code};
+    return delivery_write_all(&place, &script, 1, NULL, &staging->err);
 }
 
-static int place_script(struct staging *staging)
+/* The request's files, and with them `script` unless it is NULL: all or none. */
+static int write_files(struct staging *staging, const struct request_file *script)
+{
+    const struct request *request = &staging->program->request;
+    struct workspace workspace = workspace_of(staging);
+    size_t count = request->file_count;
+    AUTO_FREE struct request_file *files = mem_resize(NULL, count + 1, sizeof *files);
+    for (size_t i = 0; i < count; i++)
+        files[i] = request->files[i];
+    if (script)
+        files[count++] = *script;
+    return delivery_write_all(&workspace, files, count, staging->changes, &staging->err);
+}
+
+static int write_files_and_script(struct staging *staging)
 {
     const struct program *program = staging->program;
     const struct request *request = &program->request;
-    const char *top = box_folders(staging->box)->workspace;
+    struct workspace workspace = workspace_of(staging);
     AUTO_FREE char *name = request->filename ? mem_strdup(request->filename)
                                              : mem_printf("main.%s", program->language->extension);
     bool on_host = program->setup->layout.work_dir != NULL;
     bool named_there = on_host ? request->save : !is_among_files(request, name);
     /* A saved script keeps the bytes that it came with. */
-    struct bytes content = on_host ? request->code : program->code;
-    int rc = named_there && !(on_host && workspace_holds(&staging->workspace, name, content))
-                 ? workspace_write(&staging->workspace, name, content, &staging->err)
-                 : 0;
-    AUTO_FREE char *path = path_absolute(top, name);
-    staging->script_folder = named_there ? path_parent(path) : mem_strdup(top);
-    if (rc == 0 && !(named_there && content.data == program->code.data))
-        return write_private_script(staging, name);
-    staging->script = mem_take(&path);
-    return rc;
+    struct request_file script = {name, on_host ? request->code : program->code};
+    bool is_there = named_there && on_host && !is_among_files(request, name) &&
+                    workspace_holds(&workspace, name, script.content);
+    AUTO_FREE char *path = path_absolute(workspace.path, name);
+    staging->script_folder = named_there ? path_parent(path) : mem_strdup(workspace.path);
+    int rc = 0;
+    if (named_there && script.content.data == program->code.data)
+        staging->script = mem_take(&path);
+    else
+        rc = write_private_script(staging, name);
+    return rc < 0 ? rc : write_files(staging, named_there && !is_there ? &script : NULL);
 }
 
 void staging_perform(void *context)
@@ -80,40 +127,34 @@ void staging_perform(void *context)
     struct staging *staging = context;
     const struct program *program = staging->program;
     const struct request *request = &program->request;
-    const struct box *box = staging->box;
-    bool is_empty = !request->session && !program->setup->layout.work_dir;
-    staging->workspace = workspace_begin(box_workspace_fd(box), &box_plan(box)->settings, is_empty);
-    for (size_t i = 0; staging->rc == 0 && i < request->file_count; i++)
-        staging->rc = workspace_write(&staging->workspace, request->files[i].path,
-                                      request->files[i].content, &staging->err);
-    if (staging->rc < 0 || request->kind != REQUEST_RUN)
-        return;
+    if (!staging->changes)
+        begin(staging, false);
     /* A step with no file name is given one by its session, if it ever needs one. */
-    if (!request->session || request->filename)
-        staging->rc = place_script(staging);
-    staging->wants_fonts =
-        font_cache_install(program->setup, box, program->code) && font_cache_suits(request);
+    bool has_script = request->kind == REQUEST_RUN && (!request->session || request->filename);
+    staging->rc = has_script ? write_files_and_script(staging) : write_files(staging, NULL);
+    if (staging->rc == 0 && request->kind == REQUEST_RUN)
+        staging->wants_fonts = font_cache_install(program->setup, staging->box, program->code) &&
+                               font_cache_suits(request);
 }
 
 void staging_blame(const struct staging *staging, struct run_end *end)
 {
-    static const int obstacles[] = {
-        ELOOP, EXDEV, ENXIO, EISDIR, ENOTDIR, EACCES, EROFS, EPERM, ENAMETOOLONG, ETXTBSY,
-    };
-    struct err *blamed = &end->fault;
-    for (size_t i = 0; i < COUNT_OF(obstacles); i++)
-        if (staging->rc == -obstacles[i])
-            blamed = &end->obstacle;
-    if (staging->rc == -ENOSPC && box_is_full(staging->box))
+    enum err_kind kind = staging->err.kind;
+    bool is_ours = kind == ERR_INTERNAL || kind == ERR_SHORTAGE;
+    if (kind == ERR_TOO_LARGE)
         end->limit = "disk";
     else
-        err_set(blamed, staging->rc, "can't write to the workspace: %s", staging->err.text);
+        err_set(is_ours ? &end->fault : &end->obstacle, staging->rc,
+                "can't write to the workspace: %s", staging->err.text);
 }
 
 void staging_remove_script(const struct staging *staging)
 {
     const struct program *program = staging->program;
     const struct request *request = &program->request;
-    if (staging->script && request->session && !request->save && !program->setup->layout.work_dir)
-        workspace_remove_written(&staging->workspace, request->filename, program->code);
+    if (!staging->script || !request->session || request->save || program->setup->layout.work_dir)
+        return;
+    struct workspace workspace = workspace_of(staging);
+    delivery_withdraw(&workspace, (struct request_file){request->filename, program->code},
+                      staging->changes);
 }

@@ -2,26 +2,34 @@
 #pragma once
 
 #include "pool/box.h"
+#include "run/changes.h"
 #include "run/ending.h"
-#include "run/workspace.h"
 
 struct staging {
     const struct program *program;
     const struct box *box;
+    struct index_cache *indexes; /* may be NULL */
 
-    struct workspace workspace; /* its `fd` is -1 until this is done */
-    char *script;               /* NULL if the code needs no file */
-    char *script_folder;        /* where its imports start from */
-    bool wants_fonts;           /* the runner is to list them; see font_cache.h */
+    struct timespec began;   /* before anything was written */
+    struct changes *changes; /* NULL if the request is `unlisted` */
+    char *script;            /* NULL if the code needs no file */
+    char *script_folder;     /* where its imports start from */
+    bool wants_fonts;        /* the runner is to list them; see font_cache.h */
     int rc;
     struct err err;
 };
 
-struct staging staging_new(const struct program *program, const struct box *box);
+/* A box's workspace, with the guards of its policy. */
+struct workspace staging_workspace(const struct pool_setup *setup, const struct box *box);
+
+struct staging staging_new(const struct program *program, const struct box *box,
+                           struct index_cache *indexes);
 void staging_free(struct staging *staging);
 
 /* Is it little enough to be done on the loop? */
 bool staging_is_light(const struct staging *staging);
+/* On the loop: begins to count changes, if that is brief. If not, staging_perform() does. */
+bool staging_try_begin(struct staging *staging);
 /* Takes a struct staging, on any thread. */
 void staging_perform(void *context);
 /* After a failure, says whose it is: sets `obstacle`, `limit` or `fault`. */

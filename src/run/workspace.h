@@ -1,49 +1,38 @@
-/* Files into a sandbox and out of it. Code in there controls every name, so nothing here follows a
- * link, opens anything but a regular file, or reads without a bound. */
+/* A folder of a sandbox, as the host reaches into it. Code in there controls every name, so nothing
+ * here follows a link, opens anything but a regular file, or reads without a bound. Any thread may
+ * call. */
 #pragma once
 
-#include "base/codec.h"
+#include "base/buf.h"
 #include "base/err.h"
 #include "base/strlist.h"
 #include "sandbox/plan.h"
 
-#define WORKSPACE_CHANGES_MAX 10000
-
+/* All borrowed. */
 struct workspace {
-    int fd; /* borrowed */
+    int fd;
     const struct plan_settings *settings;
-    struct timespec began; /* changes count from here */
-    struct buf known;      /* files as recent as that, which are not the run's doing */
+    const char *path;              /* as the sandbox has it; needed only with `guarded` */
+    const struct strlist *guarded; /* absolute paths that nothing may replace, or NULL */
+    bool own_disk;                 /* its file system is the sandbox's, as large as limits.disk */
+    bool fresh;                    /* nothing has been put in it yet */
 };
 
 /* The clock that file systems stamp files by. */
 struct timespec workspace_now(void);
-/* Starts counting changes. Unless it is `empty`, this looks at a bounded number of its files. */
-struct workspace workspace_begin(int fd, const struct plan_settings *settings, bool empty);
-void workspace_free(struct workspace *workspace);
-
-/* Starts or stops using the run's ids for files. One that root made would not be the run's, and in
- * its namespace would have no owner at all. */
+/* Starts or stops using the run's ids for files, in this thread. One that root made would not be
+ * the run's, and in its namespace would have no owner at all. */
 int workspace_act_as_run(const struct plan_settings *settings, bool acting);
 /* Opens a box's home or /tmp, by the path that it has inside. `scratch_fd` may be -1. */
 int workspace_open_private(int scratch_fd, const char *path);
+/* Opens the folder that holds `path`, with O_PATH. With `made`, makes the folders that are missing,
+ * and adds their paths to it. The caller acts as the run. */
+int workspace_open_parent(const struct workspace *workspace, const char *path,
+                          struct strlist *made);
 /* Opens a regular file as the run's user. With O_CREAT, makes the folders above it. */
-int workspace_open(const struct workspace *workspace, const char *path, int flags, struct err *err);
-/* Creates or replaces a file, which then does not count as changed. */
-int workspace_write(struct workspace *workspace, const char *path, struct bytes content,
-                    struct err *err);
+int workspace_open(const struct workspace *workspace, const char *path, int flags);
 /* Is there a regular file with exactly this content? */
 bool workspace_holds(const struct workspace *workspace, const char *path, struct bytes content);
-
-/* Removes the file, if it has exactly this content. */
-void workspace_remove_written(const struct workspace *workspace, const char *path,
-                              struct bytes content);
-
-struct changes {
-    json_t *files;      /* [{path, size}], sorted; the caller owns it */
-    uint64_t new_bytes; /* on disk, in files that did not exist before */
-    bool incomplete;    /* too many to look at or list, or too large to return */
-};
-
-/* With `contents`, each file also has content_base64. */
-struct changes workspace_changes(const struct workspace *workspace, bool contents);
+/* Says what a failure with that file means, and whose fault it is. ERR_TOO_LARGE is limits.disk. */
+int workspace_explain(const struct workspace *workspace, int code, const char *path,
+                      struct err *err);

@@ -17,10 +17,10 @@ int files_open(const struct session_parts *parts, const char *path, uint64_t *si
     AUTO_FREE char *name = paths_relative(parts, path, err);
     if (!name)
         return -EINVAL;
-    AUTO_FD fd = workspace_open(&workspace, name, O_RDONLY, NULL);
+    AUTO_FD fd = workspace_open(&workspace, name, O_RDONLY);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
-        return paths_explain(fd < 0 ? fd : -errno, name, err);
+        return workspace_explain(&workspace, fd < 0 ? fd : -errno, name, err);
     if ((*size = (uint64_t)info.st_size) > SESSION_FILE_MAX)
         return paths_too_large(name, "what can be read at once", SESSION_FILE_MAX, err);
     return fd_take(&fd);
@@ -117,7 +117,7 @@ static void answer_listing(void *context)
     AUTO_FREE char *name = asked->name;
     json_auto_t *entries = asked->listing.entries;
     struct err err;
-    if (asked->rc < 0 && paths_explain(asked->rc, name, &err))
+    if (asked->rc < 0 && workspace_explain(&asked->workspace, asked->rc, name, &err))
         session_call_fail(asked->call, &err);
     else
         session_call_answer(asked->call, json_pack("{sO sb}", "files", entries, "truncated",

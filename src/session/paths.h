@@ -8,6 +8,4 @@
 struct workspace paths_workspace(const struct session_parts *parts);
 /* Relative to the workspace, which is itself ".". The caller frees it. NULL if it leads outside. */
 char *paths_relative(const struct session_parts *parts, const char *path, struct err *err);
-/* Gives an errno of the kernel's its kind, and its words. */
-int paths_explain(int code, const char *path, struct err *err);
 int paths_too_large(const char *path, const char *bound, uint64_t bytes, struct err *err);

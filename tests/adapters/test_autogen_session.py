@@ -9,6 +9,7 @@ from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeExecutor
 from test_autogen_executor import EXAMPLES, execute
 
+from fumehood._adapters import workspace
 from fumehood.autogen import FumehoodSessionExecutor
 from support.service import serve_tenant
 
@@ -75,6 +76,29 @@ def test_a_remote_session_mirrors_the_work_dir(make, tmp_path):
         (tmp_path / "work" / "in").write_text("text")
         execute(executor, "x = open('in').read()", "with open('out', 'w') as f: f.write(x * 2)")
         assert (tmp_path / "work" / "out").read_text() == "texttext"
+
+
+def test_a_remote_block_deletes_here_only_what_is_safe_to(make, tmp_path, monkeypatch):
+    work = tmp_path / "work"
+    for name in ("docs/a", "turns/a", "moves", "too big", "repo/.git"):
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text("four" if name == "too big" else "x")
+    monkeypatch.setattr(workspace, "FETCH_MAX", 3)
+    with serve_tenant() as server:
+        executor = make(work_dir=work, **server.options)
+        assert not execute(executor, "!rm -r docs turns repo; mv moves turns").exit_code
+        assert not execute(executor, "!mv 'too big' renamed").exit_code
+    left = sorted(path.relative_to(work).as_posix() for path in work.rglob("*"))
+    assert left == ["repo", "repo/.git", "too big", "turns"]
+
+
+@pytest.mark.parametrize("ending", ["false", "sleep 20", "touch /usr/x"])
+def test_the_model_is_told_what_was_not_undone(make, tmp_path, ending):
+    (tmp_path / "work/docs").mkdir(parents=True)
+    executor = make(work_dir=tmp_path / "work", atomic=True, timeout=1 if "sleep" in ending else 60)
+    output = execute(executor, ("bash", f"rm -rf docs; {ending}")).output
+    assert not (tmp_path / "work/docs").exists()
+    assert output.count("work directory are not undone") == 1, output
 
 
 def test_the_analysis_example(tmp_path):

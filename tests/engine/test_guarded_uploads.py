@@ -1,4 +1,4 @@
-"""A session's write_file is the engine's own act, and is held to the same guards as the code."""
+"""The engine's own writes for a caller are held to the same guards as the code."""
 
 import pytest
 
@@ -26,6 +26,8 @@ def test_a_guarded_file_is_not_replaced(session, tmp_path, name, replaced):
     for path in (name, f"./{name}", str(tmp_path / name)):
         with pytest.raises(fumehood.FumehoodError, match="the policy protects it"):
             session.write_file(path, b"planted")
+    for options in ({"files": {name: "planted"}}, {"filename": name, "save": True}):
+        assert "the policy protects it" in session.run("pass", **options).message
     assert (tmp_path / name).read_text() == "canary"
 
 

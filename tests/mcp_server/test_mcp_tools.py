@@ -111,6 +111,19 @@ def test_atomic_and_undo(host):
     assert text(host.run("import os; x, os.path.exists('g')", session=handle)) == "(1, False)"
 
 
+def test_the_model_is_told_what_was_not_undone(binary, tmp_path):
+    partly = "undone only in part: changes to the host work directory are not undone"
+    for name in ("docs", "notes"):
+        (tmp_path / name).mkdir()
+    with Host(binary, "--work-dir", str(tmp_path)) as host:
+        handle = host.session("pass")
+        said = text(host.run("rm -rf docs; false", language="bash", session=handle, atomic=True))
+        assert partly in said and said.count("undone") == 2 and "[deleted: docs]" in said
+        host.run("rm -rf notes", language="bash", session=handle)
+        assert text(host.call("undo", session=handle)).startswith(partly)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_long_session_under_tight_limits_can_always_undo(binary):
     with Host(binary, "--profile", "strict") as host:
         handle = host.session("x = 0")

@@ -19,6 +19,7 @@ from pathlib import Path
 from .._options import StrPath
 
 FILE_MAX = 100 * 1024 * 1024
+DRAFT_PREFIX = ".fumehood-draft-"  # as the engine's, which no result lists
 
 _HAS_DIR_FD = os.open in os.supports_dir_fd
 _SAFELY = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -103,7 +104,7 @@ class Folder:
         """Replaces what is there by renaming, so that nothing is ever written through it."""
         refuse_git(name)
         with self._entry(name, create=True) as (folder, last):
-            draft = os.path.join(os.path.dirname(last), f".fumehood-{os.urandom(8).hex()}")
+            draft = os.path.join(os.path.dirname(last), DRAFT_PREFIX + os.urandom(8).hex())
             fd = os.open(
                 draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _SAFELY, 0o666, dir_fd=folder
             )
@@ -120,6 +121,16 @@ class Folder:
     def discard(self, name: str) -> None:
         with suppress(OSError), self._entry(name) as (folder, last):
             os.unlink(last, dir_fd=folder)
+
+    def remove_unchanged(self, name: str, stamp: Stamp | None) -> None:
+        """Removes an empty folder, or a regular file that still has this stamp."""
+        refuse_git(name)
+        with self._entry(name) as (folder, last):
+            status = os.stat(last, dir_fd=folder, follow_symlinks=False)
+            if stat.S_ISDIR(status.st_mode):
+                os.rmdir(last, dir_fd=folder)
+            elif stat.S_ISREG(status.st_mode) and _stamp(status) == stamp:
+                os.unlink(last, dir_fd=folder)
 
     def scan(self, skip: Callable[[str, set[str]], bool]) -> dict[str, Stamp]:
         """Every regular file, but for folders that `skip` picks by their name and contents."""

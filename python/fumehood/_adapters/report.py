@@ -30,10 +30,13 @@ def remarks(result: Result) -> str:
     never_ran = result.exit_code is None and not result.signal
     failed_unseen = result.status == "error" and (result.denials or never_ran)
     message = result.message if result.status in ("limit", "rejected") or failed_unseen else None
+    if result.rolled_back:  # an older server keeps what was not undone out of its message
+        said = result.message or "The step was undone"
+        message = "; ".join([said, *(text for text in result.warnings if text not in said)])
+    elif "could not be undone" in (result.message or ""):
+        message = result.message
     if result.state_lost and not (message and "lost" in message):
         message = f"{message}\n{STATE_LOST}" if message else STATE_LOST
-    elif result.rolled_back and not message:  # the engine's message says so itself
-        message = "; ".join(["The step was undone", *result.warnings]) + "."
     return (f"\n{message}" if message else "") + _ENDINGS.get(result.status, "")
 
 

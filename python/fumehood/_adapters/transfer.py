@@ -12,18 +12,41 @@ from binascii import a2b_base64
 
 from .._cancel import Cancellation
 from .._result import Result
+from .folder import DRAFT_PREFIX
 from .report import exit_code
 from .workspace import Workspace
 
 _FAILED = 99
 _PROGRAM = f"""
 import binascii, errno, os, stat, sys
-path, limit = sys.argv[1], int(sys.argv[2])
+action, path, limit = sys.argv[1], sys.argv[2], int(sys.argv[3])
+
+def copy_input(file):
+    with file:
+        if sum(map(file.write, iter(lambda: sys.stdin.buffer.read(1 << 20), b""))) != limit:
+            raise OSError(errno.EIO, "")
+
+def replace(path):
+    old = os.stat(path) if os.path.exists(path) else None
+    if old and not (stat.S_ISREG(old.st_mode) and os.access(os.path.dirname(path), os.W_OK)):
+        return copy_input(open(path, "wb"))  # a device, or a file that was granted by itself
+    if old:
+        os.close(os.open(path, os.O_WRONLY))
+    draft = os.path.join(os.path.dirname(path), {DRAFT_PREFIX!r} + os.urandom(8).hex())
+    file = open(draft, "xb")
+    try:
+        if old:
+            os.fchmod(file.fileno(), old.st_mode & 0o777)
+        copy_input(file)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
+
 try:
-    if limit < 0:
+    if action == "write":
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with open(path, "wb") as file:
-            file.writelines(iter(lambda: sys.stdin.buffer.read(1 << 20), b""))
+        replace(os.path.realpath(path))
     else:
         if stat.S_ISDIR(os.stat(path).st_mode):
             raise OSError(errno.EISDIR, "")
@@ -39,10 +62,10 @@ except OSError as error:
 """
 
 
-def _command(path: str, limit: int) -> list[str]:
+def _command(action: str, path: str, limit: int) -> list[str]:
     if "\0" in path:
         raise _error("EINVAL", path)
-    return ["python3", "-I", "-S", "-c", _PROGRAM, path, str(limit)]
+    return ["python3", "-I", "-S", "-c", _PROGRAM, action, path, str(limit)]
 
 
 def _error(name: str, path: str) -> OSError:
@@ -61,14 +84,14 @@ def _check(result: Result, path: str) -> None:
 
 
 def write(workspace: Workspace, path: str, content: bytes, cancel: Cancellation | None) -> None:
-    """Makes the folders above it. Raises OSError."""
-    command = _command(path, -1)
+    """Whole or not at all. Makes the folders above it. Raises OSError."""
+    command = _command("write", path, len(content))
     _check(workspace.step(lambda s: s.exec(command, stdin=content, cancel=cancel)), path)
 
 
 def read(workspace: Workspace, path: str, limit: int, cancel: Cancellation | None) -> bytes:
     """Raises OSError; with EFBIG past `limit` bytes."""
-    command, encoded = _command(path, limit), bytearray()
+    command, encoded = _command("read", path, limit), bytearray()
 
     def collect(stream: str, text: str) -> None:  # streamed output is not cut at limits.output
         if stream == "stdout":

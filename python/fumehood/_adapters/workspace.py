@@ -6,7 +6,8 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,6 +21,7 @@ from .settings import Settings
 
 # For one step. Sparse or linked files take no room on the server, but would here.
 FETCH_MAX = 512 * 1024 * 1024
+LISTED_MAX = 10_000  # a result lists no more files than this
 
 _log = logging.getLogger("fumehood")
 
@@ -78,8 +80,31 @@ class Workspace:
         result = call(session)
         if self._mirror:
             script = [also_fetch] if also_fetch and result.status != "rejected" else []
-            self._fetch(self._mirror, session, [*script, *(file.path for file in result.files)])
+            self._bring_back(self._mirror, session, result, script)
         return result
+
+    def _bring_back(
+        self, mirror: Folder, session: Session, result: Result, also: list[str]
+    ) -> None:
+        """A deleted file may only have moved, so it stays here unless all the others arrived."""
+        names = dict.fromkeys([*also, *(file.path for file in result.files)])
+        folders = {folder for name in names for folder in _above(name)}
+        in_the_way = {
+            name
+            for name in result.deleted
+            if name in folders or any(place in names for place in (name, *_above(name)))
+        }
+        self._remove(mirror, in_the_way)
+        if self._fetch(mirror, session, names) and len(result.files) < LISTED_MAX:
+            self._remove(mirror, set(result.deleted) - in_the_way)
+
+    def _remove(self, mirror: Folder, names: set[str]) -> None:
+        """Only what the server had from here, and as it had it. What stays is sent again."""
+        for name in sorted(names, reverse=True):
+            stamp = self._sent.pop(name, None)
+            with suppress(OSError):
+                if not self.is_guarded(name):
+                    mirror.remove_unchanged(name, stamp)
 
     def _send(self, mirror: Folder, session: Session) -> None:
         for name, stamp in mirror.scan(_stays_on_host).items():
@@ -90,19 +115,26 @@ class Workspace:
                     _log.warning("%r was not sent to the server: %r", name, str(error))
                 self._sent[name] = stamp
 
-    def _fetch(self, mirror: Folder, session: Session, names: list[str]) -> None:
-        room, wanted = FETCH_MAX, dict.fromkeys(names)
-        for name in wanted:
+    def _fetch(self, mirror: Folder, session: Session, names: Collection[str]) -> bool:
+        """Returns whether all of them came."""
+        room, missing = FETCH_MAX, len(names)
+        for name in names:
             try:
-                if "__pycache__" in name.split("/") or self.is_guarded(name, wanted):
+                if "__pycache__" in name.split("/") or self.is_guarded(name, names):
                     continue
                 content = session.read_file(name)
                 if (room := room - len(content)) < 0:
                     _log.warning("%r and those after it were not brought back: too much", name)
-                    return
+                    break
                 self._sent[name] = mirror.write(name, content)
+                missing -= 1
             except (OSError, InvalidRequestError, ForbiddenError, NotFoundError) as error:
                 _log.warning("%r was not brought back: %r", name, str(error))
+        return not missing
+
+
+def _above(name: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(name).parents]
 
 
 def _names_within(mirror: Folder, paths: Iterable[str]) -> list[list[str]]:
