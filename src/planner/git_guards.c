@@ -56,8 +56,10 @@ static void protect(struct search *search, const char *folder, const char *path,
     bool is_open = holds_writable(search, way.end); /* granted by name */
     if (!is_open && guard_list_holder(search->list, way.end)) {
         is_open = !guard_list_can_hold(search->list);
+        /* Only the very name is ever barred: not where a link leads, nor a folder that has gone. */
+        kind = strcmp(way.end, path) == 0 ? kind : GRANT_GUARD_NAME;
         if (!is_open && (!way.error || way.error == ENOENT))
-            guard_list_add(search->list, way.links.count ? GRANT_GUARD_NAME : kind, way.end);
+            guard_list_add(search->list, kind, way.end);
     }
     for (size_t i = 0; i < way.links.count; i++) { /* a link can't be pinned */
         is_open |= guard_list_holder(search->list, way.links.items[i]) != NULL;

@@ -82,6 +82,19 @@ def test_a_session_goes_on_and_stays_guarded(executor, repo):
         assert session.run("print(kept, open('.git/config').read()[-2])").stdout == "1 4\n"
 
 
+def test_a_host_that_keeps_saving_does_not_end_it(executor, repo):
+    def save():
+        for turn in range(40):
+            git(repo, "config", "a.b", str(turn))
+
+    with executor.session() as session, concurrent.futures.ThreadPoolExecutor() as threads:
+        saving = threads.submit(save)
+        while not saving.done():
+            assert session.run("pass").ok
+        saving.result()
+        assert writable(session, ".git/config") == []
+
+
 def test_a_git_folder_that_is_made_anew_is_guarded(executor, repo):
     with executor.session() as session:
         session.run("pass")
