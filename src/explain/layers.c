@@ -22,11 +22,6 @@ static const char *const remedies[LAYER_COUNT] = {
                    "filesystem.write",
 };
 
-struct holding {
-    enum layer_state state;
-    const char *mechanism;
-};
-
 const char *layers_remedy(enum layer layer)
 {
     return remedies[layer];
@@ -73,15 +68,15 @@ static struct holding commands(const struct plan_settings *settings, wall_set wa
     return enforced_by(walls, WALL_SECCOMP, "Landlock, seccomp, a restricted loader");
 }
 
-json_t *layers_describe(const struct host *host, const struct plan_settings *settings,
-                        wall_set walls, bool on_host, bool warm)
+struct layers layers_of(const struct host *host, const struct plan_settings *settings,
+                        wall_set walls, bool on_host)
 {
     bool spaces = walls & WALL_NAMESPACES;
     const char *cgroup = host->cgroups.version == 2 ? "cgroup v2" : "cgroup v1";
     const char *rlimit = walls & WALL_TASK_RLIMIT ? "rlimit" : NULL;
     const char *root = walls & WALL_LANDLOCK ? "mount namespace, Landlock" : "mount namespace";
     const struct limits *limits = &settings->limits;
-    struct holding layers[LAYER_COUNT] = {
+    struct holding each[LAYER_COUNT] = {
         [LAYER_FILESYSTEM] =
             spaces ? enforced(root)
                    : enforced_by(walls, WALL_LANDLOCK | WALL_BROKER, "Landlock, broker"),
@@ -98,33 +93,40 @@ json_t *layers_describe(const struct host *host, const struct plan_settings *set
         [LAYER_PROCESSES] = limit(limits->processes, walls & WALL_PIDS_CGROUP ? cgroup : rlimit),
         [LAYER_DISK] = limit(limits->disk_bytes, spaces && !on_host ? "tmpfs" : NULL),
     };
-    for (int i = 0; !walls && i < LAYER_COUNT; i++)
-        layers[i] = unconfirmed;
+    struct layers layers = {settings->level};
+    for (int i = 0; i < LAYER_COUNT; i++)
+        layers.each[i] = walls ? each[i] : unconfirmed;
+    return layers;
+}
+
+json_t *layers_describe(const struct layers *layers, bool warm)
+{
     json_t *states = json_object();
     for (int i = 0; i < LAYER_COUNT; i++)
         json_object_set_new(states, layer_names[i],
-                            json_pack("{ss ss}", "state", layer_state_names[layers[i].state],
-                                      "mechanism", layers[i].mechanism));
-    return json_pack("{ss sb so}", "level", level_names[settings->level], "warm", warm, "layers",
+                            json_pack("{ss ss}", "state", layer_state_names[layers->each[i].state],
+                                      "mechanism", layers->each[i].mechanism));
+    return json_pack("{ss sb so}", "level", level_names[layers->level], "warm", warm, "layers",
                      states);
 }
 
-int layers_check(const json_t *isolation, const struct policy *policy, struct err *err)
+static enum layer_state least_state(enum layer layer, const struct policy *policy)
 {
-    for (int i = 0; i < LAYER_COUNT; i++) {
-        const json_t *layer = json_object_get(json_object_get(isolation, "layers"), layer_names[i]);
-        const char *state = json_string_value(json_object_get(layer, "state"));
-        bool holds = policy->require & 1U << i
-                         ? strcmp(state, layer_state_names[STATE_ENFORCED]) == 0
-                     /* An allowlist that nothing holds is never taken for one. */
-                     : i == LAYER_COMMANDS && !policy->any_command
-                         ? strcmp(state, layer_state_names[STATE_NONE]) != 0
-                         : true;
-        if (!holds)
+    if (policy->require & 1U << layer)
+        return STATE_ENFORCED;
+    /* An allowlist that nothing holds is never taken for one. */
+    return layer == LAYER_COMMANDS && !policy->any_command ? STATE_BEST_EFFORT : STATE_NONE;
+}
+
+int layers_check(const struct layers *layers, const struct policy *policy, struct err *err)
+{
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        const struct holding *found = &layers->each[layer];
+        if (found->state < least_state(layer, policy))
             return err_set(err, -ENOTSUP,
                            "the policy requires the %s layer, which is %s here (%s); %s",
-                           layer_names[i], state,
-                           json_string_value(json_object_get(layer, "mechanism")), remedies[i]);
+                           layer_names[layer], layer_state_names[found->state], found->mechanism,
+                           remedies[layer]);
     }
     return 0;
 }

@@ -19,11 +19,10 @@ struct pool {
     struct spares *spares; /* NULL once it is retired */
 };
 
-static json_t *describe(const struct pool *pool, wall_set walls, bool warm)
+static struct layers layers_with(const struct pool *pool, wall_set walls)
 {
     const struct layout *layout = &pool->setup->layout;
-    return layers_describe(pool->commons->host, &layout->box.settings, walls,
-                           layout->writable.count > 0, warm);
+    return layers_of(pool->commons->host, &layout->box.settings, walls, layout->writable.count > 0);
 }
 
 struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *setup,
@@ -31,9 +30,10 @@ struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *set
 {
     struct pool *pool = mem_alloc(sizeof *pool);
     *pool = (struct pool){commons, setup, .greeting = buf_with_max(FRAME_STREAM_MAX)};
+    struct layers planned = layers_with(pool, walls_planned(&setup->layout.box.settings));
     for (int warm = 0; warm <= setup->has_templates; warm++)
-        pool->isolation[warm] = describe(pool, walls_planned(&setup->layout.box.settings), warm);
-    pool->unmet = layers_check(pool->isolation[0], setup->policy, &pool->why_unmet);
+        pool->isolation[warm] = layers_describe(&planned, warm);
+    pool->unmet = layers_check(&planned, setup->policy, &pool->why_unmet);
     if (setup->has_templates) {
         pool_setup_add_greeting(setup, &pool->greeting);
         pool->kind = pool_setup_template_kind(setup);
@@ -108,9 +108,10 @@ int pool_check_layers(const struct pool *pool, struct err *err)
 json_t *pool_isolation(const struct pool *pool, const struct box *box)
 {
     const struct box_state *state = box ? box_state(box) : NULL;
-    if (state && state->walls != walls_planned(&pool->setup->layout.box.settings))
-        return describe(pool, state->walls, state->warm);
-    return json_incref(pool->isolation[state && state->warm]);
+    if (!state || state->walls == walls_planned(&pool->setup->layout.box.settings))
+        return json_incref(pool->isolation[state && state->warm]);
+    struct layers confirmed = layers_with(pool, state->walls);
+    return layers_describe(&confirmed, state->warm);
 }
 
 static bool can_be_warm(const struct pool *pool)
