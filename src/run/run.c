@@ -47,6 +47,7 @@ struct run {
     char *command;      /* for the record of a REQUEST_EXEC */
     struct audit_ticket *ticket;
     struct err *refusal;
+    const struct err *shortage;
 
     struct box *box;
     struct usage before;
@@ -106,7 +107,7 @@ static void on_recorded(void *context, json_t *record, const struct err *err)
         transcript_warn(&run->transcript, "this run is missing from the audit log: %s", err->text);
         json_object_set(run->result.json, "warnings", run->transcript.warnings);
     }
-    answer(run, &(struct outcome){run->result.json, record, !record});
+    answer(run, &(struct outcome){run->result.json, record, !record, run->shortage});
 }
 
 static void write_result(void *context)
@@ -136,6 +137,8 @@ void run_end(struct run *run, const struct run_end *end)
 {
     /* Until its clock has started, we may still be within engine_submit(). */
     bool may_answer = run->phase >= PHASE_RUNNING;
+    if (!may_answer && !run->stopped && end->fault.kind == ERR_SHORTAGE && !end->postscript)
+        run->shortage = &end->fault;
     run->phase = PHASE_ENDING;
     event_del(run->timer);
     run->result.facts = (struct ending_facts){&run->program, end, run->rejected, run->stopped};

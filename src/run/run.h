@@ -16,6 +16,8 @@ struct outcome {
     json_t *result;
     json_t *record; /* the audit record, or NULL if it could not be written */
     bool audit_failed;
+    /* If its code never started only because the host was short of something: why. */
+    const struct err *shortage;
 };
 
 /* Exactly one of `done` and `failed` is called, never from within engine_submit() or run_cancel().

@@ -1,5 +1,6 @@
 #include "server/call.h"
 
+#include "server/problems.h"
 #include "service/bulk.h"
 
 #include <stdarg.h>
@@ -19,7 +20,6 @@ struct api_call {
     struct buf text;
     uint64_t claimed_bytes;
     struct body body;
-    int read_code;
     struct err *read_err;
 
     int status; /* of a reply that is being encoded */
@@ -123,7 +123,9 @@ void api_fail(struct api_call *call, const struct err *err)
         [ERR_BUSY] = 409,     [ERR_TOO_LARGE] = 413, [ERR_QUOTA] = 429,
     };
     /* Clients send again on Retry-After, so it goes only with answers after which nothing ran. */
-    if (err->kind == ERR_STOPPING)
+    if (err->kind == ERR_SHORTAGE)
+        problems_log_shortage(call->site->problems, err->text);
+    if (err->kind == ERR_STOPPING || err->kind == ERR_SHORTAGE)
         api_problem(call, 503, "Retry-After: 1\r\n", err->text);
     else
         api_refuse(call, statuses[err->kind], "%s", err->text);
@@ -173,8 +175,7 @@ static void read_body(void *context)
 {
     struct api_call *call = context;
     struct err err;
-    call->read_code = call->use ? body_read(&call->text, call->use, &call->body, &err) : 0;
-    if (call->read_code < 0)
+    if (call->use && body_read(&call->text, call->use, &call->body, &err) < 0)
         call->read_err = (struct err *)mem_copy(&err, sizeof err);
 }
 

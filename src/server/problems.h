@@ -8,4 +8,6 @@ struct problems;
 
 struct problems *problems_new(void);
 void problems_count(struct problems *problems, int status);
+/* Says so, but not for each of a flood. */
+void problems_log_shortage(struct problems *problems, const char *cause);
 void problems_write_metrics(const struct problems *problems, struct buf *text);

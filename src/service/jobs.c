@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/engine.h"
 #include "io/loop.h"
+#include "service/admission.h"
 #include "service/early_cancels.h"
 
 #include <inttypes.h>
@@ -14,6 +15,7 @@
 struct jobs {
     struct jobs_options options;
     struct lane *lanes;
+    struct admission *admission;
     struct event *dispatch;
     uint64_t running;
     uint64_t turns; /* counts the runs started */
@@ -27,9 +29,11 @@ struct lane {
     const struct quota *quota;
     struct tenant_metrics *metrics;
 
-    TAILQ_HEAD(, job) queue;
+    TAILQ_HEAD(queue, job) queue;
     uint64_t queued;
     uint64_t running;
+    struct share *share;
+    uint64_t extras; /* runs that started with ADMIT_EXTRA */
     uint64_t last_turn;
     double allowance; /* runs that runs_per_minute has left */
     uint64_t allowance_ms;
@@ -47,6 +51,7 @@ struct job {
     struct job_hooks hooks;
     char *session_id; /* of a queued step: the session may end while it waits */
     struct run *run;  /* NULL while it is queued */
+    struct demand_entry *demand;
     uint64_t since_us;
 };
 
@@ -59,10 +64,17 @@ static void job_free(struct job *job)
     free(job);
 }
 
-static bool has_room(const struct lane *lane)
+static uint64_t left_of(uint64_t max, uint64_t used)
 {
-    return lane->running < lane->quota->max_concurrent &&
-           lane->jobs->running < lane->jobs->options.config->max_concurrent;
+    return used < max ? max - used : 0;
+}
+
+/* How many more runs max_concurrent allows. */
+static uint64_t room_of(const struct lane *lane)
+{
+    uint64_t own = left_of(lane->quota->max_concurrent, lane->running);
+    uint64_t shared = left_of(lane->jobs->options.config->max_concurrent, lane->jobs->running);
+    return own < shared ? own : shared;
 }
 
 static bool any_queued(const struct jobs *jobs)
@@ -79,7 +91,7 @@ static struct lane *next_in_turn(const struct jobs *jobs)
 {
     struct lane *best = NULL;
     for (struct lane *lane = jobs->lanes; lane; lane = lane->next) {
-        if (!lane->queued || !has_room(lane))
+        if (!lane->queued || !room_of(lane) || share_judge(lane->share) == ADMIT_NONE)
             continue;
         if (!best || lane->running < best->running ||
             (lane->running == best->running && lane->last_turn < best->last_turn))
@@ -90,7 +102,10 @@ static struct lane *next_in_turn(const struct jobs *jobs)
 
 static bool may_start_now(const struct lane *lane)
 {
-    return has_room(lane) && !next_in_turn(lane->jobs);
+    if (lane->queued || !room_of(lane))
+        return false;
+    admission_look(lane->jobs->admission);
+    return share_judge(lane->share) != ADMIT_NONE && !next_in_turn(lane->jobs);
 }
 
 static void refill_allowance(struct lane *lane)
@@ -111,7 +126,7 @@ int lane_check(struct lane *lane, struct err *err)
     if (lane->allowance < 1)
         return err_refuse(err, ERR_QUOTA, "the quota of %" PRIu64 " runs a minute is used up",
                           lane->quota->runs_per_minute);
-    if (lane->queued >= lane->quota->max_queued && !may_start_now(lane))
+    if (lane->queued >= lane->quota->max_queued + room_of(lane))
         return err_refuse(err, ERR_QUOTA,
                           "the queue is full: %" PRIu64 " running, %" PRIu64 " waiting",
                           lane->running, lane->queued);
@@ -144,23 +159,9 @@ static void leave_engine(const struct job *job)
     struct lane *lane = job->lane;
     lane->metrics->running = --lane->running;
     lane->jobs->running--;
+    share_leave(lane->share, job->demand, clock_us() - job->since_us);
     if (any_queued(lane->jobs))
         loop_wake(lane->jobs->dispatch);
-}
-
-static void on_done(void *context, const struct outcome *outcome)
-{
-    struct job *job = context;
-    struct lane *lane = job->lane;
-    leave_engine(job);
-    job->hooks.done(job->hooks.context, outcome);
-    lane->metrics->audit_failures += outcome->audit_failed;
-    if (job->request.kind != REQUEST_VALIDATE) {
-        metrics_count_outcome(lane->metrics, outcome);
-        metrics_observe(&lane->metrics->duration, clock_us() - job->since_us);
-    }
-    job_free(job);
-    lane->jobs->options.ended(lane->jobs->options.context);
 }
 
 static void count_refusal(const struct lane *lane, const struct err *err)
@@ -175,6 +176,25 @@ static void on_failed(void *context, const struct err *err)
     count_refusal(job->lane, err);
     job->hooks.failed(job->hooks.context, err);
     job_free(job);
+}
+
+static void on_done(void *context, const struct outcome *outcome)
+{
+    struct job *job = context;
+    struct lane *lane = job->lane;
+    if (outcome->shortage) {
+        on_failed(job, outcome->shortage); /* so that its caller may try again */
+        return;
+    }
+    leave_engine(job);
+    job->hooks.done(job->hooks.context, outcome);
+    lane->metrics->audit_failures += outcome->audit_failed;
+    if (job->request.kind != REQUEST_VALIDATE) {
+        metrics_count_outcome(lane->metrics, outcome);
+        metrics_observe(&lane->metrics->duration, clock_us() - job->since_us);
+    }
+    job_free(job);
+    lane->jobs->options.ended(lane->jobs->options.context);
 }
 
 static int submit(struct job *job, struct err *err)
@@ -195,8 +215,17 @@ static int submit(struct job *job, struct err *err)
     job->since_us = now;
     lane->metrics->running = ++lane->running;
     jobs->running++;
+    job->demand = share_enter(lane->share, job->run);
     lane->last_turn = ++jobs->turns;
     return 0;
+}
+
+/* Those who wait for max_concurrent are woken by the end of a run. */
+static void plan_retry(struct jobs *jobs)
+{
+    for (const struct lane *lane = jobs->lanes; lane; lane = lane->next)
+        if (lane->queued && room_of(lane) && !evtimer_pending(jobs->dispatch, NULL))
+            loop_set_timer(jobs->dispatch, ADMISSION_RETRY_MS);
 }
 
 int job_start(struct lane *lane, const struct request *request, const char *cancel_key,
@@ -219,6 +248,7 @@ int job_start(struct lane *lane, const struct request *request, const char *canc
         job->session_id = request->session ? mem_strdup(session_id(request->session)) : NULL;
         TAILQ_INSERT_TAIL(&lane->queue, job, link);
         lane->metrics->queued = ++lane->queued;
+        plan_retry(lane->jobs);
     }
     if (rc < 0)
         job_free(job);
@@ -246,9 +276,9 @@ void job_pause_output(struct job *job, bool paused)
         run_pause_output(job->run, paused);
 }
 
-static void start_first(struct lane *lane)
+static void start_queued(struct job *job)
 {
-    struct job *job = TAILQ_FIRST(&lane->queue);
+    struct lane *lane = job->lane;
     TAILQ_REMOVE(&lane->queue, job, link);
     lane->metrics->queued = --lane->queued;
     struct err err;
@@ -258,13 +288,22 @@ static void start_first(struct lane *lane)
     }
 }
 
+/* The newest may be a short run behind a batch of long ones, and the oldest must not starve. */
+static struct job *next_of(struct lane *lane)
+{
+    bool newest = share_judge(lane->share) == ADMIT_EXTRA && lane->extras++ % 2 == 0;
+    return newest ? TAILQ_LAST(&lane->queue, queue) : TAILQ_FIRST(&lane->queue);
+}
+
 void jobs_dispatch(struct jobs *jobs)
 {
     for (struct lane *lane = jobs->lanes; lane; lane = lane->next)
         while (lane->queued && TAILQ_FIRST(&lane->queue)->request.cancelled)
-            start_first(lane);
+            start_queued(TAILQ_FIRST(&lane->queue));
+    admission_look(jobs->admission);
     for (struct lane *lane; (lane = next_in_turn(jobs));)
-        start_first(lane);
+        start_queued(next_of(lane));
+    plan_retry(jobs);
 }
 
 void jobs_cancel_queued(struct jobs *jobs)
@@ -272,9 +311,14 @@ void jobs_cancel_queued(struct jobs *jobs)
     for (struct lane *lane = jobs->lanes; lane; lane = lane->next) {
         while (lane->queued) {
             job_cancel(TAILQ_FIRST(&lane->queue));
-            start_first(lane);
+            start_queued(TAILQ_FIRST(&lane->queue));
         }
     }
+}
+
+unsigned jobs_processors(const struct jobs *jobs)
+{
+    return admission_processors(jobs->admission);
 }
 
 bool jobs_are_done(const struct jobs *jobs)
@@ -306,6 +350,7 @@ struct lane *lane_new(struct jobs *jobs, const char *name, const struct quota *q
                           .name = name,
                           .quota = quota,
                           .metrics = metrics,
+                          .share = share_new(jobs->admission),
                           .allowance = (double)quota->runs_per_minute,
                           .allowance_ms = clock_ms()};
     TAILQ_INIT(&lane->queue);
@@ -322,6 +367,7 @@ struct jobs *jobs_new(const struct jobs_options *options)
 {
     struct jobs *jobs = mem_alloc(sizeof *jobs);
     jobs->options = *options;
+    jobs->admission = admission_new();
     jobs->dispatch = loop_timer(options->events, on_dispatch, jobs);
     return jobs;
 }
@@ -338,6 +384,7 @@ void jobs_free(struct jobs *jobs)
         jobs->lanes = lane->next;
         free(lane->early_cancels);
     }
+    admission_free(jobs->admission);
     loop_drop(&jobs->dispatch);
     free(jobs);
 }

@@ -1,4 +1,4 @@
-/* Admission: quotas, queues, and fair turns at the engine. Every run that the service starts,
+/* Quotas, queues, and fair turns at the engine. Every run that the service starts,
  * by any protocol, is a job. */
 #pragma once
 
@@ -35,6 +35,7 @@ void jobs_dispatch(struct jobs *jobs);
 /* From now on new work is refused as ERR_STOPPING. */
 void jobs_close(struct jobs *jobs);
 void jobs_cancel_queued(struct jobs *jobs);
+unsigned jobs_processors(const struct jobs *jobs);
 /* Are none running or queued? */
 bool jobs_are_done(const struct jobs *jobs);
 

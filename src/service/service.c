@@ -275,6 +275,8 @@ void service_write_metrics(const struct service *service, struct buf *text)
         {"fumehood_spares", "gauge", engine.spares, "Sandboxes that wait for a run."},
         {"fumehood_templates", "gauge", engine.templates, "Interpreters kept warm."},
         {"fumehood_sessions", "gauge", engine.sessions, "Open sessions."},
+        {"fumehood_processors", "gauge", jobs_processors(service->commons.jobs),
+         "Processors that runs are admitted by."},
         {"fumehood_rotations_total", "counter", service->rotations,
          "Times that templates and pools were replaced."},
         {"fumehood_config_reload_failed", "gauge", service->reload_failed,
