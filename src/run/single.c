@@ -59,8 +59,9 @@ static void find_fault(struct single *single)
     if (run_is_stopped(single->run))
         return;
     if (state->failed)
-        err_set(&end->fault, -EIO, "%s: %s",
-                state->ready ? "the sandbox was ended" : "can't build a sandbox", state->why.text);
+        err_refuse(&end->fault, state->why.kind, "%s: %s",
+                   state->ready ? "the sandbox was ended" : "can't build a sandbox",
+                   state->why.text);
     else if (!state->overrun && end->exec_errno && single->program->language)
         err_set(&end->fault, -EIO, "can't start %s: %s", program_command(single->program),
                 strerror(end->exec_errno));

@@ -150,7 +150,7 @@ def test_a_call_from_within_on_output_waits_for_no_turn(monkeypatch):
     assert [result.stdout for result in inner] == ["2\n"]
 
 
-@pytest.mark.parametrize("left", [1, 4, 8])
+@pytest.mark.parametrize("left", [1, 8, 12])
 def test_a_server_that_is_short_of_descriptors_says_so(serve, left):
     service = serve()
     service.warm_up()
@@ -162,8 +162,9 @@ def test_a_server_that_is_short_of_descriptors_says_so(serve, left):
         resource.prlimit(pid, resource.RLIMIT_NOFILE, (free[left], limits[1]))
         # A new policy has no spare that could be had for nothing.
         reply = service.run("pass", policy={"limits": {"memory": "100MiB"}})
-        assert reply.problem(503) and reply.headers["Retry-After"] == "1"
-        wait_for(lambda: "open files" in service.log, "the log")
+        cause = reply.problem(503)
+        assert reply.headers["Retry-After"] == "1"
+        wait_for(lambda: cause in service.log, "the log")
         for _ in range(left + 2):
             held.enter_context(service.connect())
         assert service.request("GET /healthz").status == 200
