@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -323,3 +324,18 @@ def test_a_clock_that_was_once_ahead_neither_silences_nor_invents_alerts(fired):
     records = period(0, 100, 10, FAILED) + period(5 * HOUR, 100, 50, FAILED)
     assert fired(ahead + records, "--skip", "nonzero_exit") == ["error_rate"]
     assert fired(ahead + [record(each * HOUR, "same") for each in range(9)]) == []
+
+
+def test_a_page_that_cannot_be_written_leaves_the_last_one(log, tmp_path, cli):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    page = tmp_path / "pages" / "page.html"
+    page.parent.mkdir()
+    page.write_text("yesterday's")
+    done = cli("audit", "report", "-o", page, save(log, chained(RECORDS)), preexec_fn=limit_files)
+    assert (done.returncode, "File too large" in done.stderr) == (125, True)
+    assert [each.read_text() for each in page.parent.iterdir()] == ["yesterday's"]
+    cli("audit", "report", "-o", page.name, log, cwd=page.parent, check=True)
+    assert page.read_text() == cli("audit", "report", log).stdout

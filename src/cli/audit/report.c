@@ -1,5 +1,7 @@
 #include "audit/report.h"
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/whole_file.h"
 #include "cli/audit/choice.h"
 #include "cli/audit/command.h"
 #include "cli/audit/logs.h"
@@ -7,6 +9,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 struct settings {
     struct choice choice;
@@ -31,12 +34,37 @@ static const struct usage usage = {
     .flags = flags,
 };
 
+static int write_in_place(const char *path, struct bytes page)
+{
+    AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+    return fd < 0 ? -errno : fd_write_all(fd, page.data, page.len);
+}
+
+static int replace(const char *path, struct bytes page)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    AUTO_FD folder = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return -errno;
+    struct whole_file file;
+    AUTO_FD fd = whole_file_begin(&file, folder, path_name(path));
+    /* A file that is mounted, or in a folder that is not ours, may still be ours to write. */
+    if (fd == -EBUSY || fd == -EACCES)
+        return write_in_place(path, page);
+    int rc = fd < 0 ? fd : fd_write_all(fd, page.data, page.len);
+    if (rc == 0 && (rc = whole_file_close(&fd)) == 0)
+        rc = whole_file_replace(&file, folder, path_name(path));
+    whole_file_discard(&file, folder);
+    return rc;
+}
+
 static int save(const char *path, struct bytes page)
 {
     if (!path || strcmp(path, "-") == 0)
         return output_bytes(page);
-    AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-    int rc = fd < 0 ? -errno : fd_write_all(fd, page.data, page.len);
+    struct stat info;
+    bool is_file = lstat(path, &info) == 0 && S_ISREG(info.st_mode);
+    int rc = is_file ? replace(path, page) : write_in_place(path, page);
     if (rc < 0)
         err_log("can't write %s: %s", path, strerror(-rc));
     return rc < 0 ? EXIT_OURS : 0;
