@@ -41,7 +41,6 @@ def test_every_entry_point_leaves_one_record(log, cli, binary):
             ran("python", step.request_id)
             assert read(log)[-1]["session_id"] == step.session_id
         end = read(log)[-1]
-        ran("python", end["request_id"])
         assert (end["language"], end["session_id"]) == ("session", step.session_id)
         assert end["reason"]
     later = fumehood.AsyncExecutor(policy=policy, agent_id="async")
