@@ -9,6 +9,8 @@ from textwrap import dedent
 import pytest
 
 import fumehood
+from fumehood._adapters import transfer
+from fumehood._adapters.workspace import Workspace
 
 PRELUDE = """
 import json, os, pathlib, subprocess, sys, fumehood
@@ -109,6 +111,16 @@ def test_a_replaced_file_keeps_its_mode_and_its_other_names_their_content(make_e
     assert make_executor(work_dir=tmp_path).run("", files={"tool": "new"}).ok
     assert (tmp_path / "tool").stat().st_mode & 0o7777 == 0o750
     assert [(tmp_path / name).read_text() for name in ("tool", "twin")] == ["new", "old"]
+
+
+def test_an_adapters_upload_goes_where_open_would(make_executor, tmp_path):
+    (tmp_path / "tool").touch(0o700)
+    (tmp_path / "link").symlink_to("tool")
+    workspace = Workspace(make_executor(work_dir=tmp_path))
+    for path in ("link", "/dev/null"):
+        transfer.write(workspace, path, b"new", None)
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "tool").read_text() == "new"
+    assert (tmp_path / "tool").stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize(

@@ -28,17 +28,18 @@ def copy_input(file):
 
 def replace(path):
     old = os.stat(path) if os.path.exists(path) else None
-    if old and not (stat.S_ISREG(old.st_mode) and os.access(os.path.dirname(path), os.W_OK)):
+    real = os.path.realpath(path)
+    if old and not (stat.S_ISREG(old.st_mode) and os.access(os.path.dirname(real), os.W_OK)):
         return copy_input(open(path, "wb"))  # a device, or a file that was granted by itself
     if old:
         os.close(os.open(path, os.O_WRONLY))
-    draft = os.path.join(os.path.dirname(path), {DRAFT_PREFIX!r} + os.urandom(8).hex())
+    draft = os.path.join(os.path.dirname(real), {DRAFT_PREFIX!r} + os.urandom(8).hex())
     file = open(draft, "xb")
     try:
         if old:
             os.fchmod(file.fileno(), old.st_mode & 0o777)
         copy_input(file)
-        os.replace(draft, path)
+        os.replace(draft, real)
     except OSError:
         os.unlink(draft)
         raise
@@ -46,7 +47,7 @@ def replace(path):
 try:
     if action == "write":
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        replace(os.path.realpath(path))
+        replace(path)
     else:
         if stat.S_ISDIR(os.stat(path).st_mode):
             raise OSError(errno.EISDIR, "")
