@@ -185,7 +185,7 @@ static void warn_of_blind_spots(struct change_list *list, const struct blind_spo
 {
     if (blind->names_at_end)
         strlist_push(&list->warnings,
-                     mem_printf("changes are listed only among the first %zu names in the "
+                     mem_printf("changes are sure to be listed only among %zu names in the "
                                 "workspace, which has too many",
                                 blind->names_at_end));
     else if (blind->names_at_start)

@@ -17,6 +17,7 @@
 #define MEMORY_MAX (72 * MIB)
 /* What malloc() and tsearch() add to an item. */
 #define ITEM_OVERHEAD 48
+#define WALK_NAMES_MAX 1000000
 #define GAPS_KEPT 32
 
 struct item {
@@ -43,7 +44,7 @@ struct folder_tree {
     struct buf path; /* for the hook */
 
     uint64_t walk;
-    size_t max_names;
+    size_t names_left;
     STAILQ_HEAD(, folder) unread;
     struct folder_survey survey;
     struct folder_gap gaps[GAPS_KEPT];
@@ -194,15 +195,16 @@ static bool fits(const struct folder *folder, const char *name)
     return strlen(folder->path) + 1 + strlen(name) < PATH_MAX;
 }
 
-/* -E2BIG ends the walk. */
+/* -E2BIG ends the walk. With -ENOBUFS the name can't be kept, but those that are go on. */
 static int visit(struct folder_tree *tree, struct folder *folder, int fd,
                  const struct dirent64 *found)
 {
     const char *name = found->d_name;
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return 0;
-    if (tree->survey.names == tree->max_names)
+    if (!tree->names_left)
         return -E2BIG;
+    tree->names_left--;
     tree->survey.names++;
     if (folder_tree_ignores(folder->path, name))
         return 0;
@@ -213,8 +215,11 @@ static int visit(struct folder_tree *tree, struct folder *folder, int fd,
     if (rc < 0 || now.kind == STAMP_ABSENT)
         return rc;
     struct item *item = find_item(folder, name);
-    if (!item && !(item = add_item(tree, folder, name)))
-        return -E2BIG;
+    if (!item && !(item = add_item(tree, folder, name))) {
+        tree->survey.names--;
+        tell(tree, folder, name, &unknown, &now);
+        return -ENOBUFS;
+    }
     /* A folder that changes while it is read can give a name twice. */
     if (item->walk == tree->walk)
         return 0;
@@ -226,7 +231,7 @@ static int visit(struct folder_tree *tree, struct folder *folder, int fd,
     return 0;
 }
 
-/* Goes on past a name that fails, and returns the last failure. */
+/* Goes on past a name that fails, and returns the first failure; -ENOBUFS gives way to others. */
 static int visit_all(struct folder_tree *tree, struct folder *folder, int fd)
 {
     _Alignas(struct dirent64) char block[16384];
@@ -239,7 +244,7 @@ static int visit_all(struct folder_tree *tree, struct folder *folder, int fd)
             int rc = visit(tree, folder, fd, found);
             if (rc == -E2BIG)
                 return rc;
-            failure = rc < 0 ? rc : failure;
+            failure = rc < 0 && (!failure || failure == -ENOBUFS) ? rc : failure;
             at += found->d_reclen;
         }
     }
@@ -285,15 +290,16 @@ static void read_folder(struct folder_tree *tree, int top, struct folder *folder
         tree->hooks.enters(tree->hooks.context, folder->path, fd);
     bool gone = fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP;
     int rc = gone ? 0 : fd < 0 ? fd : visit_all(tree, folder, fd);
+    tree->survey.cut |= rc == -E2BIG || rc == -ENOBUFS;
     if (rc == -E2BIG) {
-        tree->survey.cut = true;
+        STAILQ_INIT(&tree->unread);
         return;
     }
-    if (rc < 0)
+    if (rc < 0 && rc != -ENOBUFS)
         add_gap(tree, top, folder, -rc);
     /* A name that is too long was never among the items. */
     folder->known = rc == 0 || rc == -ENAMETOOLONG;
-    if (folder->known)
+    if (folder->known || rc == -ENOBUFS)
         remove_unseen(tree, folder);
 }
 
@@ -308,10 +314,10 @@ void folder_tree_walk(struct folder_tree *tree, int top, size_t max_names)
 {
     forget_survey(tree);
     tree->walk++;
-    tree->max_names = max_names;
+    tree->names_left = max_names < WALK_NAMES_MAX ? max_names : WALK_NAMES_MAX;
     STAILQ_INIT(&tree->unread);
     STAILQ_INSERT_TAIL(&tree->unread, tree->top, queue);
-    for (struct folder *folder; !tree->survey.cut && (folder = STAILQ_FIRST(&tree->unread));) {
+    for (struct folder *folder; (folder = STAILQ_FIRST(&tree->unread));) {
         STAILQ_REMOVE_HEAD(&tree->unread, queue);
         read_folder(tree, top, folder);
     }
