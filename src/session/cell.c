@@ -15,6 +15,7 @@ struct cell {
     struct writer *input;
     struct event *news;
     struct event *alarm;
+    bool following; /* the interpreter's output */
     bool ended;
     pid_t group;
     unsigned signals; /* sent to stop it */
@@ -52,6 +53,10 @@ static void on_news(int fd, short what, void *context)
     struct cell *cell = context;
     const struct execution_order *order = cell->order;
     const struct peer_state *state = peer_state(cell->interpreter);
+    /* Not at the start, which may be within engine_submit(), where no hook may be called. */
+    if (!cell->following)
+        output_pipes_follow_interpreter(order->parts->output, order->run);
+    cell->following = true;
     /* It may have ended in time while we were looking elsewhere. */
     if (!cell->ended)
         frame_stream_drain(peer_stream(cell->interpreter));
@@ -79,6 +84,9 @@ static void on_frame(void *context, const struct frame *frame)
         return;
     }
     cell->ended = true;
+    /* It had not ended when we last looked, whatever time it now gives. */
+    if (cell->signals)
+        run_stop_clock(cell->order->run, 0);
     execution_take_done(cell->order, frame);
     if ((cell->group = (pid_t)(frame_get_number(frame, "group", 0) & INT32_MAX)))
         supervisor_tell(cell->order->parts->supervisor, "group", cell->group, 0);
@@ -98,7 +106,6 @@ static void *start(const struct execution_order *order)
     *cell = (struct cell){order, interpreter, input, loop_timer(parts->events, on_news, cell),
                           loop_timer(parts->events, on_alarm, cell)};
     peer_listen(interpreter, (struct peer_hooks){on_frame, wake, cell});
-    output_pipes_follow_interpreter(parts->output, order->run);
     meter_begin_peak(box_meter(parts->box), peer_state(interpreter)->pid);
 
     struct buf *frame = frame_stream_begin(stream, "step");
@@ -106,8 +113,7 @@ static void *start(const struct execution_order *order)
         frame_add_number(frame, "input", 1);
     guest_add_step(order->staging, order->number, frame);
     frame_stream_send(stream);
-    if (peer_state(interpreter)->unreachable)
-        wake(cell);
+    wake(cell);
     return cell;
 }
 

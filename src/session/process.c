@@ -39,11 +39,15 @@ static void on_news(int fd, short what, void *context)
     const struct execution_order *order = process->order;
     if (process->answered && process->ended) {
         order->ended(order->context, process->pid);
-    } else if (process->pid && !process->killed && run_is_stopped(order->run)) {
-        process->killed = true;
-        supervisor_tell(order->parts->supervisor, "signal", process->pid, SIGKILL);
-        loop_set_timer(process->alarm, PEER_KILL_MS);
+        return;
     }
+    if (process->killed || !run_is_stopped(order->run))
+        return;
+    /* Even with no pid, since the program may have stopped the supervisor before that gave it. */
+    if (!evtimer_pending(process->alarm, NULL))
+        loop_set_timer(process->alarm, PEER_KILL_MS);
+    if ((process->killed = process->pid != 0))
+        supervisor_tell(order->parts->supervisor, "signal", process->pid, SIGKILL);
 }
 
 static void wake(void *context)

@@ -22,7 +22,8 @@ struct step {
     void *execution;
     pid_t group; /* of its processes, or 0 */
 
-    bool ran; /* files were written for it, and perhaps its code handed over */
+    bool ran;         /* files were written for it, and perhaps its code handed over */
+    bool lost_before; /* the interpreter that it found was a new one */
     bool rolled_back;
     char *postscript;
     struct run_end end;
@@ -60,14 +61,16 @@ static void finish(void *context, const struct setback *none)
     (void)none;
     struct step *step = context;
     const struct session_parts *parts = step->parts;
-    bool lost = step->ran && worker_take_loss(parts->worker);
+    bool lost = (step->ran && worker_take_loss(parts->worker)) || step->lost_before;
     undo_end_step(parts->undo);
     output_pipes_detach(parts->output);
     if (supervisor_is_gone(parts->supervisor)) {
         lost = true;
         note_session_end(step, gate_refusal(parts->gate));
-    } else if (lost && !step->postscript) {
-        step->postscript = mem_strdup(LOST_TEXT);
+    } else if (lost) {
+        AUTO_FREE char *undoing = step->postscript;
+        step->postscript =
+            mem_printf(LOST_TEXT "%s%s", undoing ? "; " : "", undoing ? undoing : "");
     }
     if (lost && step->end.status == 0 && !run_is_stopped(step->run))
         run_warn(step->run, step->postscript);
@@ -156,6 +159,7 @@ static void stage(void *context, const struct setback *setback)
         finish(step, NULL);
     } else {
         step->ran = true;
+        step->lost_before = worker_take_loss(step->parts->worker);
         run_stage(step->run, &step->end, execute);
     }
 }

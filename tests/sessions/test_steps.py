@@ -200,6 +200,17 @@ def test_an_interpreter_lost_between_steps_is_reported_by_the_next(session):
     assert [killer.state_lost, after.state_lost].count(True) == 1
 
 
+def test_undoing_that_next_step_does_not_hide_the_loss(session):
+    kill = "kill -KILL $PPID; while kill -0 $PPID; do sleep 0.01; done"
+    script = f"(until [ -e go ]; do sleep 0.01; done; {kill}; touch dead) 2>/dev/null &"
+    printed(session, f"import os; os.system({script!r});")
+    session.write_file("go", b"")
+    eventually(lambda: "dead" in [entry.path for entry in session.list_files()])
+    result = session.run("os", atomic=True)
+    assert (result.status, result.rolled_back, result.state_lost) == ("error", True, True)
+    assert "variables" in result.message and "undone" in result.message
+
+
 def test_a_fork_that_reaches_the_end_of_a_step_exits(session):
     assert printed(session, "import os\nif os.fork():\n    print(os.wait()[1])") == "0"
     assert printed(session, "print(1)") == "1"
@@ -244,6 +255,30 @@ for _ in range(2000):
         assert (result.status, list(result.violations), bool(result.outputs)) == ("ok", [], True)
         assert printed(hostile, "print(2)") == "2"
         assert printed(other, "print(x)") == "1"
+
+
+def test_a_step_cannot_deny_its_timeout_once_it_is_interrupted(session):
+    code = """
+import os, time
+field = lambda data: len(data).to_bytes(4, "little") + data
+try:
+    time.sleep(100)
+finally:
+    os.write(63, field(b"".join(map(field, b"done exit_code 0 at_us 1".split()))))
+"""
+    assert session.run(code, timeout=0.5).status == "timeout"
+
+
+def test_much_output_from_between_steps_is_streamed_with_the_next(make_executor):
+    script = "(until [ -e go ]; do sleep 0.01; done; head -c 1000000 /dev/zero; touch sent) &"
+    pieces = []
+    # With no verdict to wait for, a step starts while it is still being submitted.
+    with make_executor({"validator": {"mode": "off"}}).session() as session:
+        printed(session, f"import os; os.system({script!r});")
+        session.write_file("go", b"")
+        eventually(lambda: "sent" in [entry.path for entry in session.list_files()])
+        assert session.run("print('end')", on_output=lambda _, data: pieces.append(data)).ok
+    assert sum(map(len, pieces)) == 1000000 + len("end\n")
 
 
 def test_one_step_at_a_time_and_closing_cancels_it(session):
