@@ -110,12 +110,16 @@ def beside_bulk(share: int) -> list[Row]:
     big, count, returned = 45 // share, 90_000 // share, 100 // share
     small = {f"{number % 100}/{number}": b"x" * 100 for number in range(count)}
     write = f"for n in range({returned}): open(str(n), 'wb').write(bytes(1 << 20))"
-    with serving("quiet", "heavy") as server, watching(server) as beside:
+    printed = 256 // share
+    output = f"for n in range({printed}): print('x' * ((1 << 20) - 1))"
+    policies = {"heavy": {"limits": {"output": "256MiB"}}}
+    with serving("quiet", "heavy", policies=policies) as server, watching(server) as beside:
         heavy = server.executor("heavy")
         return [
             *beside(f"{big} MiB of files", sure(heavy, files={"a": os.urandom(big * MIB)})),
             *beside(f"{count:,} small files", sure(heavy, files=small)),
             *beside(f"return_files of {returned} MiB", sure(heavy, write, return_files=True)),
+            *beside(f"{printed} MiB of output", sure(heavy, output)),
         ]
 
 

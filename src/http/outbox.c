@@ -3,9 +3,13 @@
 #include "http/write.h"
 
 #include <event2/buffer.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* To a reader that keeps up, one write could go on for as long as there is data. */
 #define WRITE_MAX MIB
+/* Giving back a hundred MiB takes tens of milliseconds, so it is done as they leave. */
+#define SLICE (4 * MIB)
 
 struct outbox {
     struct evbuffer *queue;
@@ -63,13 +67,29 @@ static void release(const void *data, size_t len, void *block)
     free(block);
 }
 
+static void forget_pages(const void *data, size_t len, void *unused)
+{
+    (void)unused;
+    size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)data % page;
+    madvise((char *)data + skipped, (len - skipped) / page * page, MADV_DONTNEED);
+}
+
+static void refer_to(struct outbox *outbox, char *block, size_t len)
+{
+    size_t at = 0;
+    for (; len - at > SLICE; at += SLICE)
+        if (evbuffer_add_reference(outbox->queue, block + at, SLICE, forget_pages, NULL) < 0)
+            abort();
+    if (evbuffer_add_reference(outbox->queue, block + at, len - at, release, block) < 0)
+        abort();
+}
+
 void outbox_take(struct outbox *outbox, struct buf *data)
 {
     if (data->len) {
         char *block = mem_take(&data->data);
         open_chunk(outbox, data->len);
-        if (evbuffer_add_reference(outbox->queue, block, data->len, release, block) < 0)
-            abort();
+        refer_to(outbox, block, data->len);
         outbox->held += data->len;
         close_chunk(outbox);
     }

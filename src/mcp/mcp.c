@@ -480,7 +480,7 @@ struct mcp *mcp_new(struct workers *workers)
 {
     struct mcp *mcp = mem_alloc(sizeof *mcp);
     mcp->workers = workers;
-    mcp->tools = mcp_tools_new();
+    mcp->tools = mcp_tools_new(workers);
     TAILQ_INIT(&mcp->calls);
     return mcp;
 }

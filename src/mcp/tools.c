@@ -9,6 +9,7 @@
 #include <sys/queue.h>
 
 struct mcp_tools {
+    struct workers *workers;
     json_t *schemas;
     TAILQ_HEAD(, mcp_call) calls; /* oldest first */
     LIST_HEAD(, mcp_session) sessions;
@@ -22,7 +23,8 @@ struct mcp_call {
     bool opened_session;
     bool cancelled;
     struct job *job;
-    struct buf decoded;    /* a file that is being written */
+    struct buf decoded; /* a file that is being written */
+    bool is_base64;
     struct err not_a_file; /* why a path is being listed instead */
 };
 
@@ -46,6 +48,7 @@ struct mcp_tool {
 };
 
 static void take_turn(struct mcp_call *call);
+static struct session *session_or_fail(struct mcp_call *call);
 
 static struct session *live_session(const struct mcp_call *call, const char *id)
 {
@@ -78,9 +81,10 @@ static void forget(struct mcp_session *known)
     free(known);
 }
 
-struct mcp_tools *mcp_tools_new(void)
+struct mcp_tools *mcp_tools_new(struct workers *workers)
 {
     struct mcp_tools *tools = mem_alloc(sizeof *tools);
+    tools->workers = workers;
     tools->schemas = mcp_schema_load();
     TAILQ_INIT(&tools->calls);
     return tools;
@@ -229,17 +233,39 @@ static void on_written(void *context, json_t *answer, const struct err *err)
                mcp_content_text(text, json_pack("{ss sI}", "path", path, "size", (json_int_t)len)));
 }
 
-static void write_file(struct mcp_call *call, struct session *session)
+static void store_content(struct mcp_call *call, struct session *session)
 {
     const char *path = json_string_value(json_object_get(call->options.arguments, "path"));
-    struct bytes given = data_argument(call, "content");
     struct err err;
-    call->decoded = buf_with_max(given.len);
-    if (flag(call, "base64") && codec_add_unbase64(&call->decoded, given) < 0)
-        fail(call, "`content` is not base64");
-    else if (session_write_file(session, path, content_of(call),
-                                (struct session_reply){on_written, call}, &err) < 0)
+    if (session_write_file(session, path, content_of(call),
+                           (struct session_reply){on_written, call}, &err) < 0)
         fail(call, err.text);
+}
+
+static void decode_content(void *context)
+{
+    struct mcp_call *call = context;
+    struct bytes given = data_argument(call, "content");
+    call->decoded = buf_with_max(given.len);
+    call->is_base64 = codec_add_unbase64(&call->decoded, given) == 0;
+}
+
+static void on_decoded(void *context)
+{
+    struct mcp_call *call = context;
+    struct session *session = session_or_fail(call);
+    if (session && !call->is_base64)
+        fail(call, "`content` is not base64");
+    else if (session)
+        store_content(call, session);
+}
+
+static void write_file(struct mcp_call *call, struct session *session)
+{
+    if (flag(call, "base64"))
+        workers_add(call->tools->workers, (struct chore){decode_content, on_decoded, call});
+    else
+        store_content(call, session);
 }
 
 static json_int_t offset_of(const struct mcp_call *call)

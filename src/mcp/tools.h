@@ -1,6 +1,7 @@
 /* The tools. A call that names a session waits its turn, since models make calls in parallel. */
 #pragma once
 
+#include "io/workers.h"
 #include "service/tenant.h"
 
 /* The value of a `session` argument that starts one. */
@@ -24,7 +25,7 @@ struct mcp_call_options {
     void *context;
 };
 
-struct mcp_tools *mcp_tools_new(void);
+struct mcp_tools *mcp_tools_new(struct workers *workers);
 void mcp_tools_free(struct mcp_tools *tools);
 /* As tools/list gives them. */
 json_t *mcp_tools_describe(const struct mcp_tools *tools, const struct policy *policy);

@@ -20,15 +20,20 @@
 #define STOP_MS 5000
 #define GUARDS_MS 30000
 #define WARNINGS_MAX 16
+/* An in-memory file system with no more than this is emptied in about a millisecond. */
+#define LIGHT_INODES 256
+#define LIGHT_BYTES (4 * MIB)
 
 struct boxes {
     struct event_base *events;
+    struct workers *workers;
     LIST_HEAD(, box) all;
 };
 
 struct box {
     LIST_ENTRY(box) link;
     struct event_base *events;
+    struct workers *workers;
     struct zone *zone;
     struct policy *policy;
     struct plan plan;
@@ -82,6 +87,32 @@ static void destroy(struct box *box)
     free(box);
 }
 
+static bool is_heavy(const struct box *box, int scratch_fd)
+{
+    struct statvfs info;
+    return plan_traits(&box->plan)->private_root && fstatvfs(scratch_fd, &info) == 0 &&
+           (info.f_files - info.f_ffree > LIGHT_INODES ||
+            (info.f_blocks - info.f_bfree) * info.f_frsize > LIGHT_BYTES);
+}
+
+static void close_pair(void *context)
+{
+    AUTO_FREE int *fds = context;
+    fd_close_each(fds, 2);
+}
+
+/* The keeper or the init should be the last to close them, but may be quicker than we are. */
+static void close_trees(const struct box *box, int *workspace_fd, int *scratch_fd)
+{
+    int *fds = mem_alloc(2 * sizeof *fds);
+    fds[0] = fd_take(workspace_fd);
+    fds[1] = fd_take(scratch_fd);
+    if (is_heavy(box, fds[1]))
+        workers_add(box->workers, (struct chore){close_pair, NULL, fds});
+    else
+        close_pair(fds);
+}
+
 /* Whoever closes an in-memory file system last pays for emptying it. We leave that to the keeper.
  */
 static void drop(struct box *box)
@@ -92,6 +123,7 @@ static void drop(struct box *box)
     order.fds[FD_TREES] = fd_take(&box->fds[READY_WORKSPACE]);
     order.fds[FD_TREES + 1] = fd_take(&box->fds[READY_SCRATCH]);
     zone_send(box->zone, &order, NULL);
+    close_trees(box, &order.fds[FD_TREES], &order.fds[FD_TREES + 1]);
     destroy(box);
 }
 
@@ -323,6 +355,7 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
 {
     struct box *box = mem_alloc(sizeof *box);
     box->events = spec->boxes->events;
+    box->workers = spec->boxes->workers;
     box->zone = zone_hold(spec->zone);
     box->policy = policy_hold(spec->policy);
     box->plan = box_plan_make(spec->zone, spec->layout, &box->folders);
@@ -375,10 +408,8 @@ void box_free(struct box *unwanted)
     HELD box = hold(unwanted);
     box->freed = true;
     box->hooks = &no_hooks;
-    if (!box->state.ended) {
-        fd_close(&box->fds[READY_WORKSPACE]);
-        fd_close(&box->fds[READY_SCRATCH]);
-    }
+    if (!box->state.ended)
+        close_trees(box, &box->fds[READY_WORKSPACE], &box->fds[READY_SCRATCH]);
     /* An init that has guards looks at them once more, when all else is dead. */
     if (box->state.ready && !box->state.ended && plan_traits(&box->plan)->own_processes &&
         !box_has_guards(box) && process_signal(box->fds[READY_INIT], SIGKILL) == 0)
@@ -388,10 +419,11 @@ void box_free(struct box *unwanted)
     close_streams(box);
 }
 
-struct boxes *boxes_new(struct event_base *events)
+struct boxes *boxes_new(struct event_base *events, struct workers *workers)
 {
     struct boxes *boxes = mem_alloc(sizeof *boxes);
     boxes->events = events;
+    boxes->workers = workers;
     return boxes;
 }
 

@@ -54,7 +54,7 @@ struct box_state {
     json_t *denials; /* what the broker refused */
 };
 
-struct boxes *boxes_new(struct event_base *events);
+struct boxes *boxes_new(struct event_base *events, struct workers *workers);
 /* Each box must have been freed. Their keepers do what killing is left. */
 void boxes_free(struct boxes *boxes);
 

@@ -207,7 +207,7 @@ struct pools *pools_new(struct event_base *events, struct workers *workers,
     pools->logs = open_logs_new(options->log_workers);
     pools->commons = (struct pool_commons){
         .host = &pools->host,
-        .boxes = boxes_new(events),
+        .boxes = boxes_new(events, workers),
         .templates = templates_new(events, (struct templates_hooks){on_change, on_warning, pools}),
         .stock = stock_new(options->warm ? options->max_spares : 0),
         .restock = options->warm ? pools->restock : NULL,

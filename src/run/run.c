@@ -62,6 +62,7 @@ struct run {
     enum stop stopped;
     struct transcript transcript;
     struct result result;
+    bool is_heavy; /* its result */
     struct audit_outcome account;
 };
 
@@ -77,6 +78,29 @@ static void perform(struct run *run, bool is_light, struct chore chore)
 
 /* Answering */
 
+/* What it printed and made. */
+struct remains {
+    struct transcript transcript;
+    json_t *result;
+};
+
+static void free_remains(void *context)
+{
+    AUTO_FREE struct remains *remains = context;
+    transcript_free(&remains->transcript);
+    json_decref(remains->result);
+}
+
+static void discard_remains(struct run *run)
+{
+    struct remains *remains = mem_alloc(sizeof *remains);
+    *remains = (struct remains){run->transcript, mem_take(&run->result.json)};
+    if (run->is_heavy)
+        workers_add(run->runs->workers, (struct chore){free_remains, NULL, remains});
+    else
+        free_remains(remains);
+}
+
 static void answer(struct run *run, const struct outcome *outcome)
 {
     if (run->driver->answering)
@@ -90,8 +114,8 @@ static void answer(struct run *run, const struct outcome *outcome)
     LIST_REMOVE(run, link);
     run->runs->count--;
     loop_drop(&run->timer);
+    discard_remains(run);
     result_free(&run->result);
-    transcript_free(&run->transcript);
     staging_free(&run->staging);
     pool_release(run->pool);
     buf_free(&run->cleaned);
@@ -130,7 +154,8 @@ static void record_result(void *context)
 
 static void conclude(struct run *run)
 {
-    perform(run, result_try_begin(&run->result), (struct chore){write_result, record_result, run});
+    run->is_heavy = !result_try_begin(&run->result);
+    perform(run, !run->is_heavy, (struct chore){write_result, record_result, run});
 }
 
 void run_end(struct run *run, const struct run_end *end)
