@@ -522,7 +522,7 @@ bool box_has_guards(const struct box *box)
 
 void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *context)
 {
-    if (box->state.ended || !box_has_guards(box)) {
+    if (box->state.ended || (!box->stopping && !box_has_guards(box))) {
         guarded(context);
         return;
     }

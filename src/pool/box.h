@@ -95,8 +95,8 @@ void box_clear_notes(struct box *box);
 
 /* Does its init keep files read-only inside writable folders? That starts with box_watch(). */
 bool box_has_guards(const struct box *box);
-/* Calls `guarded`, perhaps at once, when every guard stands or else after the `ended` hook. One
- * call at a time. */
+/* Calls `guarded`, perhaps at once, when every guard stands; or else, and always if the box is
+ * being stopped, after the `ended` hook. One call at a time. */
 void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *context);
 /* Moves out what the init has had to say of guarded names. */
 void box_take_warnings(struct box *box, struct strlist *into);

@@ -9,15 +9,6 @@ void run_record_begin(const struct pool_setup *setup, struct audit_request reque
     audit_begin(setup->audit, &request, begun, context);
 }
 
-void run_record_finish(const struct pool_setup *setup, struct audit_ticket *ticket,
-                       const struct audit_outcome *outcome,
-                       void (*written)(void *context, json_t *record, const struct err *err),
-                       void *context)
-{
-    (void)setup; /* the ticket knows its log */
-    audit_finish(ticket, outcome, written, context);
-}
-
 void run_record_note(const struct pool_setup *setup, struct audit_request request,
                      const struct audit_outcome *outcome)
 {

@@ -1,4 +1,4 @@
-/* The one place where runs and sessions write to the audit log. Each callback is called once, and
+/* Begins a record in a setup's audit log; audit_finish() ends it. The callback is called once, and
  * may be called within the call. What is passed in is borrowed until then. */
 #pragma once
 
@@ -10,11 +10,6 @@ void run_record_begin(const struct pool_setup *setup, struct audit_request reque
                       void (*begun)(void *context, struct audit_ticket *ticket,
                                     const struct err *err),
                       void *context);
-/* Takes the ticket. With no record, `err` says why. */
-void run_record_finish(const struct pool_setup *setup, struct audit_ticket *ticket,
-                       const struct audit_outcome *outcome,
-                       void (*written)(void *context, json_t *record, const struct err *err),
-                       void *context);
 /* As audit_note(). */
 void run_record_note(const struct pool_setup *setup, struct audit_request request,
                      const struct audit_outcome *outcome);

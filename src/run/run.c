@@ -147,7 +147,7 @@ static void record_result(void *context)
     run->account = (struct audit_outcome){run->result.json, streams[STREAM_STDOUT].total,
                                           streams[STREAM_STDERR].total, run->result.network};
     if (run->ticket)
-        run_record_finish(run->program.setup, run->ticket, &run->account, on_recorded, run);
+        audit_finish(run->ticket, &run->account, on_recorded, run);
     else
         answer(run, &(struct outcome){run->result.json});
 }

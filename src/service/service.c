@@ -204,7 +204,6 @@ int service_new(const struct service_options *options, struct config *config, st
         &(struct jobs_options){options->events, engine, &service->config, on_run_ended, service});
     service->commons = (struct tenant_commons){&service->config, engine, jobs, policies_new()};
     service->rotation = loop_timer(options->events, on_rotation, service);
-    plan_rotation(service);
     update_tenants(service);
     rc = prepare_first(service, err);
     if (rc < 0) {
@@ -212,6 +211,7 @@ int service_new(const struct service_options *options, struct config *config, st
         service_free(service);
         return rc;
     }
+    plan_rotation(service); /* only now, since a rotation calls our owner */
     *out = service;
     return 0;
 }

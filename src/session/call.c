@@ -102,7 +102,7 @@ static void end(struct session_call *call)
                              pool_isolation(parts->pool, parts->box));
     call->outcome = (struct audit_outcome){.result = call->result,
                                            .reason = call->failed ? call->err.text : NULL};
-    run_record_finish(parts->setup, call->ticket, &call->outcome, on_recorded, call);
+    audit_finish(call->ticket, &call->outcome, on_recorded, call);
 }
 
 void session_call_answer(struct session_call *call, json_t *answer)

@@ -83,7 +83,7 @@ static void on_ended(void *context, struct box *box)
         err_wrap(&opening->err, -EIO, "can't build a sandbox");
     else
         err_set(&opening->err, -EIO, "the interpreter did not start: %s",
-                buf_text(&opening->errors));
+                opening->errors.len ? buf_text(&opening->errors) : "it ended without a word");
     loop_wake(opening->timer);
 }
 

@@ -33,6 +33,7 @@ struct session {
     struct event *expiry;
     bool counts_idle; /* that is set for idle_ms, and not for its age */
     enum session_end ending;
+    bool recorded; /* its end is */
     struct event *wind_up;
 };
 
@@ -65,7 +66,6 @@ static void on_wind_up(int fd, short what, void *context)
     (void)fd, (void)what;
     struct session *session = context;
     struct session_parts *parts = session->parts;
-    record_end(session);
     session->start.gone(session->start.context, session_why_ended(session));
     undo_free(parts->undo);
     worker_free(parts->worker);
@@ -80,6 +80,15 @@ static void on_wind_up(int fd, short what, void *context)
     free(session);
 }
 
+/* The record comes first, so that whoever closed the session finds it in the log. */
+static void wind_up_soon(struct session *session)
+{
+    if (!session->recorded)
+        record_end(session);
+    session->recorded = true;
+    loop_wake(session->wind_up);
+}
+
 /* Restarts the count of idle time, or frees a session whose last operation is over. */
 static void on_activity(void *context)
 {
@@ -88,7 +97,7 @@ static void on_activity(void *context)
     uint64_t now = clock_ms(), left = session->ends_ms > now ? session->ends_ms - now : 0;
     session->counts_idle = gate_is_empty(gate) && session->start.idle_ms < left;
     if (gate_refusal(gate) && gate_is_empty(gate))
-        loop_wake(session->wind_up);
+        wind_up_soon(session);
     else if (session->counts_idle)
         loop_set_timer(session->expiry, session->start.idle_ms);
     else if (session->ends_ms != UNLIMITED)

@@ -202,6 +202,11 @@ def test_rotation_by_age(serve):
     assert hash_seed(service) != seed
 
 
+def test_no_rotation_falls_into_the_start(serve):
+    service = serve({"rotate": {"after": "1ms"}, "tenants": {"acme": {}}})
+    assert service.request("GET /healthz").status == 200
+
+
 def test_rotation_by_run_count_fails_no_request(serve):
     service = serve({"rotate": {"runs": 10}})
     with ThreadPoolExecutor(3) as pool:

@@ -292,6 +292,7 @@ def test_one_step_at_a_time_and_closing_cancels_it(session):
                 call()
         session.close()
     assert (step.result().status, step.result().stdout[:2]) == ("cancelled", "on")
+    assert step.result().state_lost
 
 
 def test_each_step_is_validated_and_audited(make_executor, tmp_path):
