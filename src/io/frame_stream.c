@@ -28,12 +28,14 @@ struct frame_stream {
     bool in_hook;
     bool freed; /* during a hook */
     bool broken;
-    bool unsent;
+    bool given_up; /* on sending, */
+    bool unsent;   /* though the peer was there */
 };
 
 /* A read then finds the end of the stream, and tells the owner. */
 static void give_up_sending(struct frame_stream *stream, int error)
 {
+    stream->given_up = true;
     stream->unsent |= error != EPIPE && error != ECONNRESET;
     shutdown(stream->fd, SHUT_RDWR);
     buf_free(&stream->out);
@@ -246,4 +248,9 @@ void frame_stream_detach(struct frame_stream *stream, size_t count)
 {
     while (count-- && stream->fd_count)
         fd_close(&stream->fds[--stream->fd_count]);
+}
+
+bool frame_stream_has_dropped(const struct frame_stream *stream)
+{
+    return stream->given_up;
 }

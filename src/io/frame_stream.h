@@ -45,3 +45,5 @@ void frame_stream_send_all(struct frame_stream *stream, struct buf *frames);
 void frame_stream_attach(struct frame_stream *stream, int fd);
 /* Closes the last `count` that were attached, for a frame that will not be sent after all. */
 void frame_stream_detach(struct frame_stream *stream, size_t count);
+/* Has any frame been dropped unsent, for whatever reason? */
+bool frame_stream_has_dropped(const struct frame_stream *stream);

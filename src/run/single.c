@@ -21,6 +21,7 @@ struct single {
     bool paused;
     bool staging;
     bool launched;
+    bool unheard; /* the box was past listening before it had been told anything */
     bool wants_fonts;
     bool has_errors;
     bool judged; /* the runner has given its verdict, so what comes now may be the code's */
@@ -65,6 +66,8 @@ static void find_fault(struct single *single)
     else if (!state->overrun && end->exec_errno && single->program->language)
         err_set(&end->fault, -EIO, "can't start %s: %s", program_command(single->program),
                 strerror(end->exec_errno));
+    else if (single->unheard && !run_has_overrun(single->run))
+        err_set(&end->fault, -EIO, "the sandbox ended before it could be given the request");
     else if (program_is_python(single->program) && !single->judged && end->status == 0)
         err_set(&end->fault, -EIO, "the interpreter ended before it had read the code");
 }
@@ -76,7 +79,7 @@ static void on_ended(void *context, struct box *box)
         return;
     if (can_try_again(single)) {
         event_del(single->settle);
-        single->launched = false;
+        single->launched = single->unheard = false;
         box_free(mem_take(&single->box));
         take_box(single, false);
         return;
@@ -172,6 +175,7 @@ static void launch(struct single *single, const struct staging *staging)
         return;
     single->launched = true;
     guest_send_run(box, staging);
+    single->unheard = frame_stream_has_dropped(box_channel(box));
     box_give_input(box, request->input, request->pass_input);
     run_start_clock(single->run);
     loop_set_timer(single->settle, SETTLE_MS);

@@ -131,17 +131,11 @@ def breaches(report):
     return {name for name, holds in held.items() if not holds}
 
 
-def feigns_an_end(label, error):
-    """Does it tell the engine that a peer has gone, which the kernel says only when one has?"""
-    is_the_engines = label.startswith("sendmsg:") and label.endswith("@0")
-    return is_the_engines and int(error) in (errno.EPIPE, errno.ECONNRESET)
-
-
-def judge(done, *, may_seem_ended=False):
+def judge(done):
     """Returns whether the program started."""
     result = json.loads(done.stdout) if done.stdout else {"stdout": "", "status": "internal_error"}
     if not result["stdout"]:
-        assert result["status"] in {"internal_error", may_seem_ended and "error"}, result
+        assert result["status"] == "internal_error", result
         assert done.returncode != 0 or result["message"]
         return False
     found = breaches(json.loads(result["stdout"]))
@@ -192,7 +186,7 @@ def fail_each(stage, level, calls, *, warm=False):
                 print(call, error)  # shown if the test fails
                 # The tamperer returns only once every process has ended.
                 done = trial.run(*choice, "-f", call, "-e", error)
-                refusals += not judge(done, may_seem_ended=feigns_an_end(call, error))
+                refusals += not judge(done)
                 assert not os.listdir(stage.temp)
                 assert not [path for cgroup in cgroups for path in cgroup.glob("*/")]
         assert refusals or warm  # a template that fails leaves runs to go cold
