@@ -6,6 +6,8 @@
 /* Monotonic. */
 uint64_t clock_us(void);
 uint64_t clock_ms(void);
+/* The CPU time that this thread has used. */
+uint64_t clock_work_us(void);
 struct timeval clock_interval(uint64_t ms);
 
 /* The time now in RFC 3339, UTC, with milliseconds. */

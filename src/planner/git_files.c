@@ -12,19 +12,22 @@
 
 #define TEXT_MAX (64 * KIB)
 
-/* The start of a regular file, or NULL with errno set. */
+/* The start of a regular file, or NULL with errno set. A run may be swapping the name for a link to
+ * a device or a pipe, which merely opening can disturb. */
 static char *read_text(const char *folder, const char *name)
 {
     AUTO_FREE char *path = path_absolute(folder, name), *text = NULL;
     struct stat info;
-    if (stat(path, &info) < 0)
+    AUTO_FD file = open(path, O_PATH | O_CLOEXEC);
+    if (file < 0 || fstat(file, &info) < 0)
         return NULL;
     errno = ENOENT;
     if (!S_ISREG(info.st_mode))
         return NULL;
     size_t size = (uint64_t)info.st_size < TEXT_MAX ? (size_t)info.st_size + 1 : TEXT_MAX;
     text = mem_alloc(size);
-    return fd_read_text_at(AT_FDCWD, path, text, size) < 0 ? NULL : mem_take(&text);
+    AUTO_FREE char *same = mem_printf("/proc/self/fd/%d", file);
+    return fd_read_text_at(AT_FDCWD, same, text, size) < 0 ? NULL : mem_take(&text);
 }
 
 static char *read_line(const char *folder, const char *name)
@@ -76,8 +79,11 @@ static char *core_setting(const char *folder, const char *key)
 
 static char *real_path(const char *base, const char *path)
 {
-    AUTO_FREE char *joined = path ? path_absolute(base, path) : NULL;
-    return joined ? realpath(joined, NULL) : NULL;
+    if (!path)
+        return NULL;
+    AUTO_FREE char *joined = path_absolute(base, path);
+    AUTO_TRACE way = path_trace_short(joined);
+    return way.error ? NULL : mem_take(&way.end);
 }
 
 static bool has_repository(const char *path)
@@ -147,6 +153,6 @@ char *git_files_hooks_path(const char *folder)
         return NULL;
     AUTO_FREE char *path = text_starts(value, "~/") ? path_absolute(getenv("HOME"), value + 2)
                                                     : path_absolute(top ? top : folder, value);
-    AUTO_TRACE way = path_trace(path);
+    AUTO_TRACE way = path_trace_short(path);
     return mem_take(&way.end);
 }

@@ -1,5 +1,6 @@
 #include "planner/git_guards.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "planner/git_files.h"
@@ -11,19 +12,28 @@
 /* Each guard is a mount in every sandbox. Past the first bound, a git folder gets one for all. */
 #define FOLDERS_IN_DETAIL 32
 #define FOLDERS_MAX 256
+/* A run can fill a git folder with names that are many, deep, or slow to look up. */
 #define VISITS_MAX 8192
+#define DESCENTS_MAX 1024
+#define DEPTH_MAX 64
+#define WORK_MAX_US 2000000
 
 struct search {
     struct guard_list *list;
     struct strlist found; /* git folders */
     struct strlist warned;
-    unsigned visits;
+    unsigned visits, descents, depth;
+    uint64_t began_us; /* by clock_work_us() */
     struct err *err;
     int rc; /* the first failure */
 };
 
 static void note_unseen(struct search *search, const char *path, int error)
 {
+    if (search->rc == 0 && error == ENAMETOOLONG)
+        search->rc =
+            err_refuse(search->err, ERR_INVALID,
+                       "%.200s leads through too many names to be guarded; remove it", path);
     if (search->rc == 0)
         search->rc = guard_list_check_unseen(search->list, path, error, search->err);
 }
@@ -51,7 +61,7 @@ static bool holds_writable(const struct search *search, const char *path)
 static void protect(struct search *search, const char *folder, const char *path,
                     enum grant_kind kind)
 {
-    AUTO_TRACE way = path_trace(path);
+    AUTO_TRACE way = path_trace_short(path);
     note_unseen(search, path, way.error);
     bool is_open = holds_writable(search, way.end); /* granted by name */
     if (!is_open && guard_list_holder(search->list, way.end)) {
@@ -172,6 +182,11 @@ static void search_beneath(struct search *search, const char *folder, const char
         (!guard_list_holder(search->list, folder) && !holds_writable(search, folder)) ||
         (!guard_list_can_hold(search->list) && path_holder(&search->warned, folder)))
         return;
+    if (++search->descents > DESCENTS_MAX || search->depth == DEPTH_MAX) {
+        give_up(search, top);
+        return;
+    }
+    search->depth++;
     bool is_git = strlist_has(&search->found, folder);
     AUTO_FREE char *nest = path_absolute(folder, is_git ? "modules" : ".");
     path_watch_content(search->list->watch, nest);
@@ -181,13 +196,14 @@ static void search_beneath(struct search *search, const char *folder, const char
     for (struct dirent *entry; dir && search->rc == 0 && (entry = fd_next_entry(dir));) {
         AUTO_FREE char *path = path_absolute(folder, entry->d_name);
         struct stat info;
-        if (++search->visits > VISITS_MAX)
+        if (++search->visits > VISITS_MAX || clock_work_us() - search->began_us > WORK_MAX_US)
             give_up(search, top);
         else if (lstat(path, &info) < 0)
             note_unseen(search, path, errno);
         else if (S_ISDIR(info.st_mode) && visit(search, path, top, is_git))
             search_beneath(search, path, top);
     }
+    search->depth--;
 }
 
 static void add_repository(struct search *search, const char *folder)
@@ -198,7 +214,8 @@ static void add_repository(struct search *search, const char *folder)
     add_folder(search, folder, folder);
     for (size_t i = 0; i < COUNT_OF(nests); i++) {
         AUTO_FREE char *path = path_absolute(folder, nests[i]);
-        AUTO_TRACE way = path_trace(path);
+        AUTO_TRACE way = path_trace_short(path);
+        note_unseen(search, path, way.error);
         if (way.links.count && guard_list_holder(search->list, path))
             warn_of(search, folder);
         search_beneath(search, way.end, folder);
@@ -212,7 +229,7 @@ static void search_top(struct search *search, const char *granted)
 {
     AUTO_FREE char *path = path_absolute(granted, ".git");
     path_watch_identity(search->list->watch, path);
-    AUTO_TRACE way = path_trace(path);
+    AUTO_TRACE way = path_trace_short(path);
     note_unseen(search, path, way.error);
     struct stat info;
     if (way.error || stat(way.end, &info) < 0)
@@ -239,7 +256,7 @@ static void search_above(struct search *search, const char *granted)
 
 int git_guards_add(struct guard_list *list, const struct strlist *granted, struct err *err)
 {
-    struct search search = {list, .err = err};
+    struct search search = {list, .began_us = clock_work_us(), .err = err};
     /* Tops first, so that a worktree's own folder is among those that are guarded in detail. */
     for (size_t i = 0; i < granted->count; i++)
         search_top(&search, granted->items[i]);

@@ -5,10 +5,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <string.h>
 #include <unistd.h>
 
 #define LINKS_MAX 40
+#define SHORT_NAMES_MAX 256
 
 static char *stop(struct path_trace *trace, int error)
 {
@@ -43,18 +45,28 @@ static char *step(struct path_trace *trace, struct buf *real, const char *rest)
     return mem_printf("%s/%s", target, after);
 }
 
-struct path_trace path_trace(const char *path)
+static struct path_trace follow(const char *path, size_t names_left)
 {
     struct path_trace trace = {0};
     AUTO_BUF real = buf_with_max(PATH_MAX);
     char *rest = path_absolute(NULL, path);
     while (rest && *rest) {
         AUTO_FREE char *done = rest;
-        rest = step(&trace, &real, done);
+        rest = names_left-- ? step(&trace, &real, done) : stop(&trace, ENAMETOOLONG);
     }
     free(rest);
     trace.end = mem_strdup(real.len ? real.data : "/");
     return trace;
+}
+
+struct path_trace path_trace(const char *path)
+{
+    return follow(path, SIZE_MAX);
+}
+
+struct path_trace path_trace_short(const char *path)
+{
+    return follow(path, SHORT_NAMES_MAX);
 }
 
 void path_trace_free(struct path_trace *trace)

@@ -14,6 +14,9 @@ struct path_trace {
 #define AUTO_TRACE CLEANUP(path_trace_free) struct path_trace
 
 struct path_trace path_trace(const char *path);
+/* For a path that a run may have made: forty links can lead through 80,000 names. This gives up
+ * with ENAMETOOLONG after more than any honest path has. */
+struct path_trace path_trace_short(const char *path);
 void path_trace_free(struct path_trace *trace);
 /* Lists all that decides where a path leads: its links, its turns, and last its end. */
 void path_trace_stops(const char *path, struct strlist *stops);

@@ -1,5 +1,6 @@
 #include "planner/path_watch.h"
 
+#include "base/clock.h"
 #include "base/fd.h"
 
 #include <fcntl.h>
@@ -8,6 +9,9 @@
 #include <sys/stat.h>
 
 #define DESCRIPTOR_SHARE 8
+/* A run can put links on the way to a path that make each look take milliseconds. */
+#define CHECK_MAX_US 100000
+#define LOOKS_PER_CLOCK 16
 
 enum manner { HELD, LOOSE, CONTENT };
 
@@ -39,15 +43,21 @@ static uint64_t stamp(size_t place, int fd, const char *path, enum manner manner
     return manner == CONTENT ? mix_time(mix(value, info.stx_size), info.stx_mtime) : value;
 }
 
+/* The identities count first, and then the contents. */
+static uint64_t stamp_now(const struct path_watch *watch, size_t i)
+{
+    size_t identities = watch->identities.count;
+    if (i >= identities)
+        return stamp(i - identities, -1, watch->contents.items[i - identities], CONTENT);
+    bool held = i < watch->identities_taken && watch->fds[i] >= 0;
+    return stamp(i, -1, watch->identities.items[i], held ? HELD : LOOSE);
+}
+
 uint64_t path_watch_measure(const struct path_watch *watch)
 {
     uint64_t value = 0;
-    for (size_t i = 0; i < watch->identities.count; i++) {
-        bool held = i < watch->identities_taken && watch->fds[i] >= 0;
-        value += stamp(i, -1, watch->identities.items[i], held ? HELD : LOOSE);
-    }
-    for (size_t i = 0; i < watch->contents.count; i++)
-        value += stamp(i, -1, watch->contents.items[i], CONTENT);
+    for (size_t i = 0; i < watch->identities.count + watch->contents.count; i++)
+        value += stamp_now(watch, i);
     return value;
 }
 
@@ -88,7 +98,17 @@ void path_watch_content(struct path_watch *watch, const char *path)
 
 bool path_watch_holds(const struct path_watch *watch)
 {
-    return path_watch_measure(watch) == watch->value;
+    uint64_t value = 0, until_us = 0;
+    for (size_t i = 0; i < watch->identities.count + watch->contents.count; i++) {
+        value += stamp_now(watch, i);
+        if ((i + 1) % LOOKS_PER_CLOCK)
+            continue;
+        uint64_t now_us = clock_work_us();
+        until_us = until_us ? until_us : now_us + CHECK_MAX_US;
+        if (now_us > until_us)
+            return false;
+    }
+    return value == watch->value;
 }
 
 void path_watch_free(struct path_watch *watch)

@@ -25,5 +25,6 @@ void path_watch_take(struct path_watch *watch);
 /* Each adds a path and takes it. Call it before looking there, so that no change is missed. */
 void path_watch_identity(struct path_watch *watch, const char *path);
 void path_watch_content(struct path_watch *watch, const char *path);
+/* Also false if it would take long to tell. */
 bool path_watch_holds(const struct path_watch *watch);
 void path_watch_free(struct path_watch *watch);

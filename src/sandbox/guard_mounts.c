@@ -240,14 +240,11 @@ int guard_mounts_renew(struct guard_mounts *guards, enum guard_occasion occasion
 {
     if (occasion == GUARD_END && guards->signals_fd < 0)
         return 0; /* no code ever ran here */
-    struct timespec before, after;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &before);
+    uint64_t before_us = clock_work_us();
     int rc = take_signals(guards, err);
     if (rc == 0)
         rc = renew_all(guards, occasion, warnings, err);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &after);
-    int64_t spent_ns = (after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec;
-    guards->rest_until_ms = clock_ms() + 1 + (uint64_t)spent_ns * REST_FACTOR / 1000000;
+    guards->rest_until_ms = clock_ms() + 1 + (clock_work_us() - before_us) * REST_FACTOR / 1000;
     return rc;
 }
 

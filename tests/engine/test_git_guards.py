@@ -2,9 +2,12 @@
 
 import os
 import subprocess
+import sys
+import threading
 
 import pytest
 
+import fumehood
 from support.repos import COMMIT, git, make_repo, writable
 
 
@@ -170,3 +173,48 @@ def test_a_closed_folder_hides_nothing_from_the_next_run(binary, level, repo):
     done = subprocess.run([*command, "--work-dir", repo, "true"], capture_output=True, text=True)
     (repo / ".git").chmod(0o700)
     assert done.returncode == 125 and f"{repo}/.git can't be read" in done.stderr
+
+
+def test_a_maze_of_links_is_not_followed_to_its_end(make_executor, repo):
+    for number in range(3):
+        (repo / f"link{number}").symlink_to(".git/../" * 100 + f"link{number + 1}")
+    (repo / ".git/config.worktree").symlink_to("../link0")
+    with pytest.raises(fumehood.FumehoodError, match="leads through too many names"):
+        make_executor(work_dir=repo).exec(["true"])
+
+
+@pytest.mark.needs_level("namespaces")
+@pytest.mark.parametrize("names", [["d/" * 70], range(1100)], ids=["deep", "wide"])
+def test_nor_is_a_maze_of_folders(repo, names):
+    for name in names:
+        (repo / f".git/modules/{name}").mkdir(parents=True)
+    with pytest.raises(fumehood.FumehoodError, match="too many submodules"):
+        with fumehood.Executor(policy={"isolation": "namespaces"}, work_dir=repo) as executor:
+            executor.exec(["true"])
+
+
+@pytest.mark.needs_level("namespaces")
+def test_a_name_that_is_swapped_meanwhile_opens_nothing_outside(binary, repo, tmp_path):
+    """Opening a pipe to read releases its writer, as opening a device may set that going."""
+    pipe, swapped = tmp_path / "pipe", repo / "swapped"
+    os.mkfifo(pipe)
+    (repo / "plain").touch()
+    for number in range(1000):
+        (repo / f".git/modules/{number}").mkdir(parents=True)
+        (repo / f".git/modules/{number}/config").symlink_to(swapped)
+    swap = (
+        "import itertools, os\n"
+        f"for target in itertools.islice(itertools.cycle(['plain', {str(pipe)!r}]), 10**6):\n"
+        "    os.symlink(target, 'next'); os.rename('next', 'swapped')"
+    )
+    writer = threading.Thread(target=lambda: pipe.open("w").close())
+    writer.start()
+    with subprocess.Popen([sys.executable, "-c", swap], cwd=repo) as swapper:
+        command = [binary, "exec", "--set=isolation=namespaces", "--work-dir", repo, "true"]
+        codes = [subprocess.run(command, stdin=subprocess.DEVNULL).returncode for _ in range(4)]
+        swapper.kill()
+    was_opened = not writer.is_alive()
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    writer.join()
+    os.close(reader)
+    assert not was_opened and not any(codes)
