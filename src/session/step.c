@@ -43,14 +43,14 @@ static char *describe_undoing(const struct step *step)
                        : mem_strdup("the step was undone");
 }
 
-/* The step ends as its box did, unless it had ended badly by itself. */
+/* The step ends as its box did, unless it had ended by itself. A limit or a fault still shows. */
 static void note_session_end(struct step *step, const struct err *refusal)
 {
     const struct box_state *box = box_state(step->parts->box);
     step->rolled_back = false;
     step->end.limit = NULL;
     step->end.fault = box->failed ? box->why : (struct err){0};
-    if (step->end.status <= 0)
+    if (step->end.status < 0 || (step->end.status == 0 && box_is_lost(step->parts->box)))
         step->end.status = box->status > 0 ? box->status : SIGKILL;
     free(step->postscript);
     step->postscript = mem_printf("%s; its variables and files are lost", refusal->text);

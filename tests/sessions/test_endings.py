@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -110,9 +111,10 @@ def test_another_tenant_learns_nothing_of_an_ended_session(binary, tmp_path):
 def kill_keepers(service):
     ours = descendants(service.process.pid)
     for pid in ours:
-        status = Path(f"/proc/{pid}/status").read_text()
-        if f"\nPPid:\t{service.process.pid}\n" in status:
-            os.kill(pid, signal.SIGKILL)
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has died with its keeper
+            status = Path(f"/proc/{pid}/status").read_text()
+            if f"\nPPid:\t{service.process.pid}\n" in status:
+                os.kill(pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize("where", ["run", "cell", "shell step"])
