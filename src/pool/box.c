@@ -58,6 +58,7 @@ struct box {
     struct strlist warnings;
     void (*guarded)(void *context); /* waits for REPORT_GUARDED */
     void *guarded_context;
+    uint64_t uncharged; /* bytes that the init has yet to be told of */
 };
 
 static const struct box_hooks no_hooks;
@@ -509,6 +510,14 @@ void box_watch(struct box *box, struct timespec began)
         fail(box, rc, "the watchdog could not be started");
         box_stop(box);
     }
+}
+
+void box_charge(struct box *box, uint64_t bytes)
+{
+    struct report report = {.kind = REPORT_GIVEN, .given_bytes = box->uncharged += bytes};
+    if (box->uncharged && box->control && walls_watch_disk(&box->plan) &&
+        report_send(event_get_fd(box->control), &report, NULL, 0) == 0)
+        box->uncharged = 0;
 }
 
 bool box_has_guards(const struct box *box)

@@ -91,6 +91,8 @@ void box_open_network(struct box *box);
 json_t *box_collect_network(struct box *box, bool last, json_t *denials);
 /* Starts the watchdog. `began` is from workspace_now(), taken before anything was written. */
 void box_watch(struct box *box, struct timespec began);
+/* Tells a watchdog that has started of space that we have taken in the box's folders. */
+void box_charge(struct box *box, uint64_t bytes);
 void box_clear_notes(struct box *box);
 
 /* Does its init keep files read-only inside writable folders? That starts with box_watch(). */

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/whole_file.h"
+#include "sandbox/limits/disk_notes.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -187,6 +188,13 @@ void delivery_withdraw(const struct workspace *workspace, struct request_file fi
             changes_give(changes, file.path, (struct file_stamp){.kind = STAMP_ABSENT});
     }
     workspace_act_as_run(workspace->settings, false);
+}
+
+uint64_t delivery_space(const char *path, uint64_t size)
+{
+    for (const char *name = path; name; name = strchr(name + 1, '/'))
+        size += DISK_NAME_BYTES;
+    return size;
 }
 
 static int explain(const struct delivery *delivery, int code, struct err *err)

@@ -15,6 +15,9 @@ int delivery_write_all(const struct workspace *workspace, const struct request_f
 void delivery_withdraw(const struct workspace *workspace, struct request_file file,
                        struct changes *changes);
 
+/* The most space that a file takes, with the folders that may have been made for it. */
+uint64_t delivery_space(const char *path, uint64_t size);
+
 /* One file that comes in pieces. It takes the place of a link or a pipe too. It needs nothing of
  * the workspace after delivery_begin(). */
 struct delivery;

@@ -225,6 +225,9 @@ static void read_control(struct watch *watch)
         struct report answer = {.kind = REPORT_GUARDED};
         if (renew_guards(watch, GUARD_DEMAND) && report_send(watch->control, &answer, NULL, 0) < 0)
             watch->over = true;
+    } else if (rc == 0 && report.kind == REPORT_GIVEN) {
+        if (watch->dog.disk)
+            disk_meter_charge(watch->dog.disk, report.given_bytes);
     } else if (rc < 0 || report.kind != REPORT_WATCH) {
         watch->over = true;
     } else if (!watch->next_look_ms) {

@@ -72,6 +72,7 @@ enum report_kind {
     /* To the init. */
     REPORT_WATCH, /* the run began at `began` */
     REPORT_GUARD, /* make sure of every guard now */
+    REPORT_GIVEN, /* the engine has written `given_bytes` in its folders */
     REPORT_STOP,
     REPORT_CONFINED, /* `value` is the wall_set; with the first process's pidfd and its seccomp
                         listener */
@@ -93,6 +94,7 @@ struct report {
     int value;
     uint64_t cpu_us;
     uint64_t peak_bytes;
+    uint64_t given_bytes;
     uint64_t ended_us; /* by clock_us(), when the first process was reaped */
     struct timespec began;
     char text[ERR_TEXT_SIZE];

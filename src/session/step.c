@@ -4,6 +4,7 @@
 #include "session/step.h"
 
 #include "base/fd.h"
+#include "run/delivery.h"
 #include "session/cell.h"
 #include "session/process.h"
 
@@ -136,9 +137,18 @@ static void on_executed(void *context, pid_t group)
     box_confirm_guards(step->parts->box, conclude, step);
 }
 
+static uint64_t space_staged(const struct request *request)
+{
+    uint64_t bytes = request->filename ? delivery_space(request->filename, request->code.len) : 0;
+    for (size_t i = 0; i < request->file_count; i++)
+        bytes += delivery_space(request->files[i].path, request->files[i].content.len);
+    return bytes;
+}
+
 static void execute(void *context, const struct staging *staging)
 {
     struct step *step = context;
+    box_charge(step->parts->box, staging ? space_staged(&step->program->request) : 0);
     step->order.staging = staging;
     if (!staging || run_is_stopped(step->run) || supervisor_is_gone(step->parts->supervisor)) {
         on_executed(step, 0);

@@ -10,38 +10,33 @@
 struct session_upload {
     struct delivery *delivery;
     char *name;
-    uint64_t file_size; /* the limit */
+    struct limits limits;
     uint64_t size;
-    uint64_t room;
 
     /* While it is being finished. */
     const struct session_parts *parts;
     struct session_call *call;
+    struct workspace workspace;
+    bool is_watched; /* its workspace is its own, but on the host's disk */
     struct bytes rest;
     int rc;
     struct err err;
 };
 
-/* A file system of the sandbox's own says no by itself. Elsewhere the watchdog would end the
- * session. */
-static uint64_t room_left(const struct session_parts *parts, const struct workspace *workspace)
+static int refuse_for_room(const struct session_upload *upload, struct err *err)
 {
-    uint64_t disk = parts->setup->policy->limits.disk_bytes;
-    bool is_watched = !parts->setup->layout.work_dir && box_scratch_fd(parts->box) < 0;
-    uint64_t used = is_watched ? files_count_bytes(workspace) : 0;
-    return used < disk ? disk - used : 0;
+    return err_refuse(err, ERR_TOO_LARGE, "%.200s: limits.disk leaves no room for it",
+                      upload->name);
 }
 
 static int check_size(const struct session_upload *upload, uint64_t size, struct err *err)
 {
     if (size > SESSION_FILE_MAX)
         return paths_too_large(upload->name, "what can be written at once", SESSION_FILE_MAX, err);
-    if (size > upload->file_size)
-        return paths_too_large(upload->name, "limits.file_size", upload->file_size, err);
-    if (size > upload->room)
-        return err_refuse(err, ERR_TOO_LARGE, "%.200s: limits.disk leaves no room for it",
-                          upload->name);
-    return 0;
+    if (size > upload->limits.file_size_bytes)
+        return paths_too_large(upload->name, "limits.file_size", upload->limits.file_size_bytes,
+                               err);
+    return size > upload->limits.disk_bytes ? refuse_for_room(upload, err) : 0;
 }
 
 int upload_begin(const struct session_parts *parts, const char *path, uint64_t size,
@@ -52,9 +47,7 @@ int upload_begin(const struct session_parts *parts, const char *path, uint64_t s
     if (!name)
         return -EINVAL;
     struct session_upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct session_upload){.name = name,
-                                      .file_size = workspace.settings->limits.file_size_bytes,
-                                      .room = room_left(parts, &workspace)};
+    *upload = (struct session_upload){.name = name, .limits = workspace.settings->limits};
     int rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
     if (rc == 0)
         rc = delivery_begin(&workspace, name, &upload->delivery, err);
@@ -71,20 +64,35 @@ int session_upload_add(struct session_upload *upload, struct bytes data, struct 
     return rc < 0 ? rc : delivery_add(upload->delivery, data, err);
 }
 
+/* A file system of the sandbox's own says no by itself. Elsewhere the watchdog would end the
+ * session. What has been added so far is in the workspace already, as a draft. */
+static bool has_room(const struct session_upload *upload)
+{
+    uint64_t disk = upload->limits.disk_bytes;
+    return !upload->is_watched || disk == UNLIMITED ||
+           files_count_bytes(&upload->workspace) + upload->rest.len <= disk;
+}
+
 static void complete(void *context)
 {
     struct session_upload *upload = context;
-    if ((upload->rc = session_upload_add(upload, upload->rest, &upload->err)) == 0)
+    upload->rc = check_size(upload, upload->size + upload->rest.len, &upload->err);
+    if (upload->rc == 0)
+        upload->rc = has_room(upload) ? session_upload_add(upload, upload->rest, &upload->err)
+                                      : refuse_for_room(upload, &upload->err);
+    if (upload->rc == 0)
         upload->rc = delivery_finish(upload->delivery, &upload->err);
 }
 
 static void answer(void *context)
 {
     struct session_upload *upload = context;
-    if (upload->rc < 0)
+    if (upload->rc < 0) {
         session_call_fail(upload->call, &upload->err);
-    else
+    } else {
+        box_charge(upload->parts->box, delivery_space(upload->name, upload->size));
         session_call_answer(upload->call, NULL);
+    }
     session_upload_abort(upload);
 }
 
@@ -108,6 +116,8 @@ int upload_finish(const struct session_parts *parts, struct session_upload *uplo
         return rc;
     }
     upload->parts = parts;
+    upload->workspace = paths_workspace(parts);
+    upload->is_watched = !parts->setup->layout.work_dir && !upload->workspace.own_disk;
     upload->rest = rest;
     AUTO_FREE char *path = path_absolute(box_folders(parts->box)->workspace, upload->name);
     session_call_record(upload->call, AUDIT_UPLOAD, upload->name, path,

@@ -1,5 +1,6 @@
 """A run is not charged for what others write."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import time
 
 import pytest
 
+import fumehood
 from support import hosts
 from support.disks import fill, run_on_tmpfs
 
@@ -52,6 +54,21 @@ def test_nor_is_an_idle_session_that_once_wrote_much(make_executor, tmp_path):
         assert session.run("open('f', 'w').write('a')").ok
         assert session.run("import time; time.sleep(0.1)").ok
     (tmp_path / "theirs").unlink()
+
+
+@pytest.mark.parametrize("way", ["write_file", "files"])
+def test_but_it_is_for_the_files_that_it_is_sent(make_executor, way):
+    """Its code moves each out of the workspace, which at the landlock level writes nothing."""
+    content, kept = bytes(16 * MIB), 0
+    session = make_executor({"limits.disk": "64MiB"}).session()
+    session.run("import os, shutil, time; time.sleep(1.2)")
+    with contextlib.suppress(fumehood.FumehoodError):
+        for name in range(12):
+            if way == "write_file":
+                session.write_file("f", content)
+            code = f"shutil.move('f', os.environ['TMPDIR'] + '/{name}'); time.sleep(0.05)"
+            kept += session.run(code, files={"f": content} if way == "files" else {}).ok
+    assert 2 <= kept < 12
 
 
 FILLERS = {

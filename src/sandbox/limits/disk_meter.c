@@ -103,6 +103,11 @@ static void take_news(struct disk_meter *meter, const struct disk_news *news)
         meter->active_ms = clock_ms();
 }
 
+void disk_meter_charge(struct disk_meter *meter, uint64_t bytes)
+{
+    take_news(meter, &(struct disk_news){.bytes = bytes, .was_active = true});
+}
+
 int disk_meter_read(struct disk_meter *meter, const struct tree_list *members, struct err *err)
 {
     struct disk_news news;

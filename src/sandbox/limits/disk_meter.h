@@ -13,6 +13,8 @@ int disk_meter_new(const struct plan *box, const struct tree *tree, const struct
                    struct timespec began, struct disk_meter **meter, struct err *err);
 /* Brings the run's account up to date, as a check does. The first reading should be early. */
 int disk_meter_read(struct disk_meter *meter, const struct tree_list *members, struct err *err);
+/* Counts what was written on the run's behalf as its own. */
+void disk_meter_charge(struct disk_meter *meter, uint64_t bytes);
 /* Returns an enum overrun, or an error. `other_bytes` are used elsewhere, and count against the
  * same limit. The folders are walked only for a run that has written much. */
 int disk_meter_check(struct disk_meter *meter, const struct tree_list *members,
