@@ -61,12 +61,12 @@ def test_but_it_is_for_the_files_that_it_is_sent(make_executor, way):
     """Its code moves each out of the workspace, which at the landlock level writes nothing."""
     content, kept = bytes(16 * MIB), 0
     session = make_executor({"limits.disk": "64MiB"}).session()
-    session.run("import os, shutil, time; time.sleep(1.2)")
+    session.run("import shutil, tempfile, time; time.sleep(1.2)")
     with contextlib.suppress(fumehood.FumehoodError):
         for name in range(12):
             if way == "write_file":
                 session.write_file("f", content)
-            code = f"shutil.move('f', os.environ['TMPDIR'] + '/{name}'); time.sleep(0.05)"
+            code = f"shutil.move('f', tempfile.gettempdir() + '/{name}'); time.sleep(0.05)"
             kept += session.run(code, files={"f": content} if way == "files" else {}).ok
     assert 2 <= kept < 12
 
