@@ -58,7 +58,7 @@ class Reference:
 
     def choices(self, flag: Flag) -> str:
         return {
-            "profile": "standard strict",
+            "profile": "standard strict coding",
             "language": "python bash sh node",
             "set": " ".join(f"{key['key']}=" for key in self.keys),
         }.get(flag.name, "")
@@ -289,16 +289,20 @@ def key_table(reference: Reference) -> str:
         return "" if value is None else f"`{value}`"
 
     rows = [
-        "| key | type | `standard` | `strict` | meaning | a remote request may ask for |",
-        "|---|---|---|---|---|---|",
+        "| key | type | `standard` | `strict` | `coding` | meaning "
+        "| a remote request may ask for |",
+        "|---|---|---|---|---|---|---|",
     ]
     for key in reference.keys:
         values = [
             cell(key["standard"]),
-            "" if key["strict"] == key["standard"] else cell(key["strict"]),
+            *(
+                "" if key[name] == key["standard"] else cell(key[name])
+                for name in ("strict", "coding")
+            ),
         ]
         if key["key"].startswith("validator.deny_"):
-            values = ["see below", "see below"]
+            values = ["see below", "see below", ""]
         remote = "" if key["remote"] == "no" else key["remote"]
         rows.append(
             f"| {' | '.join([cell(key['key']), key['type'], *values, key['about'], remote])} |"

@@ -108,9 +108,9 @@ def _plan_map(codes: Iterable[Data], concurrency: int | None) -> tuple[list[Data
 class Executor(_BaseExecutor, Closing):
     """Runs code under one policy, each run in a sandbox of its own.
 
-    `profile` is "standard" or "strict"; `policy` is a mapping of policy keys, or a policy file's
-    path. With `url` (http://, https:// or unix:PATH) and `token`, a server runs the code, and the
-    policy can only tighten the tenant's. A busy server is waited for as it asks, for up to
+    `profile` is "standard", "strict" or "coding"; `policy` is a mapping of policy keys, or a policy
+    file's path. With `url` (http://, https:// or unix:PATH) and `token`, a server runs the code,
+    and the policy can only tighten the tenant's. A busy server is waited for as it asks, for up to
     `max_retry_wait` seconds.
 
     It is cheap to make, safe across threads, and needs no closing.

@@ -2,7 +2,7 @@
 # Written by share/generate.py; run `make reference` to update it.
 local depth
 local -a specs children policy=(
-        '*--profile[standard (the default) or strict]:NAME:(standard strict)'
+        '*--profile[standard (the default), strict or coding]:NAME:(standard strict coding)'
         '*--policy[a policy in YAML or JSON]:FILE:_files'
         '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
         '*--timeout[limits.timeout, such as 500ms or 2m]:TIME: '

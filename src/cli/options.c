@@ -14,7 +14,7 @@
 
 /* Those that point at `settings` are turned into KEY=VALUE by short_forms. */
 static const struct flag policy_flags[] = {
-    {"profile", 0, FLAG_TEXT, FIELD(profile), "NAME", "standard (the default) or strict"},
+    {"profile", 0, FLAG_TEXT, FIELD(profile), "NAME", "standard (the default), strict or coding"},
     {"policy", 0, FLAG_TEXT, FIELD(policy_file), "FILE", "a policy in YAML or JSON"},
     {"set", 0, FLAG_LIST, FIELD(settings), "KEY=VALUE",
      "any policy key, dotted; KEY+=ITEM adds to a list"},

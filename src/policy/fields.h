@@ -10,7 +10,7 @@ enum validator_mode { VALIDATOR_OFF, VALIDATOR_WARN, VALIDATOR_BLOCK };
 /* Counted by reference. It does not change once policy_seal() has passed it. Paths are absolute. */
 struct policy {
     unsigned references;
-    char hash[CODEC_SHA256_SIZE]; /* of policy_to_json(), set by policy_seal() */
+    char hash[CODEC_SHA256_SIZE]; /* set by policy_seal() */
     struct strlist sources;       /* the files that it was read from; a run must not write them */
     struct strlist given_up;      /* filesystem.write entries that a request dropped */
     char *replica_key_file;       /* the server's, if it has one; a run must not read it */

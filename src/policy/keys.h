@@ -39,7 +39,7 @@ struct key {
     size_t offset;
     enum key_order order;
     const char *standard; /* as --set would spell it; NULL leaves the field zero */
-    const char *strict;   /* NULL: profiles have no say in this key */
+    const char *strict;   /* NULL: a remote request's profile has no say in this key */
     const char *about;
 
     key_normalizer *normalize;  /* KEY_TEXT and KEY_LIST */
@@ -47,6 +47,7 @@ struct key {
     size_t choice_count;
     const char *word; /* stands instead of a KEY_LIST, and sets the bool at `word_offset` */
     size_t word_offset;
+    const char *coding; /* NULL: as standard */
 };
 
 /* Ends with a NULL name. There are at most 64, so a set of keys is one word. */

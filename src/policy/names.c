@@ -29,11 +29,11 @@ static char *checked(const char *text, const char *punctuation, const char *what
 char *name_profile(const char *text, const char *base_dir, struct err *err)
 {
     (void)base_dir;
-    static const char *const profiles[] = {"standard", "strict"};
+    static const char *const profiles[] = {"standard", "strict", "coding"};
     for (size_t i = 0; i < COUNT_OF(profiles); i++)
         if (spelling_same(text, profiles[i]))
             return mem_strdup(profiles[i]);
-    return refuse(err, text, "standard or strict");
+    return refuse(err, text, "standard, strict or coding");
 }
 
 char *name_home(void)

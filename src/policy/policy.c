@@ -117,6 +117,51 @@ static char *default_sink(void)
     return home ? path_absolute(home, ".local/state/fumehood/audit.jsonl") : NULL;
 }
 
+static void add_key(json_t *whole, const struct key *key, json_t *value)
+{
+    const char *dot = strchr(key->name, '.');
+    json_t *map = whole;
+    if (dot) {
+        AUTO_FREE char *section = mem_copy(key->name, (size_t)(dot - key->name));
+        if (!json_object_get(whole, section))
+            json_object_set_new(whole, section, json_object());
+        map = json_object_get(whole, section);
+    }
+    json_object_set_new(map, dot ? dot + 1 : key->name, value);
+}
+
+/* Every hash covers these. Another key counts only where it differs from the standard profile's, so
+ * a new key leaves the hash of each policy that does not use it as the audit logs have it. */
+static const char always_hashed[] =
+    " profile python preload work_dir env env_pass user isolation require allowed_commands "
+    "limits.timeout limits.cpu_time limits.cpus limits.memory limits.address_space "
+    "limits.processes limits.open_files limits.file_size limits.disk limits.packages limits.output "
+    "filesystem.read filesystem.write filesystem.exec_workspace network.allow "
+    "network.allow_private network.allow_package_index network.proxy network.max_connections "
+    "network.max_bytes validator.mode validator.deny_imports validator.deny_calls validator.allow "
+    "audit.sink audit.store_code audit.key_file audit.max_size ";
+
+static bool is_always_hashed(const struct key *key)
+{
+    AUTO_FREE char *word = mem_printf(" %s ", key->name);
+    return strstr(always_hashed, word);
+}
+
+static json_t *hashed_keys(const struct policy *policy)
+{
+    AUTO_POLICY standard = NULL;
+    if (policy_new(NULL, &standard, NULL) < 0)
+        abort(); /* the table is wrong */
+    json_t *whole = json_object();
+    for (const struct key *key = policy_keys; key->name; key++) {
+        json_auto_t *value = key_get(key, policy);
+        json_auto_t *usual = is_always_hashed(key) ? NULL : key_get(key, standard);
+        if (!json_equal(value, usual))
+            add_key(whole, key, json_incref(value));
+    }
+    return whole;
+}
+
 int policy_seal(struct policy *policy, struct err *err)
 {
     if (!policy->audit.sink)
@@ -125,7 +170,7 @@ int policy_seal(struct policy *policy, struct err *err)
         return err_set(err, -EINVAL,
                        "the audit log has no home: set audit.sink, XDG_STATE_HOME or HOME");
     strlist_sort(&policy->env);
-    json_auto_t *whole = policy_to_json(policy);
+    json_auto_t *whole = hashed_keys(policy);
     AUTO_BUF text = buf_with_max(4 * DOCUMENT_MAX);
     if (codec_add_json(&text, whole) < 0)
         return err_set(err, -EINVAL, "the policy is larger than 4MiB");
@@ -136,16 +181,7 @@ int policy_seal(struct policy *policy, struct err *err)
 json_t *policy_to_json(const struct policy *policy)
 {
     json_t *whole = json_object();
-    for (const struct key *key = policy_keys; key->name; key++) {
-        const char *dot = strchr(key->name, '.');
-        json_t *map = whole;
-        if (dot) {
-            AUTO_FREE char *section = mem_copy(key->name, (size_t)(dot - key->name));
-            if (!json_object_get(whole, section))
-                json_object_set_new(whole, section, json_object());
-            map = json_object_get(whole, section);
-        }
-        json_object_set_new(map, dot ? dot + 1 : key->name, key_get(key, policy));
-    }
+    for (const struct key *key = policy_keys; key->name; key++)
+        add_key(whole, key, key_get(key, policy));
     return whole;
 }

@@ -33,5 +33,5 @@ int policy_tighten(const struct policy *base, const json_t *document, struct pol
 /* Every key, in a form that policy_load() reads back, but for the proxy's credentials, which
  * are hidden. */
 json_t *policy_to_json(const struct policy *policy);
-/* The table of keys: [{key, type, standard, strict, remote, about}]. */
+/* The table of keys: [{key, type, standard, strict, coding, remote, about}]. */
 json_t *policy_describe_keys(void);

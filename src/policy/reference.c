@@ -38,9 +38,10 @@ json_t *policy_describe_keys(void)
 {
     json_t *list = json_array();
     for (const struct key *key = policy_keys; key->name; key++)
-        json_array_append_new(list, json_pack("{ss so ss? ss? ss ss}", "key", key->name, "type",
+        json_array_append_new(list, json_pack("{ss so ss? ss? ss? ss ss}", "key", key->name, "type",
                                               describe_type(key), "standard", key->standard,
                                               "strict", key->strict ? key->strict : key->standard,
+                                              "coding", key->coding ? key->coding : key->standard,
                                               "remote", describe_order(key), "about", key->about));
     return list;
 }

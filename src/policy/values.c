@@ -244,9 +244,11 @@ static void set_default(const struct key *key, struct policy *policy, const char
 
 void keys_apply_profile(struct policy *policy, const char *profile)
 {
-    bool strict = strcmp(profile, "strict") == 0;
+    bool strict = strcmp(profile, "strict") == 0, coding = strcmp(profile, "coding") == 0;
     for (const struct key *key = policy_keys; key->name; key++)
-        if (key->strict)
+        if (coding && key->coding)
+            set_default(key, policy, key->coding);
+        else if (key->strict)
             set_default(key, policy, strict ? key->strict : key->standard);
 }
 

@@ -133,7 +133,7 @@ def test_spellings(load, key, spellings, meant):
         ("limits.processes=1.5", "is not a whole number"),
         ("limits=3", "holds keys"),
         ("limits.memory+=1", "this is not one"),
-        ("profile=lax", "standard or strict"),
+        ("profile=lax", "standard, strict or coding"),
         ("validator.mode=on", "off, warn, block"),
         ("validator.deny_imports=os.path", "top-level package"),
         ("validator.deny_calls=os.system", "a bare name"),

@@ -38,7 +38,7 @@ VALUES = {
         st.booleans(),
     ),
     **dict.fromkeys(["work_dir", "python", "audit.key_file"], one(None, "/a", "/b")),
-    "profile": one("standard", "strict"),
+    "profile": one("standard", "strict", "coding"),
     "limits.cpus": one(0.25, 2, 8, "unlimited"),
     "preload": one("auto") | some("numpy", "evil"),
     "env": st.dictionaries(one("A", "LD_PRELOAD"), one("1", "2")),
