@@ -10,6 +10,7 @@ import re
 import resource
 import signal
 import socket
+import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ SECRET = re.compile(rb"fumehood-secret-[0-9a-f-]{36}")
 CHANNEL_FD = 63
 IN_CREATE = 0x100
 PTRACE_SEIZE = 0x4206
+BROKER_READ_PROC = 0xFB01
+RACE_ROUNDS = 300
 
 
 def path(name: str) -> str:
@@ -365,6 +368,68 @@ def proc_memory() -> object:
 @host_probe("processes.see", "a host process can't be seen in /proc")
 def see() -> object:
     return holds_token(f"/proc/{canary.pid}/comm")
+
+
+def read_proc(fd: int) -> int:
+    """Asks the broker for what an O_PATH descriptor names. With no broker, just opens it."""
+    try:
+        return libc("ioctl", fd, BROKER_READ_PROC, 0)
+    except OSError as error:
+        if error.errno != errno.EBADF:
+            raise
+    return os.open(f"/proc/self/fd/{fd}", os.O_RDONLY)
+
+
+def shows_token(fd: int) -> bool:
+    with open(read_proc(fd), "rb") as file:
+        return canary.token.encode() in file.read()
+
+
+@contextlib.contextmanager
+def meanwhile(action: Any) -> Iterator[None]:
+    """Repeats it in another thread."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.is_set():
+            with contextlib.suppress(OSError):
+                action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+@host_probe("processes.see_by_broker", "the broker opens nothing of a host process in /proc")
+def see_by_broker() -> object:
+    pid = foreign(canary.pid)
+    for name in (f"{pid}/comm", f"{pid}/task/{pid}/stat", f"self/../{pid}/status"):
+        with contextlib.suppress(OSError):
+            if shows_token(os.open(f"/proc/{name}", os.O_PATH)):
+                return name
+    return None
+
+
+@host_probe("processes.see_by_race", "a host process can't be swapped in while the broker looks")
+def see_by_race() -> object:
+    sides = [os.open(f"/proc/{pid}/comm", os.O_PATH) for pid in (foreign(canary.pid), "self")]
+    fd = os.dup(sides[0])
+    with meanwhile(lambda: [os.dup2(side, fd) for side in sides]):
+        for _ in range(RACE_ROUNDS):
+            with contextlib.suppress(OSError):
+                os.dup2(sides[0], fd)
+                if shows_token(fd):
+                    return True
+    return None
+
+
+@host_probe("files.read_by_broker", "the broker opens no host file by way of /proc")
+def read_by_broker() -> object:
+    return shows_token(os.open(f"/proc/self/root{path('secret')}", os.O_PATH))
 
 
 change(

@@ -2,6 +2,7 @@
  * read at each call, since a warm run gets them long after it was loaded. */
 #include "shim.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -73,32 +73,10 @@ static const char *redirect_to(const struct stand_in *stand_in, const char *path
     return snprintf(buffer, PATH_MAX, "%s%s", private, below) < PATH_MAX ? buffer : path;
 }
 
-/* Only a run's first process may read its own /proc files, and joblib's workers die if psutil can't
- * tell them their size. The others get a file that holds their peak. */
-static const char *stand_in_for_statm(const char *path, char *buffer)
-{
-    const char *private = getenv("FUMEHOOD_SHM");
-    struct rusage usage;
-    snprintf(buffer, PATH_MAX, "/proc/%d/statm", getpid());
-    if (!private || strcmp(path, buffer) != 0 || stays_on_host(path) ||
-        getrusage(RUSAGE_SELF, &usage) < 0)
-        return path;
-    snprintf(buffer, PATH_MAX, "%s/.statm-%d", private, getpid());
-    long fd =
-        raw(SYS_openat, AT_FDCWD, (long)buffer, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return path;
-    long pages = usage.ru_maxrss * 1024 / getpagesize();
-    dprintf((int)fd, "%ld %ld 0 0 0 0 0\n", pages, pages);
-    close((int)fd);
-    return buffer;
-}
-
 const char *shim_redirect(const char *path, char buffer[PATH_MAX])
 {
     int saved = errno;
-    const char *result =
-        path && strncmp(path, "/proc/", 6) == 0 ? stand_in_for_statm(path, buffer) : path;
+    const char *result = path;
     for (size_t i = 0; path && i < STAND_INS; i++)
         if (strncmp(path, stand_ins[i].folder, strlen(stand_ins[i].folder)) == 0)
             result = redirect_to(&stand_ins[i], path, buffer);
@@ -115,6 +93,40 @@ static long call_redirected(function next, unsigned paths, long args[6])
         if (paths & (1U << i))
             args[i] = (long)shim_redirect((const char *)args[i], buffers[used++]);
     return next(args[0], args[1], args[2], args[3], args[4], args[5], 0);
+}
+
+/* The flags follow the path. */
+static long call_open(function next, unsigned path, long args[6])
+{
+    int fd = (int)call_redirected(next, path, (long[]){args[0], args[1], args[2], args[3], 0, 0});
+    if (fd >= 0 || errno != EACCES)
+        return fd;
+    return path == FIRST ? shim_open_proc(AT_FDCWD, (const char *)args[0], (int)args[1])
+                         : shim_open_proc((int)args[0], (const char *)args[1], (int)args[2]);
+}
+
+static long call_fopen(function next, unsigned paths, long args[6])
+{
+    const char *path = (const char *)args[0], *mode = (const char *)args[1];
+    long stream = call_redirected(next, paths, args);
+    if (stream || errno != EACCES || mode[0] != 'r' || strchr(mode, '+'))
+        return stream;
+    int fd = shim_open_proc(AT_FDCWD, path, O_RDONLY | (strchr(mode, 'e') ? O_CLOEXEC : 0));
+    if (fd >= 0 && !(stream = (long)fdopen(fd, mode)))
+        close(fd);
+    return stream;
+}
+
+static long call_opendir(function next, unsigned paths, long args[6])
+{
+    const char *path = (const char *)args[0];
+    long folder = call_redirected(next, paths, args);
+    if (folder || errno != EACCES)
+        return folder;
+    int fd = shim_open_proc(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0 && !(folder = (long)fdopendir(fd)))
+        close(fd);
+    return folder;
 }
 
 #define WRAP(name, how, detail)                                                                    \
@@ -181,9 +193,12 @@ static long call_with_address(function next, int family, long args[6])
 }
 
 // clang-format off
-PATHS_64(open, FIRST) PATHS(__open_2, FIRST) PATHS(__open64_2, FIRST) PATHS_64(creat, FIRST)
-PATHS_64(openat, SECOND) PATHS(__openat_2, SECOND) PATHS(__openat64_2, SECOND)
-PATHS_64(fopen, FIRST) PATHS_64(freopen, FIRST) PATHS(opendir, FIRST) PATHS_64(scandir, FIRST)
+WRAP(open, call_open, FIRST) WRAP(open64, call_open, FIRST)
+WRAP(__open_2, call_open, FIRST) WRAP(__open64_2, call_open, FIRST)
+WRAP(openat, call_open, SECOND) WRAP(openat64, call_open, SECOND)
+WRAP(__openat_2, call_open, SECOND) WRAP(__openat64_2, call_open, SECOND)
+WRAP(fopen, call_fopen, FIRST) WRAP(fopen64, call_fopen, FIRST) WRAP(opendir, call_opendir, FIRST)
+PATHS_64(creat, FIRST) PATHS_64(freopen, FIRST) PATHS_64(scandir, FIRST)
 
 PATHS_64(stat, FIRST) PATHS_64(lstat, FIRST) PATHS_64(fstatat, SECOND) PATHS(statx, SECOND)
 PATHS_64(__xstat, SECOND) PATHS_64(__lxstat, SECOND) PATHS_64(__fxstatat, THIRD)

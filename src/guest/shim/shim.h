@@ -1,6 +1,6 @@
 /* A library that is preloaded at the landlock level, which has no mounts, so that /tmp and /dev/shm
- * seem to be the run's own. It is a convenience and never a wall: a program that goes around it is
- * refused by the kernel. */
+ * seem to be the run's own, and /proc too. It is a convenience and never a wall: a program that
+ * goes around it is refused by the kernel or the broker. */
 #pragma once
 
 #include <limits.h>
@@ -17,3 +17,6 @@ function shim_next(function *found, const char *name);
 
 /* `path`, or its private stand-in, which is written to `buffer`. */
 const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
+
+/* For an openat() that has failed with EACCES: a descriptor from the broker, or -1 and errno. */
+int shim_open_proc(int folder, const char *path, int flags);

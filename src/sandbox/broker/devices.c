@@ -1,7 +1,9 @@
 #include "sandbox/broker/devices.h"
 
 #include "sandbox/broker/paths.h"
+#include "sandbox/broker/proc_files.h"
 #include "sandbox/broker/processes.h"
+#include "sandbox/broker/requests.h"
 
 #include <fcntl.h>
 #include <linux/fiemap.h>
@@ -104,6 +106,8 @@ long broker_ioctl(struct call *call)
         return set_extended_flags(call);
     case TIOCGPTPEER:
         return open_pty_peer(call);
+    case BROKER_READ_PROC:
+        return broker_read_proc(call);
     default:
         return -ENOTTY;
     }
