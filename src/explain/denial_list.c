@@ -73,6 +73,11 @@ static char *syscall_hint(const struct policy *policy, enum level level, const c
     if (!strcmp(target, "socket"))
         return mem_strdup(
             "the sandbox refuses this kind of socket; use a TCP or Unix stream socket");
+    if (!strcmp(target, "shmget") || !strcmp(target, "semget") || !strcmp(target, "msgget") ||
+        !strcmp(target, "mq_open"))
+        return mem_printf("the sandbox refuses %s, as System V objects and message queues would be "
+                          "shared with the host; use shm_open, sem_open, mmap or pipes",
+                          target);
     if (!strcmp(target, "chmod"))
         return mem_strdup("the sandbox refuses chmod with a setuid or setgid bit; leave it out");
     return mem_printf("the sandbox refuses %s, as a run has no privileges and reaches only its own "

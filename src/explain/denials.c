@@ -234,6 +234,9 @@ static bool judge_syscall(struct inquiry *inquiry, const struct fault *fault)
     /* An id that the user namespace does not map is invalid rather than forbidden. */
     if (fault->error == EINVAL && !(identity && level_traits(evidence->level)->own_users))
         return false;
+    /* The broker has named it already. */
+    if (fault->error == ENOSYS && denials_has(inquiry->denials, "syscall", NULL))
+        return true;
     if (strstr(line, "socket.__init__("))
         return deny(inquiry, "syscall", "socket");
     if (fault->error == EACCES && !text_starts(line, "mount: "))
@@ -326,9 +329,9 @@ bool denials_own_fault(const struct evidence *evidence)
     if (faults_visit(&bounded, note_error, &error))
         return true;
     if (error) /* the broker refuses with these, and tools hide them behind the last three */
-        return error != EACCES && error != EPERM && error != EROFS && error != ECONNREFUSED &&
-               error != ENETUNREACH && error != FAULT_UNCONNECTED && error != FAULT_UNRESOLVED &&
-               error != FAULT_NO_INDEX;
+        return error != EACCES && error != EPERM && error != EROFS && error != ENOSYS &&
+               error != ECONNREFUSED && error != ENETUNREACH && error != FAULT_UNCONNECTED &&
+               error != FAULT_UNRESOLVED && error != FAULT_NO_INDEX;
     return evidence->failure &&
            !bytes_equal(frame_get(evidence->failure, "type"), "subprocess.CalledProcessError");
 }

@@ -126,7 +126,8 @@ CASES = [
     (BROKERED, "fcntl(3, F_SETFL)", ALLOW),
     (BROKERED, "prlimit64(2)", NOTIFY),
     (BROKERED, "prlimit64(0)", ALLOW),
-    (BROKERED, "shmget()", "ENOSYS"),
+    (BROKERED, "shmget()", NOTIFY),
+    (BROKERED, "shmat()", "ENOSYS"),
     (BROKERED, "socket(AF_INET, SOCK_DGRAM)", "EACCES"),
     (BROKERED, "socket(AF_NETLINK, SOCK_RAW)", "EACCES"),
     (BROKERED, "socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK)", ALLOW),
@@ -252,6 +253,7 @@ def test_the_broker_has_a_handler_for_exactly_what_it_is_sent(filters, numbers):
         number
         for number in range(512)
         for args in probes
-        if filters.answer((*BROKERED, "METER"), number, args) == NOTIFY
+        for parts in (BROKERED, (*BROKERED, "METER"))
+        if filters.answer(parts, number, args) == NOTIFY
     }
     assert sent | {numbers["fchmodat2"]} == handled

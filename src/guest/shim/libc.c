@@ -1,10 +1,9 @@
-/* Functions that go to /dev/shm, /tmp or /etc/passwd from inside the C library, where redirect.c
+/* Functions that go to /dev/shm or /tmp from inside the C library, where redirect.c
  * does not see them, and those that the broker makes behave a little differently. */
 #include "shim.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pwd.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,9 +21,6 @@ int shim_sem_close(sem_t *semaphore) REPLACES(sem_close);
 int shim_sem_unlink(const char *name) REPLACES(sem_unlink);
 FILE *shim_tmpfile(void) REPLACES(tmpfile);
 FILE *shim_tmpfile64(void) REPLACES(tmpfile64);
-int shim_getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size,
-                    struct passwd **found) REPLACES(getpwuid_r);
-struct passwd *shim_getpwuid(uid_t uid) REPLACES(getpwuid);
 int shim_kill(pid_t pid, int signal) REPLACES(kill);
 int shim_killpg(pid_t group, int signal) REPLACES(killpg);
 
@@ -112,38 +108,6 @@ FILE *shim_tmpfile(void)
 FILE *shim_tmpfile64(void)
 {
     return shim_tmpfile();
-}
-
-/* A dedicated user may have no line in the host's /etc/passwd. */
-static struct passwd own_entry(void)
-{
-    char *name = getenv("USER"), *home = getenv("HOME");
-    return (struct passwd){name ? name : "sandbox", "x",      getuid(), getgid(), "",
-                           home ? home : "/",       "/bin/sh"};
-}
-
-int shim_getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size,
-                    struct passwd **found)
-{
-    static function next;
-    int rc = (int)shim_next(&next, "getpwuid_r")(uid, (long)entry, (long)buffer, (long)size,
-                                                 (long)found, 0, 0);
-    if (*found || rc == ERANGE || uid != getuid())
-        return rc;
-    *entry = own_entry();
-    *found = entry;
-    return 0;
-}
-
-struct passwd *shim_getpwuid(uid_t uid)
-{
-    static function next;
-    static struct passwd entry;
-    struct passwd *found = (struct passwd *)shim_next(&next, "getpwuid")(uid, 0, 0, 0, 0, 0, 0);
-    if (found || uid != getuid())
-        return found;
-    entry = own_entry();
-    return &entry;
 }
 
 /* A signal can interrupt the wait for the broker, and no program expects that of kill(). In

@@ -28,6 +28,7 @@ struct handler {
     long (*answer)(struct call *call);
     struct operands operands;
     long (*change)(struct call *call, int file); /* called only for a file of the run's own */
+    const char *refused;                         /* its name, if all that we do is report it */
 };
 
 /* One row for each call that filters/run.c sends here. */
@@ -84,6 +85,11 @@ static const struct handler handlers[] = {
     {SYS_sched_setscheduler, broker_set_schedule},
     {SYS_prlimit64, broker_prlimit},
 
+    {SYS_shmget, .refused = "shmget"},
+    {SYS_semget, .refused = "semget"},
+    {SYS_msgget, .refused = "msgget"},
+    {SYS_mq_open, .refused = "mq_open"},
+
     {SYS_connect, broker_connect},
     {SYS_bind, broker_bind},
     {SYS_listen, broker_listen},
@@ -135,6 +141,10 @@ static long dispatch(struct call *call, bool noted)
         const struct handler *handler = &handlers[i];
         if (handler->number != call->number)
             continue;
+        if (handler->refused) {
+            call_report(call, "syscall", handler->refused);
+            return -ENOSYS;
+        }
         call->operands = handler->operands;
         call->rest = call->args + (call->operands.path ? call->operands.path : call->operands.fd);
         return handler->change ? change_own_file(call, handler) : handler->answer(call);

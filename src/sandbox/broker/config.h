@@ -10,7 +10,8 @@ struct broker_config {
     const struct strlist *writable; /* the real paths of what is the run's own */
     pid_t leader;        /* under SYSCALLS_BROKER, the first process, which leads a group; else 0 */
     uint16_t proxy_port; /* 127.0.0.1:PORT leads to the proxy; 0 if there is none */
-    /* A refusal worth telling the model: "network", and "HOST:PORT" or "@NAME". */
+    /* A refusal worth telling the model: "network" and "HOST:PORT" or "@NAME", or "syscall" and its
+     * name. */
     void (*denied)(void *context, const char *kind, const char *target);
     /* The proxy's end of a new connection. The broker closes `fd` afterwards. */
     void (*connected)(void *context, int fd);

@@ -88,6 +88,7 @@ static const char truncates[] = "before ABI 3, Landlock lets any file be truncat
 static const char unchecked[] = "Landlock does not check an open for neither reading nor writing";
 static const char datagrams[] = "each datagram names its own destination";
 static const char fast_open[] = "connects without connect()";
+static const char host_objects[] = "these objects are the whole host's, and outlive the run";
 static const char neighbours[] = "reaches any process of the same user";
 
 /* broker.c has a handler for each call that notifies. */
@@ -117,9 +118,10 @@ const struct rule broker_rules[] = {
     {"leaves the process group that dies with the init", NOTIFY, "setsid setpgid"},
     {neighbours, NOTIFY, "fcntl", {IS(1, F_SETOWN)}},
     {neighbours, REFUSE(EPERM), "fcntl", {IS(1, F_SETOWN_EX)}},
-    {"these objects are the whole host's, and outlive the run", REFUSE(ENOSYS),
-     "shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl mq_open "
-     "mq_unlink"},
+    /* The broker refuses the calls that programs begin with, so that the result can name them. */
+    {host_objects, NOTIFY, "shmget semget msgget mq_open"},
+    {host_objects, REFUSE(ENOSYS),
+     "shmat shmctl semop semtimedop semctl msgsnd msgrcv msgctl mq_unlink"},
 
     {"reaches the host's network and sockets", NOTIFY, "connect bind listen"},
     {datagrams, REFUSE(EACCES), "socket", {DIFFERS(1, SOCKET_TYPE, SOCK_STREAM)}},
