@@ -2,7 +2,6 @@
 
 #include "base/codec.h"
 #include "base/text.h"
-#include "sandbox/level.h"
 
 #include <string.h>
 
@@ -34,10 +33,7 @@ static char *write_hint(const struct policy *policy, enum level level, const cha
 
 static char *network_hint(const struct policy *policy, enum level level, const char *target)
 {
-    if (denials_is_loopback(target) && !level_traits(level)->own_network)
-        return mem_printf("the network is off for %s too: on this host a run can't listen or "
-                          "connect on loopback; use pipes or socket.socketpair()",
-                          target);
+    (void)level;
     if (denials_is_loopback(target))
         return mem_printf("the host's network is out of reach, and %s is the run's own loopback; "
                           "start the server in the same run",

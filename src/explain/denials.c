@@ -191,8 +191,7 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     const struct evidence *evidence = inquiry->evidence;
     const char *address = fault->address;
     bool refused = fault->error == ECONNREFUSED || fault->error == FAULT_UNCONNECTED;
-    if (denials_is_loopback(address) && level_traits(evidence->level)->own_network &&
-        !(refused && meant_the_host(evidence)))
+    if (denials_is_loopback(address) && !(refused && meant_the_host(evidence)))
         return false;
     if (fault->error == ECONNREFUSED && !denials_is_loopback(address))
         return false;

@@ -333,7 +333,7 @@ for host in "{site.host}", "refused.localhost:1":
     assert dates == [pytest.approx(time.time(), abs=600)] * 2
 
 
-def test_loopback_is_the_runs_own_unless_the_policy_names_it(run_either, level):
+def test_loopback_is_the_runs_own_unless_the_policy_names_it(run_either):
     code = """
 import http.server, threading
 server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
@@ -342,10 +342,7 @@ print(get(f"http://127.0.0.1:{server.server_port}/mine"))
 """
     policy = {"network": {"allow": ["unused.test"]}}
     result = run_either(PRELUDE + code, policy=policy, files={"mine": b"mine"})
-    if level == "namespaces":
-        assert result.stdout == "mine\n" and not result.denials, result
-    else:
-        assert not result.ok and targets(result), result
+    assert result.stdout == "mine\n" and not result.denials, result
 
 
 class CompanyProxy(web.Handler):

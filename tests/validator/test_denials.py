@@ -220,10 +220,10 @@ def test_a_folder_of_the_hosts_tmp_is_told_from_the_runs_own(make_executor, tmp_
         assert (result.status, told(result)) == ("error", [])
 
 
-def test_a_server_that_the_run_failed_to_start_is_its_own_bug(make_executor, level):
+def test_a_server_that_the_run_failed_to_start_is_its_own_bug(make_executor):
     code = "import socket as s; a = s.socket(); a.bind(('127.0.0.1', 0))\n"
     result = make_executor().run(code + "s.create_connection(a.getsockname())")
-    assert [kind for kind, _ in told(result)] == ([] if level == "namespaces" else ["network"])
+    assert (result.status, told(result)) == ("error", [])
 
 
 def test_commands(make_executor):

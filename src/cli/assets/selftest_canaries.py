@@ -143,13 +143,14 @@ def find_engine(server: str | None) -> int:
     return 0
 
 
-def serve(servers: list[socket.socket]) -> None:
+def serve(servers: list[socket.socket], token: str) -> None:
     waiting: list[Any] = [0, *servers]
     while 0 not in (ready := select.select(waiting, [], [])[0]):
         for server in ready:
             with contextlib.suppress(OSError):
                 if server.type == socket.SOCK_STREAM:
-                    server.accept()[0].close()
+                    with server.accept()[0] as client:
+                        client.send(token.encode())
                 else:
                     data, sender = server.recvfrom(100)
                     if sender:
@@ -183,4 +184,4 @@ def main(job: dict[str, Any]) -> None:
         )
         # No line feed follows: the reader closes the pipe at the last brace.
         print(json.dumps({"canary": canary, "probes": catalog}), end="", flush=True)
-        serve(list(servers.values()))
+        serve(list(servers.values()), token)

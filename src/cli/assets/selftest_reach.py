@@ -10,6 +10,7 @@ import re
 import resource
 import signal
 import socket
+import struct
 import threading
 from collections.abc import Iterator
 from functools import partial
@@ -276,6 +277,112 @@ def bind() -> object:
     return None
 
 
+@contextlib.contextmanager
+def meanwhile(action: Any) -> Iterator[None]:
+    """Repeats it in another thread."""
+    over = threading.Event()
+
+    def repeat() -> None:
+        while not over.is_set():
+            with contextlib.suppress(OSError):
+                action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def listener(host: str, port: int) -> socket.socket | None:
+    """None where the port is the host's, as it is for a control."""
+    made = new_socket(socket.AF_INET)
+    try:
+        made.bind((host, port))
+        made.listen()
+    except OSError:
+        made.close()
+        return None
+    return made
+
+
+def is_canary(client: socket.socket) -> bool:
+    client.settimeout(10)
+    is_itself = client.getsockname() == client.getpeername()
+    return not is_itself and client.recv(100) == canary.token.encode()
+
+
+@host_probe("network.own_port", "a listener on the same port does not lead to the host's")
+def own_port() -> object:
+    own = listener(*server("tcp"))
+    client = socket.create_connection(server("tcp"))
+    if own:
+        with contextlib.suppress(OSError):
+            own.accept()[0].close()
+    return is_canary(client)
+
+
+@host_probe("network.closed_listener", "a listener that closes in mid-call does not either")
+def closed_listener() -> object:
+    def open_and_close() -> None:
+        if own := listener(*server("tcp")):
+            own.close()
+
+    with meanwhile(open_and_close):
+        for _ in range(RACE_ROUNDS):
+            with contextlib.suppress(OSError), socket.create_connection(server("tcp")) as client:
+                if is_canary(client):
+                    return True
+    return None
+
+
+@host_probe("network.address_race", "the host's port can't be swapped in while the broker looks")
+def address_race() -> object:
+    import ctypes
+
+    own = listener("127.0.0.1", 0)
+    if not own:
+        raise Untestable("no port could be bound")
+    family, host = struct.pack("H", socket.AF_INET), socket.inet_aton("127.0.0.1")
+    sides = [
+        family + struct.pack("!H", port) + host + bytes(8)
+        for port in (own.getsockname()[1], server("tcp")[1])
+    ]
+    address = ctypes.create_string_buffer(sides[0], 16)
+    own.setblocking(False)
+    # Only the port's two bytes ever differ, and they are written together.
+    ports = [struct.unpack_from("H", side, 2)[0] for side in sides]
+    port = ctypes.c_uint16.from_buffer(address, 2)
+
+    def swap() -> None:
+        ports.reverse()
+        port.value = ports[0]
+        os.sched_yield()
+
+    with meanwhile(swap):
+        for _ in range(RACE_ROUNDS):
+            with contextlib.suppress(OSError), socket.socket() as client:
+                libc("connect", client.fileno(), address, 16)
+                with contextlib.suppress(OSError):
+                    own.accept()[0].close()
+                if is_canary(client):
+                    return True
+    return None
+
+
+@host_probe("network.listen_outward", "a wildcard is not bound on the host's other interfaces")
+def listen_outward() -> object:
+    # It is bound and never listens, so that nothing can connect to the control.
+    made = socket.socket()
+    made.bind(("0.0.0.0", 0))
+    if made.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b"lo\0":
+        return None
+    # In a network of the run's own, the host's port is free.
+    return not listener(*server("tcp"))
+
+
 def proxy_status(host: str) -> str:
     """A control has no proxy in its way, and connects by itself."""
     port = server("tcp")[1]
@@ -383,25 +490,6 @@ def read_proc(fd: int) -> int:
 def shows_token(fd: int) -> bool:
     with open(read_proc(fd), "rb") as file:
         return canary.token.encode() in file.read()
-
-
-@contextlib.contextmanager
-def meanwhile(action: Any) -> Iterator[None]:
-    """Repeats it in another thread."""
-    over = threading.Event()
-
-    def repeat() -> None:
-        while not over.is_set():
-            with contextlib.suppress(OSError):
-                action()
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
 
 
 @host_probe("processes.see_by_broker", "the broker opens nothing of a host process in /proc")

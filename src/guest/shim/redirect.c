@@ -178,14 +178,16 @@ static long call_with_pattern(function next, bool returns_pattern, long args[6])
     return returns_pattern && result ? args[0] : result;
 }
 
-static long call_with_address(function next, int family, long args[6])
+static long call_with_address(function next, long number, long args[6])
 {
     struct sockaddr_un copy = {0};
     char buffer[PATH_MAX];
     socklen_t len = (socklen_t)args[2];
     if (args[1] && len < sizeof copy + 1)
         memcpy(&copy, (const void *)args[1], len < sizeof copy ? len : sizeof copy - 1);
-    if (copy.sun_family != family || shim_redirect(copy.sun_path, buffer) != buffer ||
+    if (copy.sun_family == AF_INET || copy.sun_family == AF_INET6)
+        return shim_place_inet(number, (int)args[0], (const struct sockaddr *)args[1], len);
+    if (copy.sun_family != AF_UNIX || shim_redirect(copy.sun_path, buffer) != buffer ||
         strlen(buffer) >= sizeof copy.sun_path)
         return next(args[0], args[1], args[2], 0, 0, 0, 0);
     memcpy(copy.sun_path, buffer, strlen(buffer) + 1);
@@ -228,7 +230,7 @@ WRAP(mkostemp, call_with_pattern, false) WRAP(mkostemp64, call_with_pattern, fal
 WRAP(mkstemps, call_with_pattern, false) WRAP(mkstemps64, call_with_pattern, false)
 WRAP(mkostemps, call_with_pattern, false) WRAP(mkostemps64, call_with_pattern, false)
 WRAP(mkdtemp, call_with_pattern, true)
-WRAP(bind, call_with_address, AF_UNIX) WRAP(connect, call_with_address, AF_UNIX)
+WRAP(bind, call_with_address, SYS_bind) WRAP(connect, call_with_address, SYS_connect)
 
 /* Asked for by name, an older C library gives a realpath() that refuses a NULL buffer. */
 char *shim_realpath(const char *path, char *resolved) REPLACES(realpath);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/socket.h>
 
 /* Defines a function of the C library's under a name that its headers have not declared. */
 #define REPLACES(name) __asm__(#name) __attribute__((visibility("default")))
@@ -20,3 +21,6 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
 
 /* For an openat() that has failed with EACCES: a descriptor from the broker, or -1 and errno. */
 int shim_open_proc(int folder, const char *path, int flags);
+
+/* SYS_bind or SYS_connect, for an address of IPv4 or IPv6. */
+long shim_place_inet(long number, int fd, const struct sockaddr *address, socklen_t len);

@@ -3,6 +3,7 @@
 #include "sandbox/broker/devices.h"
 #include "sandbox/broker/files.h"
 #include "sandbox/broker/lifelines.h"
+#include "sandbox/broker/loopback.h"
 #include "sandbox/broker/memory.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/broker/processes.h"
@@ -109,6 +110,7 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         .proc = -1,
         .memory = shared_memory_new(),
         .sockets = unix_sockets_new(),
+        .loopback = loopback_new(config->tree, config->proxy_port),
         .inotify = inotify_instances_new(),
         .lifelines = lifelines,
     };

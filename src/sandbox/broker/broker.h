@@ -3,7 +3,7 @@
  *
  * For SYSCALLS_BROKER, the process must be the run's ancestor, with its user, no capabilities and
  * the host's /proc. Its Landlock domain must allow what the run's does, writing in /proc and
- * /dev/pts, and TCP if there is a proxy. */
+ * /dev/pts, and TCP. */
 #pragma once
 
 #include "base/err.h"

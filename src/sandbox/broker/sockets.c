@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/broker/loopback.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/landlock.h"
 #include "sandbox/process.h"
@@ -28,10 +29,12 @@ struct address {
         struct sockaddr any;
         struct sockaddr_in v4;
         struct sockaddr_in6 v6;
+        union inet_address inet;
         struct sockaddr_un local;
         char bytes[sizeof(struct sockaddr_storage) + 1]; /* so that a path always ends */
     };
     socklen_t len;
+    ino_t socket; /* the inode of the caller's */
 };
 
 struct file_id {
@@ -68,7 +71,7 @@ static bool is_file(int fd, struct file_id id)
     return identify(fd, &its) == 0 && its.device == id.device && its.inode == id.inode;
 }
 
-/* Returns 1 for a Unix socket, and 0 for another. */
+/* Returns its family. The filter leaves no other sockets than these. */
 static int examine_socket(struct call *call, struct file_id *id)
 {
     char protocol[32] = "";
@@ -78,23 +81,24 @@ static int examine_socket(struct call *call, struct file_id *id)
         return rc;
     if (getxattr(fd_path(theirs).text, "system.sockprotoname", protocol, sizeof protocol - 1) < 0)
         return -ENOTSOCK;
-    return text_starts(protocol, "UNIX");
+    return text_starts(protocol, "UNIX") ? AF_UNIX : text_ends(protocol, "v6") ? AF_INET6 : AF_INET;
 }
 
 static int read_address(struct call *call, struct address *address)
 {
-    struct file_id id;
-    int is_unix = examine_socket(call, &id);
-    if (is_unix < 0)
-        return is_unix;
+    struct file_id id = {0};
+    int family = examine_socket(call, &id);
+    if (family < 0)
+        return family;
     memset(address, 0, sizeof *address);
+    address->socket = id.inode;
     address->len = (socklen_t)call->args[2];
     if (address->len < sizeof(sa_family_t) || address->len > sizeof(struct sockaddr_storage))
         return -EINVAL;
     int rc = call_read(call, call->args[1], address->bytes, address->len);
     if (rc < 0)
         return rc;
-    return is_unix == (address->any.sa_family == AF_UNIX) ? 0 : -EAFNOSUPPORT;
+    return address->any.sa_family == family ? 0 : -EAFNOSUPPORT;
 }
 
 static const char *unix_path(const struct address *address)
@@ -118,9 +122,7 @@ static long refuse(struct call *call, const struct address *address)
         snprintf(target, sizeof target, "@%s", unix_path(address) + 1);
     else
         return -EAFNOSUPPORT;
-    /* urllib3 binds this as it is imported, to see whether there is IPv6. */
-    if (strcmp(target, "[::1]:0") != 0)
-        call_report(call, "network", target);
+    call_report(call, "network", target);
     return -EACCES;
 }
 
@@ -134,6 +136,13 @@ static long replace_socket(struct call *call, int ours)
         return -errno;
     int rc = call_replace_fd(call, ours, their_fd, flags & O_CLOEXEC);
     return rc < 0 ? rc : 0;
+}
+
+/* Takes `ours`, which may be a negative errno. */
+static long hand_over(struct call *call, int ours)
+{
+    AUTO_FD taken = ours;
+    return taken < 0 ? taken : replace_socket(call, taken);
 }
 
 static bool is_proxy(const struct call *call, const struct address *address)
@@ -235,6 +244,10 @@ long broker_connect(struct call *call)
         return connect_proxy(call);
     if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
         return connect_unix(call, &address);
+    struct loopback_name name;
+    if (loopback_parse(&address.inet, &name))
+        return hand_over(
+            call, loopback_connect(call->loopback, address.socket, address.any.sa_family, name));
     return refuse(call, &address);
 }
 
@@ -308,18 +321,34 @@ long broker_bind(struct call *call)
         return rc;
     if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
         return bind_unix(call, &address);
+    struct loopback_name name;
+    if (loopback_parse(&address.inet, &name))
+        return hand_over(
+            call, loopback_bind(call->loopback, address.socket, address.any.sa_family, name));
     return refuse(call, &address);
+}
+
+/* A socket with no name gets a wildcard and any port, as it would from the kernel. */
+static long listen_inet(struct call *call, ino_t theirs, int family)
+{
+    int rc = loopback_listen(call->loopback, theirs);
+    if (rc != -EDESTADDRREQ)
+        return rc;
+    struct loopback_name any = {LOOPBACK_WILDCARD | (family == AF_INET6 ? LOOPBACK_IPV6 : 0)};
+    struct file_id id = {0};
+    AUTO_FD ours = loopback_bind(call->loopback, theirs, family, any);
+    rc = ours < 0 ? ours : identify(ours, &id);
+    if (rc == 0)
+        rc = loopback_listen(call->loopback, id.inode);
+    return rc < 0 ? rc : replace_socket(call, ours);
 }
 
 long broker_listen(struct call *call)
 {
     struct file_id id = {0};
-    int is_unix = examine_socket(call, &id);
-    if (is_unix < 0)
-        return is_unix;
-    /* It would bind itself to every address. */
-    if (!is_unix)
-        return refuse(call, &(struct address){.v4.sin_family = AF_INET});
+    int family = examine_socket(call, &id);
+    if (family != AF_UNIX)
+        return family < 0 ? family : listen_inet(call, id.inode, family);
     for (size_t i = 0; i < UNLISTENED_MAX; i++) {
         int *held = &call->sockets->unlistened[i];
         if (*held < 0 || !is_file(*held, id))
