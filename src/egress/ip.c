@@ -1,5 +1,7 @@
 #include "egress/ip.h"
 
+#include "sandbox/broker/loopback_names.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 
@@ -157,6 +159,8 @@ bool ip_allowed(const struct ip *address, const struct strlist *allow_private,
                 const struct strlist *own)
 {
     struct ip real = unwrapped(address);
+    if (within(&real, LOOPBACK_RANGE))
+        return false;
     return ip_listed(address, allow_private) ||
            (ip_kind(address) == IP_PUBLIC && !ip_listed(&real, own));
 }

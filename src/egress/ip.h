@@ -31,6 +31,7 @@ bool ip_from_socket(const struct sockaddr *socket, struct ip *out);
 enum ip_kind ip_kind(const struct ip *address);
 /* `ranges` holds ADDRESS or ADDRESS/BITS. An entry that is neither holds nothing. */
 bool ip_listed(const struct ip *address, const struct strlist *ranges);
-/* Is it public and none of the host's `own`, or else listed in `allow_private`? */
+/* Is it public and none of the host's `own`, or else listed in `allow_private`? Never where
+ * runs at the landlock level listen. */
 bool ip_allowed(const struct ip *address, const struct strlist *allow_private,
                 const struct strlist *own);

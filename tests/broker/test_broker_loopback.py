@@ -143,6 +143,30 @@ report(own=server.accept()[0].recv(1).decode())
     assert not select.select([host_server], [], [], 0)[0]
 
 
+def test_another_run_is_not_reached_through_the_proxy(stage, host_server):
+    first = f"""{HELPERS}
+import select
+server = serve("127.0.0.1")
+print(json.dumps(real_name(server)), flush=True)
+sys.stdin.readline()
+print(len(select.select([server], [], [], 0)[0]))
+"""
+    with start_waiting(stage, first) as running:
+        host, port = json.loads(running.stdout.readline())
+        hosts_own = "{}:{}".format(*host_server.getsockname())
+        second = f"""{HELPERS}
+for place in ("{host}:{port}", "[::ffff:{host}]:{port}", "{hosts_own}"):
+    client = dial("127.0.0.1", int(os.environ["http_proxy"].rsplit(":")[-1]))
+    client.send(f"CONNECT {{place}} HTTP/1.1\\r\\nHost: {{place}}\\r\\n\\r\\n".encode())
+    outcomes[place] = client.recv(12).decode()[-3:]
+report()
+"""
+        wide = ["--allow-host", "any", "--set", "network.allow_private=[127.0.0.0/8]"]
+        answers = stage.probe(second, *wide)
+        assert running.communicate("\n")[0] == "0\n"
+    assert list(answers.values()) == ["403", "403", "200"]
+
+
 @pytest.mark.parametrize("end", ["server.close()", "server.shutdown(socket.SHUT_RD)"])
 def test_nobody_can_listen_where_the_runs_listener_was(stage, end):
     code = f"""{HELPERS}

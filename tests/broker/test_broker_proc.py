@@ -68,10 +68,21 @@ report()
             inside = stage.probe(code)
         finally:
             other.kill()
-    assert (inside.pop("given"), inside.pop("grow")) == ("EBADF", "EPERM")
+    assert (inside.pop("given"), inside.pop("grow")) == ("EBADF", "EBADF")
     # The init can't be dumped, so the kernel may refuse first.
     assert set(inside.values()) == {"ENOENT", "EACCES"}
     assert inside["host cmdline"] == inside["init cmdline"] == "ENOENT"
+
+
+def test_the_stand_in_for_cgroup_is_one_sealed_file(stage):
+    """Or the run could pile up pages that it is not charged for."""
+    code = f"""{CHILD}
+given = [from_broker("/proc/self/cgroup") for _ in range(3)]
+attempt("grow", lambda: os.write(os.open(f"/proc/self/fd/{{given[0]}}", os.O_WRONLY), b"x"))
+report(files=len({{os.fstat(fd).st_ino for fd in given}}),
+       texts=[os.read(fd, 99).decode() for fd in given])
+"""
+    assert stage.probe(code) == {"grow": "EPERM", "files": 1, "texts": ["0::/\n"] * 3}
 
 
 def test_the_selftest_tries_the_broker(stage):

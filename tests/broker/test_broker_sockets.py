@@ -127,6 +127,7 @@ def test_the_proxys_port_leads_to_the_proxy_and_no_other_does(stage):
             client.send(b"CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n")
             client.send(b"Host: 127.0.0.1:{port}\\r\\n\\r\\n")
             outcomes["answer"] = client.recv(12).decode()
+            attempt("untie", client.setsockopt, socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"")
             attempt("used again", client.connect, ("127.0.0.1", {port}))
             report()
         """
@@ -137,4 +138,4 @@ def test_the_proxys_port_leads_to_the_proxy_and_no_other_does(stage):
             "network.allow_private=[127.0.0.1]",
         ]
         inside = stage.probe(code, *options)
-    assert inside == {"direct": "ECONNREFUSED", "answer": "HTTP/1.1 200", "used again": "EISCONN"}
+    assert inside == {"direct": "ECONNREFUSED", "answer": "HTTP/1.1 200", "used again": "EISCONN", "untie": "EPERM"}

@@ -138,6 +138,10 @@ CASES = [
     (BROKERED, "sendmsg(3, 0, MSG_FASTOPEN)", "EOPNOTSUPP"),
     (BROKERED, "sendmmsg(3, 0, 0, MSG_FASTOPEN)", "EOPNOTSUPP"),
     (BROKERED, "sendto(3, 0, 0, MSG_NOSIGNAL)", ALLOW),
+    # Each way to join a multicast group, in IPv4 and IPv6.
+    *((BROKERED, f"setsockopt(3, 0, {option})", "ENODEV") for option in (35, 39, 42, 46)),
+    *((BROKERED, f"setsockopt(3, 41, {option})", "ENODEV") for option in (20, 42, 46)),
+    (BROKERED, "setsockopt(3, 6, 42)", ALLOW),
 ]
 
 

@@ -6,6 +6,7 @@
 #include "sandbox/broker/loopback.h"
 #include "sandbox/broker/memory.h"
 #include "sandbox/broker/paths.h"
+#include "sandbox/broker/proc_files.h"
 #include "sandbox/broker/processes.h"
 #include "sandbox/broker/sockets.h"
 
@@ -113,6 +114,7 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         .loopback = loopback_new(config->tree, config->proxy_port),
         .inotify = inotify_instances_new(),
         .lifelines = lifelines,
+        .proc_files = proc_files_new(),
     };
     return broker;
 }

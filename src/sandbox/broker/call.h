@@ -42,6 +42,7 @@ struct call {
     struct loopback *loopback;
     struct inotify_instances *inotify;
     struct lifelines *lifelines;
+    struct proc_files *proc_files;
 };
 
 /* What a system call of ours returned, as a handler's result. */

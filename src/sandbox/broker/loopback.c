@@ -64,9 +64,7 @@ static int share_port(int fd, bool shared)
     return set_option(fd, SOL_SOCKET, SO_REUSEADDR, shared);
 }
 
-/* Tied to the interface, which the run can't undo. So no packet comes from or goes to another
- * machine, even on a host that routes 127/8, as Kubernetes nodes do. */
-static int open_socket(int family)
+int loopback_socket(int family)
 {
     AUTO_FD fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo") < 0)
@@ -179,7 +177,7 @@ static int reserve_untaken(const struct loopback *loopback, struct loopback_name
 static int bind_beside_keeper(struct port *port, int family)
 {
     struct stat info;
-    if ((port->unlistened = open_socket(family)) < 0)
+    if ((port->unlistened = loopback_socket(family)) < 0)
         return port->unlistened;
     if (fstat(port->unlistened, &info) < 0)
         return -errno;
@@ -253,7 +251,7 @@ static bool answers(const struct port *port, struct loopback_name name, bool dua
 /* The handshake ends here, while the keeper stands. A later try could find someone else there. */
 static int dial(const struct port *server, int family, struct loopback_name source)
 {
-    AUTO_FD fd = open_socket(family);
+    AUTO_FD fd = loopback_socket(family);
     int rc = fd < 0 ? fd : set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     bool is_plain = !source.kind && !source.port;
     if (rc == 0)

@@ -10,6 +10,10 @@
 
 struct loopback;
 
+/* Tied to the interface, which the run can't undo. So no packet comes from or goes to another
+ * machine, even on a host that routes 127/8, as Kubernetes nodes do. Or a negative errno. */
+int loopback_socket(int family);
+
 /* The run can't bind `taken_port`, unless that is 0. */
 struct loopback *loopback_new(const struct tree *tree, uint16_t taken_port);
 /* False for an address that is neither loopback nor a wildcard. */

@@ -12,6 +12,7 @@
 #include <string.h>
 
 enum { LOOPBACK_FIRST_KIND = 240, LOOPBACK_WILDCARD = 1, LOOPBACK_IPV6 = 2, LOOPBACK_KINDS = 4 };
+#define LOOPBACK_RANGE "127.240.0.0/14"
 
 /* What the run sees: 127.0.0.1, 0.0.0.0, ::1 or ::, and a port. */
 struct loopback_name {

@@ -47,8 +47,18 @@ static const char *below_number(const char *path)
     return path[len] == '/' ? path + len + 1 : path[len] ? NULL : ".";
 }
 
-/* The real file names the host's cgroups, whose limits a library would then fail to read. */
-static int open_root_cgroup(void)
+struct proc_files {
+    int root_cgroup; /* negative until it is needed */
+};
+
+struct proc_files *proc_files_new(void)
+{
+    struct proc_files *files = mem_alloc(sizeof *files);
+    files->root_cgroup = -1;
+    return files;
+}
+
+static int make_root_cgroup(void)
 {
     static const char text[] = "0::/\n";
     AUTO_FD file = memfd_create("cgroup", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -59,8 +69,18 @@ static int open_root_cgroup(void)
     return fd_take(&file);
 }
 
-static int open_of_process(const struct tree *tree, pid_t pid, const char *below)
+/* The real file names the host's cgroups, whose limits a library would then fail to read. There is
+ * one stand-in, as the run could keep each in a mapping, and we would be charged for them. */
+static int open_root_cgroup(struct proc_files *files)
 {
+    if (files->root_cgroup < 0 && (files->root_cgroup = make_root_cgroup()) < 0)
+        return files->root_cgroup;
+    return (int)call_result(open(fd_path(files->root_cgroup).text, O_RDONLY | O_CLOEXEC));
+}
+
+static int open_of_process(const struct call *call, pid_t pid, const char *below)
+{
+    const struct tree *tree = call->config->tree;
     char number[16];
     snprintf(number, sizeof number, "%d", pid);
     /* Opened before the check: nothing in it can be opened once the pid has another owner. */
@@ -72,7 +92,7 @@ static int open_of_process(const struct tree *tree, pid_t pid, const char *below
     /* The kernel shows only the process's own threads in "task". */
     const char *name = text_starts(below, "task/") ? below_number(below + strlen("task/")) : below;
     if (name && strcmp(name, "cgroup") == 0)
-        return open_root_cgroup();
+        return open_root_cgroup(call->proc_files);
     if (name && strncmp(name, "fdinfo/", strlen("fdinfo/")) == 0)
         name = below_number(strchr(name, '/') + 1);
     if (!name || !is_among(name, process_files, COUNT_OF(process_files)))
@@ -80,11 +100,12 @@ static int open_of_process(const struct tree *tree, pid_t pid, const char *below
     return (int)call_result(openat(process, below, O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
 }
 
-static int open_by_name(const struct tree *tree, const char *name)
+static int open_by_name(const struct call *call, const char *name)
 {
+    const struct tree *tree = call->config->tree;
     const char *below = below_number(name);
     if (below)
-        return open_of_process(tree, (pid_t)strtol(name, NULL, 10), below);
+        return open_of_process(call, (pid_t)strtol(name, NULL, 10), below);
     if (!is_among(name, machine_files, COUNT_OF(machine_files)))
         return -EACCES;
     return (int)call_result(openat(tree->proc_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
@@ -103,6 +124,6 @@ long broker_read_proc(struct call *call)
     bool is_top = strcmp(path, "/proc") == 0;
     if (!is_top && !text_starts(path, "/proc/"))
         return -EACCES;
-    AUTO_FD file = open_by_name(call->config->tree, is_top ? "." : path + strlen("/proc/"));
+    AUTO_FD file = open_by_name(call, is_top ? "." : path + strlen("/proc/"));
     return file < 0 ? file : call_give_fd(call, file, call->args[2] & O_CLOEXEC);
 }

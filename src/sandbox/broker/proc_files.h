@@ -4,5 +4,7 @@
 
 #include "sandbox/broker/call.h"
 
+struct proc_files *proc_files_new(void);
+
 /* Answers BROKER_READ_PROC. A process that is not the run's gives ENOENT. */
 long broker_read_proc(struct call *call);

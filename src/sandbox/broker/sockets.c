@@ -190,8 +190,8 @@ static int make_tcp_pair(int near)
 
 static long connect_proxy(struct call *call)
 {
-    AUTO_FD near = socket(AF_INET, STREAM, 0);
-    AUTO_FD far = near < 0 ? -errno : make_tcp_pair(near);
+    AUTO_FD near = loopback_socket(AF_INET);
+    AUTO_FD far = near < 0 ? near : make_tcp_pair(near);
     if (far < 0)
         return far;
     /* What the client set on its own socket is lost, and this is the option that matters. */

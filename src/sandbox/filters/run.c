@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -88,6 +89,7 @@ static const char truncates[] = "before ABI 3, Landlock lets any file be truncat
 static const char unchecked[] = "Landlock does not check an open for neither reading nor writing";
 static const char datagrams[] = "each datagram names its own destination";
 static const char fast_open[] = "connects without connect()";
+static const char groups[] = "the host would announce the group's address to its network";
 static const char host_objects[] = "these objects are the whole host's, and outlive the run";
 static const char neighbours[] = "reaches any process of the same user";
 
@@ -129,5 +131,13 @@ const struct rule broker_rules[] = {
     {datagrams, REFUSE(EACCES), "socketpair", {DIFFERS(1, 0xb, SOCK_STREAM)}},
     {fast_open, REFUSE(EOPNOTSUPP), "sendto sendmmsg", {HAS(3, MSG_FASTOPEN)}},
     {fast_open, REFUSE(EOPNOTSUPP), "sendmsg", {HAS(2, MSG_FASTOPEN)}},
+    /* Even a TCP socket can join one. */
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IP), IS(2, IP_ADD_MEMBERSHIP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IP), IS(2, IP_ADD_SOURCE_MEMBERSHIP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_GROUP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IP), IS(2, MCAST_JOIN_SOURCE_GROUP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IPV6), IS(2, IPV6_ADD_MEMBERSHIP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_GROUP)}},
+    {groups, REFUSE(ENODEV), "setsockopt", {IS(1, IPPROTO_IPV6), IS(2, MCAST_JOIN_SOURCE_GROUP)}},
     {0},
 };
