@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "run/lent_script.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -140,6 +141,8 @@ static void add_change(void *context, struct change *change)
 {
     struct report *report = context;
     struct change_list *list = report->list;
+    if (lent_script_is_at(report->order->workspace, change->path))
+        return;
     enum stamp_kind written = was_written(change) ? change->now.kind : STAMP_UNKNOWN;
     if (written == STAMP_FILE && has_room(list->files, &report->more_files))
         json_array_append_new(list->files, describe_file(report, change));

@@ -54,8 +54,9 @@ void result_gather(struct result *result, const struct pool *pool, struct box *b
 
 static bool find_changes(struct result *result, bool brief)
 {
-    const struct staging *staging = result->staging;
+    struct staging *staging = result->staging;
     struct change_list *list = &result->changes;
+    staging_take_back(staging);
     if (!staging->changes || staging->rc < 0 || result->facts.end->files_undone) {
         *list = change_list_new();
         return true;

@@ -11,7 +11,7 @@ struct result {
     uint64_t began_us;
     struct ending_facts facts;
     struct transcript *transcript;
-    const struct staging *staging;
+    struct staging *staging;
 
     const struct box_folders *folders;
     struct change_list changes;

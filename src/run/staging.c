@@ -4,7 +4,10 @@
 #include "base/path.h"
 #include "run/delivery.h"
 #include "run/font_cache.h"
+#include "run/lent_script.h"
+#include "run/script_needs.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #define LIGHT_FILES 16
@@ -33,6 +36,7 @@ struct staging staging_new(const struct program *program, const struct box *box,
 
 void staging_free(struct staging *staging)
 {
+    lent_script_take_back(staging->lent);
     changes_free(staging->changes);
     free(staging->script);
     free(staging->script_folder);
@@ -99,7 +103,48 @@ static int write_files(struct staging *staging, const struct request_file *scrip
     return delivery_write_all(&workspace, files, count, staging->changes, &staging->err);
 }
 
-static int write_files_and_script(struct staging *staging)
+/* So that `git add -A` does not take the script. A session's second try finds the file there. */
+static void hide_from_git(const struct box *box)
+{
+    static const char line[] = LENT_SCRIPT_PATTERN "\n";
+    AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
+    struct workspace place = {home, &box_plan(box)->settings};
+    AUTO_FD fd = workspace_open(&place, ".config/git/ignore", O_WRONLY | O_CREAT | O_EXCL);
+    if (fd >= 0)
+        fd_write_all(fd, line, strlen(line));
+}
+
+static int lend_script(struct staging *staging, const char *name)
+{
+    const struct program *program = staging->program;
+    struct workspace workspace = workspace_of(staging);
+    /* pytest imports a script by its name, which a dot would spoil. */
+    bool hidden = !program_is_python(program);
+    int rc = lent_script_place(&workspace, name, hidden, program->code, &staging->lent);
+    /* The run can't write there either, and may need only to read. */
+    if (rc == -EACCES || rc == -EPERM || rc == -EROFS)
+        return write_private_script(staging, name);
+    if (rc < 0)
+        return workspace_explain(&workspace, rc, name, &staging->err);
+    staging->script = mem_strdup(lent_script_path(staging->lent));
+    free(staging->script_folder);
+    staging->script_folder = path_parent(staging->script);
+    hide_from_git(staging->box);
+    return 0;
+}
+
+/* Does the workspace get a file of this very name? */
+static bool takes_name(const struct program *program, const char *name, bool needs_place)
+{
+    const struct request *request = &program->request;
+    if (program->setup->layout.work_dir)
+        return request->save;
+    return !is_among_files(request, name) &&
+           (request->filename || (needs_place && !request->session &&
+                                  !script_needs_usual_name(program->language, program->code)));
+}
+
+static int write_files_and_script(struct staging *staging, bool needs_place)
 {
     const struct program *program = staging->program;
     const struct request *request = &program->request;
@@ -107,19 +152,23 @@ static int write_files_and_script(struct staging *staging)
     AUTO_FREE char *name = request->filename ? mem_strdup(request->filename)
                                              : mem_printf("main.%s", program->language->extension);
     bool on_host = program->setup->layout.work_dir != NULL;
-    bool named_there = on_host ? request->save : !is_among_files(request, name);
     /* A saved script keeps the bytes that it came with. */
     struct request_file script = {name, on_host ? request->code : program->code};
-    bool is_there = named_there && on_host && !is_among_files(request, name) &&
+    bool is_there = on_host && (request->save || request->filename) &&
+                    !is_among_files(request, name) &&
                     workspace_holds(&workspace, name, script.content);
+    bool named_there = is_there || takes_name(program, name, needs_place);
     AUTO_FREE char *path = path_absolute(workspace.path, name);
     staging->script_folder = named_there ? path_parent(path) : mem_strdup(workspace.path);
     int rc = 0;
     if (named_there && script.content.data == program->code.data)
         staging->script = mem_take(&path);
-    else
+    else if (!needs_place)
         rc = write_private_script(staging, name);
-    return rc < 0 ? rc : write_files(staging, named_there && !is_there ? &script : NULL);
+    if (rc == 0)
+        rc = write_files(staging, named_there && !is_there ? &script : NULL);
+    /* Last, since its folder may have come with the files. */
+    return rc < 0 || staging->script ? rc : lend_script(staging, name);
 }
 
 void staging_perform(void *context)
@@ -129,9 +178,13 @@ void staging_perform(void *context)
     const struct request *request = &program->request;
     if (!staging->changes)
         begin(staging, false);
-    /* A step with no file name is given one by its session, if it ever needs one. */
-    bool has_script = request->kind == REQUEST_RUN && (!request->session || request->filename);
-    staging->rc = has_script ? write_files_and_script(staging) : write_files(staging, NULL);
+    /* A step with no file name is a cell, or else is given a file by its session if any will do. */
+    bool unnamed_step = request->session && !request->filename;
+    bool is_script = request->kind == REQUEST_RUN && !(unnamed_step && program_is_python(program));
+    bool needs_place = is_script && script_needs_place(program->language, program->code);
+    staging->rc = needs_place || (is_script && !unnamed_step)
+                      ? write_files_and_script(staging, needs_place)
+                      : write_files(staging, NULL);
     if (staging->rc == 0 && request->kind == REQUEST_RUN)
         staging->wants_fonts = font_cache_install(program->setup, staging->box, program->code) &&
                                font_cache_suits(request);
@@ -148,11 +201,18 @@ void staging_blame(const struct staging *staging, struct run_end *end)
                 "can't write to the workspace: %s", staging->err.text);
 }
 
+void staging_take_back(struct staging *staging)
+{
+    lent_script_take_back(staging->lent);
+    staging->lent = NULL;
+}
+
 void staging_remove_script(const struct staging *staging)
 {
     const struct program *program = staging->program;
     const struct request *request = &program->request;
-    if (!staging->script || !request->session || request->save || program->setup->layout.work_dir)
+    if (!staging->script || !request->session || !request->filename || request->save ||
+        program->setup->layout.work_dir)
         return;
     struct workspace workspace = workspace_of(staging);
     delivery_withdraw(&workspace, (struct request_file){request->filename, program->code},

@@ -10,11 +10,12 @@ struct staging {
     const struct box *box;
     struct index_cache *indexes; /* may be NULL */
 
-    struct timespec began;   /* before anything was written */
-    struct changes *changes; /* NULL if the request is `unlisted` */
-    char *script;            /* NULL if the code needs no file */
-    char *script_folder;     /* where its imports start from */
-    bool wants_fonts;        /* the runner is to list them; see font_cache.h */
+    struct timespec began;    /* before anything was written */
+    struct changes *changes;  /* NULL if the request is `unlisted` */
+    char *script;             /* NULL if the code needs no file */
+    char *script_folder;      /* where its imports start from */
+    struct lent_script *lent; /* if `script` is one */
+    bool wants_fonts;         /* the runner is to list them; see font_cache.h */
     int rc;
     struct err err;
 };
@@ -34,5 +35,7 @@ bool staging_try_begin(struct staging *staging);
 void staging_perform(void *context);
 /* After a failure, says whose it is: sets `obstacle`, `limit` or `fault`. */
 void staging_blame(const struct staging *staging, struct run_end *end);
-/* Afterwards, removes a step's script unless it was to be kept. */
+/* Afterwards, removes a script that was only lent. */
+void staging_take_back(struct staging *staging);
+/* Likewise a step's script that has its own name, unless it was to be kept. */
 void staging_remove_script(const struct staging *staging);
