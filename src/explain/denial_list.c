@@ -133,13 +133,22 @@ void denials_add(const struct policy *policy, enum level level, const char *kind
     }
 }
 
+static const char *guarded_advice(const char *path)
+{
+    if (!strstr(path, ".git/"))
+        return "the host runs or trusts it; write to a path that is not under it";
+    if (text_ends(path, "/config") || text_ends(path, "/config.worktree"))
+        return "git on the host would run commands that it names; use `git -c NAME=VALUE`, or "
+               "`git config --global` for this run, and give a remote by its URL";
+    return "git on the host runs or trusts it; ask the operator to make this change";
+}
+
 void denials_add_guarded(const char *path, json_t *denials)
 {
     AUTO_BUF shown = buf_with_max(4 * TARGET_MAX);
     show(&shown, bytes_of(path));
-    AUTO_FREE char *hint = mem_printf("%s is read-only because the host runs or trusts it; write "
-                                      "elsewhere in the working directory",
-                                      buf_text(&shown));
+    AUTO_FREE char *hint =
+        mem_printf("%s is read-only because %s", buf_text(&shown), guarded_advice(path));
     append(denials, "write", buf_text(&shown), hint);
 }
 

@@ -59,11 +59,11 @@ static bool within_any(const char *path, const struct strlist *tops)
 }
 
 /* By its text alone. NULL if it is relative to a folder that we don't know. */
-static char *full_path(const struct inquiry *inquiry, const char *name)
+static char *path_from(const char *cwd, const char *name)
 {
-    if (!name[0] || (name[0] != '/' && inquiry->cwd[0] != '/'))
+    if (!name[0] || (name[0] != '/' && cwd[0] != '/'))
         return NULL;
-    char *path = path_absolute(inquiry->cwd, name);
+    char *path = path_absolute(cwd, name);
     for (char *up = path; (up = strstr(up, "/.."));) {
         const char *rest = up + strlen("/..");
         if (*rest && *rest != '/') {
@@ -77,6 +77,11 @@ static char *full_path(const struct inquiry *inquiry, const char *name)
     if (!path[0])
         memcpy(path, "/", sizeof "/");
     return path;
+}
+
+static char *full_path(const struct inquiry *inquiry, const char *name)
+{
+    return path_from(inquiry->cwd, name);
 }
 
 static bool may_write(const struct evidence *evidence, const char *path)
@@ -129,6 +134,19 @@ static bool meant_the_hosts_tmp(struct bytes code, const char *path, bool writin
            !faults_mention(code, ANY_OF("mkdir", "makedirs"));
 }
 
+/* A shell does not say where it was. Only a guard fails so within the workspace, where it began. */
+static bool judge_relative(const struct inquiry *inquiry, int error, const char *name)
+{
+    const struct evidence *evidence = inquiry->evidence;
+    if (!name[0] || (error != EROFS && error != EBUSY))
+        return false;
+    AUTO_FREE char *path = path_from(evidence->workspace, name);
+    if (path && within_any(path, evidence->guarded))
+        return deny_guarded(inquiry, path);
+    bool may_be_guarded = evidence->guarded && evidence->guarded->count;
+    return error == EROFS && !may_be_guarded && deny(inquiry, "write", name);
+}
+
 static bool judge_path(const struct inquiry *inquiry, const struct fault *fault, const char *name)
 {
     const struct evidence *evidence = inquiry->evidence;
@@ -136,7 +154,7 @@ static bool judge_path(const struct inquiry *inquiry, const struct fault *fault,
     bool writing = fault->intent == INTENT_WRITE || fault->error == EROFS || fault->error == EPERM;
     const char *kind = writing ? "write" : "read";
     if (!path)
-        return name[0] && fault->error == EROFS && deny(inquiry, kind, name);
+        return judge_relative(inquiry, fault->error, name);
     if (within_any(path, evidence->guarded))
         return fault->error != ENOENT && fault->intent != INTENT_READ &&
                deny_guarded(inquiry, path);
@@ -194,6 +212,8 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     if (denials_is_loopback(address) && !(refused && meant_the_host(evidence)))
         return false;
     if (fault->error == ECONNREFUSED && !denials_is_loopback(address))
+        return false;
+    if (fault->error == FAULT_UNRESOLVED && !address[0] && strstr(fault->context, "gethostname("))
         return false;
     /* The proxy and the broker know better, and one failure is often told several times. */
     if (inquiry->network_told)

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define HOST_FORMAT "%255[-._0-9A-Za-z]"
+
 enum { LINES_MAX = 60, EXCEPTIONS_MAX = 16 };
 
 /* As the C library, the shells and common tools word them; in any letter case, first match wins. */
@@ -19,6 +21,7 @@ static const struct {
     {"unable to resolve host", FAULT_UNRESOLVED},
     {"temporary failure in name resolution", FAULT_UNRESOLVED},
     {"name or service not known", FAULT_UNRESOLVED},
+    {"dial tcp: lookup ", FAULT_UNRESOLVED},
     {"getaddrinfo EAI_AGAIN", FAULT_UNRESOLVED},
     {"getaddrinfo ENOTFOUND", FAULT_UNRESOLVED},
     {"network is unreachable", ENETUNREACH},
@@ -76,6 +79,8 @@ static const char *const writing_tools[] = {
     "changing ",
     "setting times",
     "for writing",
+    "could not write",
+    "could not lock",
     "tee: ",
     "sed: couldn't open temp",
     NULL,
@@ -149,14 +154,18 @@ static void keep_field(const char *line, const char *phrase, struct fault *fault
     while (start > line && !text_starts(start - 1, " /") &&
            !(start - line >= 2 && text_starts(start - 2, ": ")))
         start--;
-    keep(fault->path, start, (size_t)(end - start));
+    const char *git_file = strstr(start, " config file ");
+    if (git_file && git_file < end)
+        start = git_file + strlen(" config file ");
+    keep(fault->path, start, start < end ? (size_t)(end - start) : 0);
 }
 
 static void keep_address(const char *line, struct fault *fault)
 {
     static const char *const formats[][2] = {
-        {"resolve host: ", "resolve host: %255[^ ;]"},
-        {"resolve hostname ", "resolve hostname %255[^: ]"},
+        {"resolve host: ", "resolve host: " HOST_FORMAT},
+        {"resolve hostname ", "resolve hostname " HOST_FORMAT},
+        {"dial tcp: lookup ", "dial tcp: lookup " HOST_FORMAT},
         {"onnect to host ", "onnect to host %255s port %5[0-9]"},
         {"onnect to ", "onnect to %255s port %5[0-9]"},
         {"/dev/tcp/", "/dev/tcp/%255[^/]/%5[0-9]"},
@@ -240,7 +249,8 @@ static void read_line(struct bytes text, struct bytes script, struct fault *faul
 {
     const char *line = fault->context, *phrase = NULL;
     keep(fault->context, text.data, text.len);
-    if (line[0] == ' ') /* a traceback quoting the program */
+    /* A traceback quotes the program so. Cargo indents too, and gives curl's code in brackets. */
+    if (line[0] == ' ' && !(text_starts(line, "  [") && isdigit((unsigned char)line[3])))
         return;
     fault->error = find_phrase(line, &phrase);
     if (!fault->error) {
@@ -327,6 +337,25 @@ static int error_of_exception(const struct frame *record, const char *type, cons
     return error == FAULT_NO_TASK || error == FAULT_UNMAPPED ? error : 0;
 }
 
+/* Is the bracket at `at` that of a call that takes a host first, or of an address in one? */
+static bool opens_an_address(const char *line, const char *at)
+{
+    static const char *const calls[] = {
+        "gethostbyname", "gethostbyname_ex",
+        "gethostbyaddr", "getaddrinfo",
+        "onnection",     "onnection(",
+        "connect",       "connect(",
+        "connect_ex(",   "bind(",
+        "erver(",        "SMTP",
+        "SMTP_SSL",      "FTP",
+    };
+    AUTO_FREE char *before = mem_copy(line, (size_t)(at - line));
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (text_ends(before, calls[i]))
+            return true;
+    return strstr(before, ".sendto(") != NULL;
+}
+
 /* `connect(("10.0.0.1", 80))` has its address in no variable. */
 static void keep_literal_address(struct fault *fault)
 {
@@ -336,6 +365,8 @@ static void keep_literal_address(struct fault *fault)
         host[0] == '/')
         keep(fault->address, host, strlen(host));
     for (const char *at = fault->context; (at = strchr(at, '(')) && !fault->address[0]; at++) {
+        if (!opens_an_address(fault->context, at))
+            continue;
         int count = sscanf(at, "(%*1['\"]%255[-.:0-9A-Za-z]%*1['\"] , %5[0-9]", host, port);
         if (count == 2 || (count == 1 && fault->error == FAULT_UNRESOLVED))
             snprintf(fault->address, sizeof fault->address, "%s%s%s", host, count == 2 ? ":" : "",

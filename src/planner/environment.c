@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define JVM_ROOMY_BYTES (1024 * MIB)
+
 static const char *const early_prefixes[] = {
     "PYTHON", "LD_",     "LC_",      "LANG=",       "LANGUAGE=",  "TZ=",    "MALLOC_",  "GLIBC_",
     "OMP_",   "GOMP_",   "KMP_",     "MKL_",        "OPENBLAS_",  "BLIS_",  "NUMEXPR_", "NPY_",
@@ -87,9 +89,31 @@ void environment_base(const struct layout *layout, const struct policy *policy,
     /* git gives up where /etc/gitconfig can be seen but not read. */
     if (!plan_traits(&layout->view)->private_root)
         strlist_add(env, "GIT_CONFIG_NOSYSTEM=1");
+    /* The leak checker stops its program with ptrace, and fails it if it can't. */
+    strlist_add(env, "LSAN_OPTIONS=detect_leaks=0");
+    /* AddressSanitizer won't start behind a preloaded library, though ours allocates nothing. */
+    if (!plan_traits(&layout->view)->private_root)
+        strlist_add(env, "ASAN_OPTIONS=verify_asan_link_order=0");
     add_thread_counts(policy->limits.millicpus, env);
     if (interpreter)
         add_python(interpreter, env);
+}
+
+void environment_tell_memory(const struct policy *policy, struct strlist *env)
+{
+    uint64_t bytes = policy->limits.memory_bytes;
+    uint64_t present = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (bytes >= present)
+        return;
+    unsigned long mib = bytes / MIB;
+    /* DuckDB takes this for the machine's memory, and uses four fifths; Python needs some too. */
+    strlist_push(env, mem_printf("SLURM_MEM_PER_NODE=%lu", mib * 3 / 4));
+    strlist_push(env, mem_printf("GOMEMLIMIT=%luMiB", mib * 3 / 4));
+    strlist_push(env, mem_printf("NODE_OPTIONS=--max-old-space-size=%lu", mib * 3 / 4));
+    /* Every JVM announces this one on standard error, so it is kept for where room is short. */
+    if (bytes < JVM_ROOMY_BYTES)
+        strlist_push(env,
+                     mem_printf("JAVA_TOOL_OPTIONS=-XX:MaxRAM=%lum -XX:MaxRAMPercentage=50", mib));
 }
 
 void environment_pass(const struct policy *policy, const struct strlist *inherited,

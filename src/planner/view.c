@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "planner/packages.h"
 #include "planner/path_trace.h"
+#include "planner/system_settings.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -204,6 +205,10 @@ int view_gather(struct view *view, const struct policy *policy,
 {
     for (size_t i = 0; i < COUNT_OF(system_paths); i++)
         add_if_present(view, GRANT_COPY, system_paths[i]);
+    AUTO_STRLIST settings = {0};
+    system_settings_list(&settings);
+    for (size_t i = 0; i < settings.count; i++)
+        add_if_present(view, GRANT_COPY, settings.items[i]);
     for (size_t i = 0; i < COUNT_OF(devices); i++)
         if (access(devices[i], F_OK) == 0)
             view_add(view, GRANT_DEVICE, devices[i], NULL);
@@ -232,13 +237,14 @@ void view_add_fittings(struct view *view, const struct account *account, const c
     for (size_t i = 0; i < COUNT_OF(device_links); i++)
         view_add(view, GRANT_LINK, device_links[i][0], device_links[i][1]);
 
-    AUTO_FREE char *user =
-        mem_printf("%s:x:%u:%u::%s:/bin/sh\n", account->name, account->uid, account->gid, home);
+    /* The kernel shows each owner that the sandbox does not map as 65534. */
     AUTO_FREE char *passwd =
-        mem_printf("%s%s", account->uid ? "root:x:0:0::/root:/bin/sh\n" : "", user);
-    AUTO_FREE char *group = account->gid
-                                ? mem_printf("root:x:0:\n%s:x:%u:\n", account->name, account->gid)
-                                : mem_strdup("root:x:0:\n");
+        mem_printf("%s%s:x:%u:%u::%s:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+                   account->uid ? "root:x:0:0::/root:/bin/sh\n" : "", account->name, account->uid,
+                   account->gid, home);
+    AUTO_FREE char *own_group =
+        account->gid ? mem_printf("%s:x:%u:\n", account->name, account->gid) : mem_strdup("");
+    AUTO_FREE char *group = mem_printf("root:x:0:\n%snogroup:x:65534:\n", own_group);
     view_add(view, GRANT_FILE, "/etc/passwd", passwd);
     view_add(view, GRANT_FILE, "/etc/group", group);
     view_add(view, GRANT_FILE, "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");

@@ -100,15 +100,43 @@ static preload_set scan_statement(struct bytes statement)
     return set;
 }
 
+static bool mentions(struct bytes code, const char *const *words)
+{
+    while (*words && !bytes_contain(code, *words))
+        words++;
+    return *words != NULL;
+}
+
+bool preload_may_change_fonts(struct bytes code)
+{
+    static const char *const words[] = {".ttf",   ".otf", ".ttc",         "fonts/", "fonts\"",
+                                        "fonts'", "XDG_", "MPLCONFIGDIR", NULL};
+    return mentions(code, words);
+}
+
+/* Packages read fonts, settings, variables and their own files once, as they are imported. */
+static bool may_change_an_import(struct bytes code)
+{
+    static const char *const words[] = {
+        "matplotlibrc", "mplstyle",           "environ[",    "environ.update", "putenv",
+        "pip install",  "environ.setdefault", "\"install\"", "'install'",      NULL};
+    return preload_may_change_fonts(code) || mentions(code, words);
+}
+
 preload_set preload_scan(struct bytes code)
 {
     size_t len = code.len < SCAN_MAX ? code.len : SCAN_MAX;
     preload_set set = 0;
+    size_t last_import = 0;
     for (size_t start = 0, end; start < len; start = end + 1) {
         for (end = start; end < len && code.data[end] != '\n' && code.data[end] != ';'; end++)
             continue;
-        set |= scan_statement((struct bytes){code.data + start, end - start});
+        preload_set found = scan_statement((struct bytes){code.data + start, end - start});
+        last_import = found & ~set ? start : last_import;
+        set |= found;
     }
+    if (may_change_an_import((struct bytes){code.data, last_import}))
+        return 0;
     /* DataFrame.plot() imports it without a word. */
     if ((set & PANDAS) && (bytes_contain((struct bytes){code.data, len}, ".plot(") ||
                            bytes_contain((struct bytes){code.data, len}, ".plot.")))

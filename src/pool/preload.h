@@ -10,3 +10,5 @@ typedef uint32_t preload_set;
 preload_set preload_scan(struct bytes code);
 /* Adds their names, joined by commas. */
 void preload_names(preload_set set, struct buf *into);
+/* Could it change which fonts matplotlib finds? */
+bool preload_may_change_fonts(struct bytes code);

@@ -25,6 +25,7 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
         strlist_push(&setup->early, mem_printf("LD_PRELOAD=%s/" VIEW_SHIM, own_dir));
     environment_add(&setup->early, passed);
     environment_add_early(&setup->early, &setup->policy->env);
+    environment_tell_memory(setup->policy, &setup->late);
     environment_add(&setup->late, &setup->policy->env);
     egress_environment(setup->policy, &setup->late);
     strlist_add(&setup->layout.readable, own_dir);

@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "planner/cache.h"
+#include "pool/preload.h"
 #include "run/workspace.h"
 
 #include <fcntl.h>
@@ -64,9 +65,19 @@ static void copy_home(const struct box *box, const struct frame *entry)
         fd_write_all(fd, list.data, list.len);
 }
 
+/* The list is of the host's fonts. A session's earlier step may have added some. */
+static bool may_have_own_fonts(const struct box *box, struct bytes code)
+{
+    code.len = code.len < SCAN_MAX ? code.len : SCAN_MAX;
+    AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
+    AUTO_FD old = fd_open_beneath(home, ".fonts", O_PATH | O_NOFOLLOW, 0);
+    AUTO_FD usual = fd_open_beneath(home, ".local/share/fonts", O_PATH | O_NOFOLLOW, 0);
+    return old >= 0 || usual >= 0 || preload_may_change_fonts(code);
+}
+
 bool font_cache_install(const struct pool_setup *setup, const struct box *box, struct bytes code)
 {
-    if (!setup->interpreter || !may_plot(code))
+    if (!setup->interpreter || !may_plot(code) || may_have_own_fonts(box, code))
         return false;
     AUTO_BUF key = make_key(setup);
     AUTO_BUF entry = buf_with_max(FRAME_STREAM_MAX);

@@ -80,6 +80,8 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX])
     for (size_t i = 0; path && i < STAND_INS; i++)
         if (strncmp(path, stand_ins[i].folder, strlen(stand_ins[i].folder)) == 0)
             result = redirect_to(&stand_ins[i], path, buffer);
+    if (path && shim_seems_missing(path))
+        result = "/proc/no-such-file";
     errno = saved;
     return result;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 
 /* Defines a function of the C library's under a name that its headers have not declared. */
@@ -15,6 +16,9 @@ typedef long (*function)(long, long, long, long, long, long, long);
 
 /* The function that ours hides. `found` remembers it. */
 function shim_next(function *found, const char *name);
+
+/* Is it a file of optional settings that the run may not read? It may change errno. */
+bool shim_seems_missing(const char *path);
 
 /* `path`, or its private stand-in, which is written to `buffer`. */
 const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
