@@ -7,7 +7,7 @@ import pytest
 
 from support.repos import make_repo
 
-# As the tools print them with no network. tests/slow/ordinary has the tools themselves.
+# As the tools print them with no network.
 MESSAGES = [
     "warning: spurious network error: [6] Could not resolve hostname "
     "(Could not resolve host: a.invalid)",

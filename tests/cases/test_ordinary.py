@@ -197,7 +197,7 @@ def test_names_with_spaces_and_accents(run_either):
 def test_a_name_that_the_workspace_has_taken_is_the_programs_error(run_either):
     result = run_either("pass", filename="sub", files={"sub/a": b""})
     assert (result.status, result.exit_code) == ("error", None)
-    assert "sub: Is a directory" in result.message
+    assert "sub: it is a folder" in result.message
 
 
 def test_a_null_byte_is_the_programs_error(run_either):

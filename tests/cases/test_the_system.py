@@ -13,15 +13,11 @@ def test_the_profile_stays_private(make_executor):
     assert (result.stdout, [denial.kind for denial in result.denials]) == ("", ["read"])
 
 
-def test_owners_have_names(run_either, level):
-    result = run_either("from pathlib import Path\nprint(Path('/usr').owner())")
-    assert result.stdout in ("root\n", "nobody\n"), result
-
-
 @pytest.mark.needs_level("namespaces")
-def test_so_have_groups(run_either):
-    code = "from pathlib import Path\nprint(Path('/usr').group())"
-    assert run_either(code, policy={"isolation": "namespaces"}).stdout in ("root\n", "nogroup\n")
+def test_owners_that_the_sandbox_does_not_map_have_names(run_either):
+    code = "from pathlib import Path\nprint(Path('/usr').owner(), Path('/usr').group())"
+    result = run_either(code, policy={"isolation": "namespaces"})
+    assert result.stdout in ("root root\n", "nobody nogroup\n"), result
 
 
 def test_the_policy_has_the_last_word_on_sizing(run_either):
