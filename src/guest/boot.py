@@ -53,6 +53,9 @@ def make_importer(bundle: dict[str, bytes], loaded: dict[str, Any]) -> Callable[
             module = loaded[name] = type(sys)(name)
             vars(module)["__builtins__"] = private_builtins
             exec(marshal.loads(bundle[name]), vars(module))
+        elif name == "os":  # a copy, since programs patch its functions
+            loaded[name] = type(sys)(name)
+            vars(loaded[name]).update(vars(real_import(name)))
         elif name in sys.builtin_module_names and name not in sys.modules:
             loaded[name] = type(sys)(name)
             vars(loaded[name])["__getattr__"] = lambda key: fill(loaded[name], name, key)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 import figures
+import library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ METHODS = {
     "text/markdown": "_repr_markdown_",
     "text/latex": "_repr_latex_",
     "application/json": "_repr_json_",
+    "application/javascript": "_repr_javascript_",
 }
 TEXT_MAX = 1 << 20
 
@@ -36,13 +38,21 @@ def ask(value: object, method: str, **options: None) -> Any:
 
 def encode(mime_type: str, data: Any) -> bytes:
     if isinstance(data, (bytes, bytearray)):
-        is_text = mime_type.startswith("text/") or mime_type.endswith(("+xml", "json"))
+        is_text = mime_type.startswith("text/") or mime_type.endswith(("+xml", "json", "script"))
         return bytes(data) if is_text else figures.base64(bytes(data))
     if not isinstance(data, str):
-        import json
+        with library.OwnPath():
+            import json
 
         data = json.dumps(data, default=str)
     return str(data).encode("utf-8", "replace")
+
+
+def plain_text(value: Any) -> str:
+    """IPython's `Pretty` has its text nowhere else."""
+    kind = type(value)
+    is_pretty = (kind.__module__, kind.__name__) == ("IPython.core.display", "Pretty")
+    return str(value.data) if is_pretty else repr(value)
 
 
 def forms(value: object) -> dict[str, Any]:
@@ -52,18 +62,67 @@ def forms(value: object) -> dict[str, Any]:
     for mime_type, method in METHODS.items():
         if mime_type not in found and not (mime_type == "image/jpeg" and "image/png" in found):
             found[mime_type] = ask(value, method)
-    text = found.pop("text/plain", None) or repr(value)
+    text = found.pop("text/plain", None) or plain_text(value)
     if len(text) > TEXT_MAX:
         text = f"{text[: TEXT_MAX // 2]}\n[...]\n{text[-TEXT_MAX // 2 :]}"
     found["text/plain"] = text
     return {str(key): data for key, data in found.items() if data is not None}
 
 
-def display(*values: object) -> None:
+def publish(data: dict[str, Any], *_: object, **__: object) -> None:
+    if figures.captured is not None:
+        figures.captured.append(data)
+        return
+    for mime_type in sorted(data, key="text/plain".__eq__):
+        figures.send_output(mime_type, encode(mime_type, data[mime_type]))
+
+
+def shows_itself(value: object) -> bool:
+    kind = type(value)
+    return hasattr(kind, "_ipython_display_") and not hasattr(kind, "_repr_mimebundle_")
+
+
+class DisplayHandle:
+    """An output can't be changed once it is sent, so an update is one more."""
+
+    def __init__(self, display_id: object = None) -> None:
+        self.display_id = display_id
+
+    def display(self, value: object, **options: Any) -> None:
+        display(value, **options)
+
+    update = display
+
+
+def display(*values: Any, raw: bool = False, **options: Any) -> DisplayHandle | None:
+    """Takes the arguments of IPython's."""
     figure_module = sys.modules.get("matplotlib.figure")
+    include, exclude = options.get("include"), options.get("exclude") or ()
     for value in values:
         if figure_module and isinstance(value, figure_module.Figure):
             figures.send(value, again=True)
-            continue
-        for mime_type, data in forms(value).items():
-            figures.send_output(mime_type, encode(mime_type, data))
+        elif shows_itself(value):
+            value._ipython_display_()
+        else:
+            data = value if raw else forms(value)
+            publish(
+                {key: data[key] for key in data if key in (include or data) and key not in exclude}
+            )
+    return DisplayHandle(options["display_id"]) if options.get("display_id") else None
+
+
+def update_display(value: object, *, display_id: object, **options: Any) -> None:
+    display(value, **options)
+
+
+def clear_output(wait: bool = False) -> None:
+    """What has been sent stays."""
+
+
+# By their names in IPython.display.
+FUNCTIONS = {
+    "display": display,
+    "update_display": update_display,
+    "clear_output": clear_output,
+    "publish_display_data": publish,
+}

@@ -24,6 +24,10 @@ PATH_MAX = 4096
 SOURCE_MAX = 1 << 20
 
 
+class UsageError(Exception):
+    """A magic was used wrongly. It is shown as one sentence, with no traceback."""
+
+
 def chain(outermost: BaseException) -> list[BaseException]:
     errors = [outermost]
     for error in errors:

@@ -10,7 +10,7 @@ from channel import pack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
 # As many as the engine keeps; it is not worth drawing more.
 FIGURES_MAX = 32
@@ -20,9 +20,14 @@ SIDE_MAX_PIXELS = 2400
 sent = 0
 # The last figure that show() closed, for a savefig() that follows it.
 shown: list[Any] = []
+# Takes the outputs during `%%capture`.
+captured: list[dict[str, Any]] | None = None
 
 
 def send_output(mime_type: str, data: bytes) -> None:
+    if captured is not None:
+        captured.append({mime_type: data.decode("utf-8", "replace")})
+        return
     if len(data) > OUTPUT_MAX:
         mime_type, data = "text/plain", f"[{mime_type} output left out: over 8MiB]".encode()
     ending.tell_engine(pack(b"output", [(b"mime_type", mime_type.encode()), (b"data", data)]))
@@ -154,7 +159,14 @@ def attach_plotly(renderers: Any) -> None:
     replace(renderers, "show", show)
 
 
-def watched_spec(name: str, path: Any, watch: object) -> Any:
+def attach(attacher: Callable[[Any], None], module: Any) -> None:
+    try:
+        attacher(module)
+    except AttributeError:  # some other module of that name
+        return
+
+
+def watched_spec(name: str, path: Any, watch: object, attacher: Callable[[Any], None]) -> Any:
     """The spec that the other finders give, with a loader that attaches us afterwards."""
     finders = [finder for finder in sys.meta_path if finder is not watch]
     specs = (finder.find_spec(name, path) for finder in finders if hasattr(finder, "find_spec"))
@@ -163,10 +175,7 @@ def watched_spec(name: str, path: Any, watch: object) -> Any:
     def exec_module(module: Any) -> None:
         del spec.loader.exec_module
         spec.loader.exec_module(module)
-        try:
-            (attach_pyplot if name == "matplotlib.pyplot" else attach_plotly)(module)
-        except AttributeError:  # some other module of that name
-            return
+        attach(attacher, module)
 
     if spec and hasattr(spec.loader, "exec_module") and not isinstance(spec.loader, type):
         spec.loader.exec_module = exec_module

@@ -32,7 +32,8 @@ class FigureWatch:
             return None
         import figures
 
-        return figures.watched_spec(name, path, FigureWatch)
+        attacher = figures.attach_pyplot if name == "matplotlib.pyplot" else figures.attach_plotly
+        return figures.watched_spec(name, path, FigureWatch, attacher)
 
 
 def run(engine: Channel, request: Frame) -> Steps:

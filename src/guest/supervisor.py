@@ -15,6 +15,7 @@ import select
 from time import monotonic_ns
 
 import _fumehood
+import cells
 import ending
 import runner
 import script
@@ -126,8 +127,14 @@ class Supervisor:
         self.link.tell(b"answer", [(b"id", first(request, b"id")), *pairs])
 
     def review(self, request: Frame) -> None:
-        _, findings = script.review({**self.settings, **request}, worker.TOP_LEVEL_AWAIT)
-        self.answer(request, script.finding_pairs(findings))
+        request = {**self.settings, **request}
+        _, findings = script.review(request, cells.TOP_LEVEL_AWAIT)
+        if b"cell" in request and any(text.startswith("syntax error") for *_, text in findings):
+            import magic_review
+
+            self.answer(request, magic_review.review(request, cells.TOP_LEVEL_AWAIT))
+        else:
+            self.answer(request, script.finding_pairs(findings))
 
     def start_program(self, request: Frame) -> None:
         streams = [self.link.take_fd() for _ in range(3)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _ast
 import _signal
 import builtins
 import os
@@ -10,27 +9,26 @@ import sys
 from time import monotonic_ns, process_time_ns
 
 import _fumehood
+import cells
 import checkpoint
 import display
 import ending
 import failure
 import figures
+import library
+import notebook
 import script
+import streams
 from channel import first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType
-    from typing import Any
+    from typing import Any, Callable
 
     from boot import Steps
     from channel import Frame
     from link import Link
 
-TOP_LEVEL_AWAIT = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-IS_COROUTINE = 0x80
-# Where a step's last expression leaves its value. No program can spell it.
-VALUE = "<value>"
 INTERRUPTED = 130
 
 
@@ -40,31 +38,41 @@ def save_source(path: bytes, source: bytes) -> None:
         file.write(source)
 
 
-def compile_step(source: bytes, path: str) -> CodeType | Exception:
-    try:
-        tree = compile(source, path, "exec", _ast.PyCF_ONLY_AST | TOP_LEVEL_AWAIT, True)
-        last = tree.body[-1] if tree.body else None
-        if isinstance(last, _ast.Expr) and not source.rstrip().endswith(b";"):
-            place: Any = {key: getattr(last, key) for key in last._attributes}
-            target = _ast.Name(VALUE, _ast.Store(), **place)
-            tree.body[-1] = _ast.Assign([target], last.value, **place)
-        try:
-            code: CodeType = compile(tree, path, "exec", TOP_LEVEL_AWAIT, True)
-        except RecursionError:  # a tree may not be as deep as its source
-            code = compile(source, path, "exec", TOP_LEVEL_AWAIT, True)
-    except Exception as error:
-        return error.with_traceback(None)
-    return code
-
-
 def without_our_frames(error: BaseException, path: str) -> BaseException:
-    """Drops those of ours, and the event loop's, that stand above the step's own."""
+    """Drops those of ours, and the event loop's, that stand above the step's own. A magic's frames
+    go too, with the library's that it called."""
     entry = start = error.__traceback__
     while entry and entry.tb_frame.f_code.co_filename != path:
         if entry.tb_frame.f_code.co_filename.startswith("<fumehood "):
             start = entry.tb_next
         entry = entry.tb_next
-    return error.with_traceback(entry or start)
+    entry = start = entry or start
+    while entry:
+        below, in_ours = entry.tb_next, False
+        while below:
+            name = below.tb_frame.f_code.co_filename
+            if not (in_ours := name.startswith("<fumehood ") or (in_ours and library.holds(name))):
+                break
+            below = below.tb_next
+        entry.tb_next = below
+        entry = below
+    return error.with_traceback(start)
+
+
+def report(error: BaseException) -> Steps:
+    """As in a notebook, an error is seen whatever has become of sys.stderr and sys.excepthook."""
+    yield streams.mend, ()
+    yield from ending.flush_quietly(("stdout", "stderr"))
+    theirs = {name: getattr(sys, name, None) for name in ("stderr", "excepthook")}
+    vars(sys).update(stderr=streams.outputs["stderr"].stream, excepthook=sys.__excepthook__)
+    try:
+        if isinstance(error, failure.UsageError):
+            yield ending.complain, (f"UsageError: {error}",)
+            return 1
+        return (yield from failure.report(error))
+    finally:
+        vars(sys).update(theirs)
+        ending.forget_last_error()
 
 
 def ignore(*_: object) -> None:
@@ -75,15 +83,20 @@ class Worker:
     def __init__(self, link: Link, settings: Frame, folder: bytes) -> None:
         self.link = link
         self.folder = folder
+        library.folders = sys.path.copy()
         self.module_folders = script.enter({**settings, b"path": [b""]})
         self.names = vars(sys.modules["__main__"])
         del self.names["__file__"], self.names["__cached__"]
         self.names["__loader__"] = None
         vars(builtins)["display"] = display.display
         script.adapt_preloads(self.module_folders)
+        if not getattr(sys.flags, "safe_path", False):
+            sys.path.insert(0, "")  # imports follow the current folder
+        notebook.install()
         self.on_interrupt = _signal.signal(_signal.SIGINT, ignore)
-        self.loop: Any = None
-        self.own_fds: set[int] = set()
+        self.is_strict = first(settings, b"validator") == b"block"
+        self.between_steps: Callable[[], None] | None = None
+        self.own_fds = streams.keep(link.fd)
         self.child_work = _fumehood.child_work()
 
     def serve(self) -> Steps:
@@ -138,15 +151,15 @@ class Worker:
         random = checkpoint.random_state()
         if not self.fork():
             return
-        pause = checkpoint.Pause(random, {0, self.link.fd, *self.own_fds})
+        pause = checkpoint.Pause(random, {0, self.link.fd, *self.own_fds, *cells.loop_fds})
         self.announce(b"paused", threads + pause.facts())
         while True:
             request = self.link.receive()
             if first(request, b"") == b"resume" or self.fork():
                 break
         pause.resume(request.get(b"moved", []))
-        if self.loop:
-            self.loop._default_executor = None  # its threads are gone
+        if cells.loop:
+            cells.loop._default_executor = None  # its threads are gone
         self.child_work = _fumehood.child_work()
         self.announce(b"ready", [])
 
@@ -169,6 +182,7 @@ class Worker:
             except KeyboardInterrupt:
                 continue
         self.on_interrupt = self.on_interrupt if handler in (ignore, None) else handler
+        yield streams.mend, ()
         yield from undo
         yield from ending.flush_quietly(("stdout", "stderr"))
         _fumehood.flush_c_streams()
@@ -177,8 +191,8 @@ class Worker:
     def set_scene(self, request: Frame, undo: list[Any]) -> None:
         """A step's input, arguments, variables and folder are its own."""
         if b"input" in request:
-            undo.append((replace_input, (os.dup(0),)))
-            replace_input(self.link.take_fd())
+            undo.append((streams.replace_input, (os.dup(0),)))
+            streams.replace_input(self.link.take_fd())
         sys.argv = ["", *map(os.fsdecode, request.get(b"arg", ()))]
         for name in (assignment.partition(b"=")[0] for assignment in request.get(b"env", ())):
             if name in os.environb:
@@ -187,55 +201,65 @@ class Worker:
                 undo.append((os.environb.pop, (name, None)))
         script.set_environment(request.get(b"env", []))
         if b"cwd" in request:
-            undo.append((os.chdir, (os.getcwd(),)))
+            here = os.open(".", os.O_PATH)  # it may have no name any more
+            undo += [(os.fchdir, (here,)), (os.close, (here,))]
             os.chdir(first(request, b"cwd"))
         # Files may have come since the last step, and within one tick of the clock.
-        for folder in self.module_folders:
+        for folder in (*self.module_folders, current_folder()):
             getattr(sys.path_importer_cache.get(folder), "invalidate_caches", int)()
 
     def run(self, request: Frame) -> Steps:
         source, place = first(request, b"code"), self.folder + b"/" + first(request, b"name")
         path = os.fsdecode(place)
-        code = compile_step(source, path)
         error: BaseException | None
-        if isinstance(code, Exception):
-            error = code
+        known = len(cells.magics)
+        try:
+            code = cells.compile_cell(source, path)
+        except Exception as refusal:
+            error = refusal.with_traceback(None)
         else:
             # Tracebacks and `inspect` read source from a file. Most steps will never need one.
-            if any(isinstance(constant, type(code)) for constant in code.co_consts):
+            if len(cells.magics) > known:
+                self.use_magics()
                 yield save_source, (place, source)
-            awaits = code.co_flags & IS_COROUTINE
-            error = yield (self.run_coroutine, (code,)) if awaits else (code, self.names)
-        value = self.names.pop(VALUE, None)
+            elif any(isinstance(constant, type(code)) for constant in code.co_consts):
+                yield save_source, (place, source)
+            if self.between_steps:
+                yield self.between_steps, ()
+            awaits = code.co_flags & cells.IS_COROUTINE
+            error = (
+                yield (cells.run_coroutine, (code, self.names)) if awaits else (code, self.names)
+            )
+        value = self.names.pop(cells.VALUE, None)
         if value is not None and error is None:
             error = yield display.display, (value,)
         del value
         status = 0
         if error is not None:
             yield save_source, (place, source)
-            yield from ending.flush_quietly(("stdout",))
-            status = yield from failure.report(without_our_frames(error, path))
-            ending.forget_last_error()
+            status = yield from report(without_our_frames(error, path))
+        if self.between_steps:
+            yield self.between_steps, ()
+        if notebook.StandIn.in_use:
+            notebook.withdraw_stand_in()
         if "matplotlib.pyplot" in sys.modules:
             yield figures.end_step, ()
         return status
 
-    def run_coroutine(self, code: CodeType) -> None:
-        import asyncio
-        import selectors
+    def use_magics(self) -> None:
+        import magic_syntax
+        import magics
 
-        if not self.loop or self.loop.is_closed():
-            # Unlike epoll, poll keeps nothing in the kernel for a checkpoint to share.
-            self.loop = asyncio.SelectorEventLoop(selectors.PollSelector())
-            self.own_fds = set(self.loop._selector.get_map()) | {self.loop._csock.fileno()}
-        asyncio.set_event_loop(self.loop)
-        task = self.loop.create_task(eval(code, self.names))
-        try:
-            self.loop.run_until_complete(task)
-        finally:
-            if not task.done():
-                task.cancel()
-                self.loop.run_until_complete(asyncio.wait([task]))
+        magics.strict = self.is_strict
+        vars(builtins)[magic_syntax.CALL] = magics.call_magic
+        self.between_steps = magics.between_steps
+
+
+def current_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
 
 
 def has_children() -> bool:
@@ -244,11 +268,3 @@ def has_children() -> bool:
     except ChildProcessError:
         return False
     return True
-
-
-def replace_input(fd: int) -> None:
-    """Takes `fd`. A new stream has nothing buffered from the old one."""
-    os.dup2(fd, 0)
-    os.close(fd)
-    stream = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)
-    vars(sys).update(stdin=stream, __stdin__=stream)

@@ -63,6 +63,10 @@ void run_stop_clock(struct run *run, uint64_t ended_us);
 void run_take_output(struct run *run, enum stream stream, struct bytes data);
 /* A `verdict` frame. The driver must know that no user code could have sent it. */
 void run_take_verdict(struct run *run, const struct frame *frame);
+/* After that, for a cell: reviews what the verdict says that its magics would start. `reviewed`
+ * gets the driver's context; it may be called within this call, and until then the driver does
+ * nothing else with the run. */
+void run_review_magics(struct run *run, const struct frame *frame, void (*reviewed)(void *context));
 /* As transcript_add_frame(). */
 void run_take_frame(struct run *run, const struct frame *frame);
 void run_warn(struct run *run, const char *text);

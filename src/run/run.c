@@ -51,6 +51,8 @@ struct run {
 
     struct box *box;
     struct usage before;
+    struct buf magics; /* a verdict's pairs, while they are reviewed */
+    void (*reviewed)(void *context);
     struct staging staging;
     struct run_end *staging_end;
     void (*staged)(void *context, const struct staging *staging);
@@ -370,6 +372,28 @@ void run_take_verdict(struct run *run, const struct frame *frame)
     transcript_add_verdict(&run->transcript, frame);
     run->rejected = run->program.request.policy->validator.mode == VALIDATOR_BLOCK &&
                     json_array_size(run->transcript.findings);
+}
+
+static void check_magics(void *context)
+{
+    struct run *run = context;
+    run->rejected = review_magics(&run->program, buf_bytes(&run->magics), &run->transcript);
+}
+
+static void after_magics(void *context)
+{
+    struct run *run = context;
+    buf_free(&run->magics);
+    run->reviewed(run->context);
+}
+
+void run_review_magics(struct run *run, const struct frame *frame, void (*reviewed)(void *context))
+{
+    run->reviewed = reviewed;
+    run->magics = buf_with_max(frame->pairs.len);
+    buf_add(&run->magics, frame->pairs.data, frame->pairs.len);
+    perform(run, frame->pairs.len <= LIGHT_CODE_BYTES,
+            (struct chore){check_magics, after_magics, run});
 }
 
 void run_take_frame(struct run *run, const struct frame *frame)

@@ -187,17 +187,26 @@ static void mark(void *context, const struct setback *setback)
     }
 }
 
-static void on_reviewed(void *context, const struct frame *verdict)
+static void on_reviewed(void *context)
 {
     struct step *step = context;
-    if (verdict)
-        run_take_verdict(step->run, verdict);
     if (run_is_decided(step->run) || supervisor_is_gone(step->parts->supervisor))
         finish(step, NULL);
     else if (step->kind == &cell_kind)
         worker_ensure(step->parts->worker, then(step, mark));
     else
         worker_end_if_lost(step->parts->worker, then(step, mark));
+}
+
+static void on_verdict(void *context, const struct frame *verdict)
+{
+    struct step *step = context;
+    if (verdict)
+        run_take_verdict(step->run, verdict);
+    if (verdict && frame_get(verdict, "program").data)
+        run_review_magics(step->run, verdict, on_reviewed);
+    else
+        on_reviewed(step);
 }
 
 /* The interpreter has run earlier steps, so it is the supervisor that is asked. */
@@ -208,12 +217,14 @@ static void review(void *context)
 
     if (!program_is_python(step->program) || run_is_decided(step->run) ||
         parts->setup->policy->validator.mode == VALIDATOR_OFF) {
-        on_reviewed(step, NULL);
+        on_reviewed(step);
         return;
     }
     struct buf *frame = frame_stream_begin(supervisor_stream(parts->supervisor), "review");
     frame_add(frame, "code", step->program->code);
-    supervisor_ask(parts->supervisor, frame, (struct supervisor_reply){on_reviewed, step});
+    if (step->kind == &cell_kind)
+        frame_add_number(frame, "cell", 1);
+    supervisor_ask(parts->supervisor, frame, (struct supervisor_reply){on_verdict, step});
 }
 
 /* The host may have replaced a guarded file since the last step. */
