@@ -1,6 +1,7 @@
 #include "mcp/content.h"
 
 #include "base/text.h"
+#include "mcp/redraws.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -141,6 +142,16 @@ static json_t *gather_outputs(json_t *structured)
     return shown.len ? json_array_get(kept, json_array_size(kept) - 1) : NULL;
 }
 
+static void settle_field(json_t *object, const char *key)
+{
+    struct bytes text = field_bytes(object, key);
+    if (!redraws_found(text))
+        return;
+    AUTO_BUF settled = buf_with_max(text.len);
+    redraws_add_last_state(&settled, text);
+    json_object_set_new(object, key, codec_json_text(buf_bytes(&settled)));
+}
+
 /* Short parts stay whole, and the long ones share what is left. */
 static bool cut_streams(json_t *structured, json_t *shown, size_t room)
 {
@@ -148,6 +159,8 @@ static bool cut_streams(json_t *structured, json_t *shown, size_t room)
         json_t *object;
         const char *key;
     } parts[] = {{structured, "stdout"}, {structured, "stderr"}, {shown, "data"}};
+    settle_field(structured, "stdout");
+    settle_field(structured, "stderr");
     size_t share = room / COUNT_OF(parts);
     for (size_t round = 1; round < COUNT_OF(parts); round++) {
         size_t left = room, long_parts = 0;
