@@ -17,6 +17,7 @@ from deepagents.backends.sandbox import BaseSandbox
 
 from ._adapters import transfer
 from ._adapters.folder import FILE_MAX
+from ._adapters.redraws import settled
 from ._adapters.report import cap, exit_code, remarks
 from ._adapters.settings import AdapterOptions, Settings
 from ._adapters.threads import in_thread
@@ -98,6 +99,7 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
     ) -> ExecuteResponse:
         # The model picks `timeout`, so it may shorten the policy's but never lift it.
         result = self._workspace.step(lambda s: _run_within(s, command, timeout, cancel))
+        result = result if parsed else settled(result)
         text = result.stdout + result.stderr
         if not (parsed and result.ok):
             text += remarks(result)

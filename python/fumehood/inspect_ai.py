@@ -19,6 +19,7 @@ from inspect_ai.util import (
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from ._adapters import transfer
+from ._adapters.redraws import last_state
 from ._adapters.report import exit_code, remarks
 from ._adapters.settings import Settings
 from ._adapters.threads import in_thread
@@ -136,7 +137,9 @@ class FumehoodSandboxEnvironment(SandboxEnvironment):  # type: ignore[misc, unus
             raise TimeoutError(result.message)
         if result.status == "rejected" or (status == _CANNOT_EXECUTE and _was_refused(result)):
             raise PermissionError(errno.EACCES, result.message or result.stderr, cmd[0])
-        return ExecResult(status == 0, status, result.stdout, result.stderr + remarks(result))
+        # Scorers and Inspect's own tools read standard output as data, so that stays exact.
+        errors = last_state(result.stderr) + remarks(result)
+        return ExecResult(status == 0, status, result.stdout, errors)
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None

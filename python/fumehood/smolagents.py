@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
 
 from ._adapters import bridge
+from ._adapters.redraws import settled
 from ._adapters.report import STATE_LOST, cap, exit_code, remarks
 from ._adapters.settings import AdapterOptions, Settings
 from ._adapters.workspace import make_workspace
@@ -139,7 +140,7 @@ class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignor
         )
         if result.state_lost:
             self._equipped = None
-        return result
+        return settled(result)
 
     def _equip(self, session: Session, names: set[str]) -> None:
         """As a module, which removes its own file: it is ours, and not for the validator."""

@@ -53,4 +53,8 @@ def script_words(magic: Magic) -> tuple[list[str], dict[str, str]]:
             options[word] = ""
         else:
             command.append(word)
+    if command and command[0].rpartition("/")[2] in SHELLS and "-s" in command:
+        after = command.index("-s") + 1
+        if not "".join(command[after:]).startswith(("-", "+")):
+            command.insert(after, "--")  # so that no value is taken for an option
     return command, options

@@ -67,9 +67,10 @@ class Review:
         arguments = self.fields(" ".join(command[1:]), magic.line)
         self.tell(b"program", magic.line, "".join(command[:1]))
         # With other arguments than these, the body may not be what the program runs.
-        options = command[1 : command.index("-s")] if "-s" in command else command[1:]
-        reads_body = all(word[0] == "-" and not word.strip("-euvx") for word in options)
-        reads_body &= all(word[0] not in "-+{$" for word in command[len(options) + 2 :][:1])
+        options = command[1:]
+        if program in kinds.SHELLS and "--" in options and "-s" in options[: options.index("--")]:
+            options = options[: options.index("--")]
+        reads_body = all(word[0] == "-" and not word.strip("-esuvx") for word in options)
         if program in kinds.SHELLS:
             self.tell(b"shell", magic.line + 1, magic.body)
         elif program in kinds.PYTHONS:

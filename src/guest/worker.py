@@ -23,6 +23,7 @@ from channel import first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import TracebackType
     from typing import Any, Callable
 
     from boot import Steps
@@ -39,14 +40,18 @@ def save_source(path: bytes, source: bytes) -> None:
 
 
 def without_our_frames(error: BaseException, path: str) -> BaseException:
-    """Drops those of ours, and the event loop's, that stand above the step's own. A magic's frames
-    go too, with the library's that it called."""
+    """Drops those of ours, and the event loop's, that stand above the step's own."""
     entry = start = error.__traceback__
     while entry and entry.tb_frame.f_code.co_filename != path:
         if entry.tb_frame.f_code.co_filename.startswith("<fumehood "):
             start = entry.tb_next
         entry = entry.tb_next
-    entry = start = entry or start
+    return error.with_traceback(entry or start)
+
+
+def show_error(kind: type[BaseException], error: BaseException, start: TracebackType | None) -> None:
+    """Without a magic's frames, and the library's that it called. A denial has needed those."""
+    entry = start
     while entry:
         below, in_ours = entry.tb_next, False
         while below:
@@ -56,7 +61,7 @@ def without_our_frames(error: BaseException, path: str) -> BaseException:
             below = below.tb_next
         entry.tb_next = below
         entry = below
-    return error.with_traceback(start)
+    sys.__excepthook__(kind, error, start)
 
 
 def report(error: BaseException) -> Steps:
@@ -64,7 +69,7 @@ def report(error: BaseException) -> Steps:
     yield streams.mend, ()
     yield from ending.flush_quietly(("stdout", "stderr"))
     theirs = {name: getattr(sys, name, None) for name in ("stderr", "excepthook")}
-    vars(sys).update(stderr=streams.outputs["stderr"].stream, excepthook=sys.__excepthook__)
+    vars(sys).update(stderr=streams.outputs["stderr"].stream, excepthook=show_error)
     try:
         if isinstance(error, failure.UsageError):
             yield ending.complain, (f"UsageError: {error}",)

@@ -1,4 +1,4 @@
-"""What the adapters share: host files, output caps, notebook cells, and data for tools."""
+"""What the adapters share: host files, output caps, and data for tools."""
 
 import datetime
 import decimal
@@ -13,7 +13,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fumehood._adapters import bridge, folder
-from fumehood._adapters.cells import split_cell
 from fumehood._adapters.report import cap
 
 
@@ -92,21 +91,6 @@ def test_a_cap_keeps_the_head_and_the_tail(piece, count, limit):
     capped = cap(text, limit)
     assert len(capped.encode()) <= limit and capped[:4] + capped[-4:] == "headtail"
     assert (capped == text) == (len(text.encode()) <= limit)
-
-
-@pytest.mark.parametrize(
-    ("cell", "steps"),
-    [
-        ("x = (1\n!= 2\n% 3)", [("python", "x = (1\n!= 2\n% 3)")]),
-        ("s = '''\n!text\n'''", [("python", "s = '''\n!text\n'''")]),
-        ("%matplotlib inline\nx", [("python", "\nx")]),
-        ("a\n!ls\nb", [("python", "a"), ("bash", "ls"), ("python", "\n\nb")]),
-        ("%pip install x", [("bash", "pip install -qqq x")]),
-        ("%%bash\nls\nls", [("bash", "ls\nls")]),
-    ],
-)
-def test_cells(cell, steps):
-    assert split_cell(cell) == steps
 
 
 def cross(value):

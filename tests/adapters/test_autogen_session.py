@@ -10,7 +10,7 @@ from autogen_core.code_executor import CodeExecutor
 from test_autogen_executor import EXAMPLES, execute
 
 from fumehood._adapters import workspace
-from fumehood.autogen import FumehoodSessionExecutor
+from fumehood.autogen import FumehoodCodeExecutor, FumehoodSessionExecutor
 from support.service import serve_tenant
 
 
@@ -32,6 +32,7 @@ def test_state_lasts_until_a_restart(make):
 def test_shell_blocks_and_notebook_escapes(make):
     cell = "%matplotlib inline\n!echo b >> log\nprint(open('log').read().split())"
     assert execute(make(), ("bash", "echo a > log"), cell).output == "['a', 'b']\n"
+    assert execute(make(), "for n in 1, 2:\n  x = !echo {n}\n%time x").output.endswith("['2']")
     assert execute(make(), ("rust", "")).exit_code == 1
 
 
@@ -108,3 +109,9 @@ def test_the_analysis_example(tmp_path):
     assert "KeyError" in done.stdout and "undone" in done.stdout
     (picture,) = tmp_path.glob("*.png")
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_progress_bar_gives_its_last_state(make):
+    bar = "import sys\nfor n in range(101): print(f'\\r{n}%', end='', file=sys.stderr)"
+    for executor in (make(), FumehoodCodeExecutor()):
+        assert execute(executor, bar).output == "100%"

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import re
 
+from .._result import Result
+
 _SCREEN_ROWS = 64
 _REDRAW = r"\r|\x08|\x1b\[[0-9]{0,4}[AFGK]"
 _IS_REDRAWN = re.compile(rf"(?!\r\n)(?:{_REDRAW})")
 _CONTROL = re.compile(rf"(\n|{_REDRAW})")
+
+
+def settled(result: Result) -> Result:
+    return Result({**result, **{name: last_state(result[name]) for name in ("stdout", "stderr")}})
 
 
 def last_state(text: str) -> str:

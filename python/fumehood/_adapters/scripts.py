@@ -18,6 +18,7 @@ from .._options import StrPath
 from .._result import Result
 from .._session import Session
 from .folder import Folder, TemporaryFolder, refuse_git
+from .redraws import settled
 from .report import cap, exit_code, remarks
 from .settings import Settings
 from .workspace import Workspace
@@ -210,6 +211,7 @@ class Scripts:
             result = self._run(place, _Script(language.engine_name, code, filename, keep), cancel)
         if isinstance(result, str):
             return _refusal(result)
+        result = settled(result)
         output = result.stderr + result.stdout + remarks(result)
         return Outcome(exit_code(result), output, filename, result.stderr + remarks(result))
 

@@ -10,8 +10,8 @@ from autogen_core import CancellationToken, Component
 from autogen_core.code_executor import CodeBlock, CodeResult
 from typing_extensions import Self, Unpack
 
-from .._adapters.cells import split_cell
 from .._adapters.folder import Folder
+from .._adapters.redraws import settled
 from .._adapters.report import cap, exit_code, remarks
 from .._adapters.scripts import choose_timeout, language_of, quiet_pip
 from .._adapters.settings import AdapterOptions, Settings
@@ -84,12 +84,14 @@ class FumehoodSessionExecutor(BaseExecutor, Component[FumehoodSessionExecutorCon
 
     def _execute(self, code_blocks: list[CodeBlock], cancel: Cancellation) -> SessionCodeResult:
         status, texts, files = 0, list[str](), list[Path]()
-        for language, code in (step for block in code_blocks for step in _steps(block)):
+        for block in code_blocks:
+            language = language_of(block.language, block.code)
             if language != "python" and language not in _SHELLS:
                 status = 1
                 texts.append(f"unknown language {language}")
                 break
-            result = self._run(_SHELLS.get(language, language), code, cancel)
+            code = block.code if language == "python" else quiet_pip(block.code)
+            result = settled(self._run(_SHELLS.get(language, language), code, cancel))
             texts += [result.stdout, *_shown(result), result.stderr + remarks(result)]
             files += [self._save(each) for each in result.outputs if each.mime_type in _SAVED_TYPES]
             if status := exit_code(result):
@@ -140,11 +142,6 @@ class FumehoodSessionExecutor(BaseExecutor, Component[FumehoodSessionExecutorCon
             atomic=config.atomic,
             **config.adapter_options(),
         )
-
-
-def _steps(block: CodeBlock) -> list[tuple[str, str]]:
-    language = language_of(block.language, block.code)
-    return split_cell(block.code) if language == "python" else [(language, quiet_pip(block.code))]
 
 
 def _shown(result: Result) -> list[str]:

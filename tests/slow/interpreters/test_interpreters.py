@@ -11,7 +11,7 @@ import pytest
 
 from support.plain import plain, sandboxed
 from support.programs import LANGUAGE
-from support.steps import printed
+from support.steps import check_pools, printed
 
 SYSTEM = Path(sys.base_prefix, "bin/python3")
 OLDEST, NEWEST, FREE_THREADED = (
@@ -110,6 +110,12 @@ def test_a_session(make_executor, python):
         assert not session.run("x = 3\nwhile True: pass", timeout=0.3).state_lost
         session.rollback(mark)
         assert printed(session, "print(x)") == "1"
+
+
+@pytest.mark.parametrize("python", [OLDEST, NEWEST, FREE_THREADED], ids=lambda p: p.parts[-3])
+def test_process_pools_in_a_session(make_executor, python):
+    with make_executor(python=python).session() as session:
+        check_pools(session)
 
 
 def test_pandas_with_pyarrow_is_preloaded(run_warm):
