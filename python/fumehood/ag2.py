@@ -23,8 +23,8 @@ _LANGUAGES = ("python", "bash", "javascript")
 
 class FumehoodCodeEnvironment:
     """Runs each piece of code in a sandbox of its own. Files last in `work_dir`, which is a
-    temporary folder unless given. It also takes `profile`, `policy`, `agent_id`, `url`, `token`
-    and `max_output`."""
+    temporary folder unless given. It also takes `profile`, `policy`, `agent_id`, `url`, `token`,
+    `ssl_context` and `max_output`."""
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import inspect
+import re
 import threading
 import uuid
 from collections.abc import Callable
@@ -43,35 +44,69 @@ _FILE_ERRORS: dict[int | None, str] = {
 
 # BaseSandbox's file tools call `execute` and parse what it prints, so for them it must be whole.
 _parsed: ContextVar[bool] = ContextVar("parsed", default=False)
+_cancel: ContextVar[Cancellation | None] = ContextVar("cancel", default=None)
+
+# Its middleware keeps what is too large for the messages in these, and a sandbox's root is
+# read-only.
+_OFFLOADED = re.compile(r"/(?:large_tool_results|conversation_history|blobs)(?=/|$)")
 
 
-def _parsing(method: Callable[..., Any]) -> Any:
-    def blocking(*args: Any, **kwargs: Any) -> Any:
-        before = _parsed.set(True)
+def _file_tool(method: Callable[..., Any], *, parses: bool = True) -> Any:
+    signature = inspect.signature(method)
+    key = "file_path" if "file_path" in signature.parameters else "path"
+
+    @wraps(method)
+    def call(self: FumehoodSandbox, *args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(self, *args, **kwargs)
+        if root := self._root_of(bound.arguments.get(key) or ""):
+            bound.arguments[key] = root + bound.arguments[key]
+        before = _parsed.set(parses)
         try:
-            return method(*args, **kwargs)
+            answer = method(*bound.args, **bound.kwargs)
         finally:
             _parsed.reset(before)
+        if root:
+            _strip_root(answer, root)
+        if answer.error:
+            answer.error = "\n".join([answer.error, *self._workspace.explain_unsent()])
+        return answer
 
-    async def awaiting(*args: Any, **kwargs: Any) -> Any:
-        before = _parsed.set(True)
-        try:
-            return await method(*args, **kwargs)
-        finally:
-            _parsed.reset(before)
+    return call
 
-    return wraps(method)(awaiting if inspect.iscoroutinefunction(method) else blocking)
+
+def _strip_root(answer: Any, root: str) -> None:
+    if getattr(answer, "path", None):
+        answer.path = answer.path.removeprefix(root)
+    for entry in getattr(answer, "entries", None) or getattr(answer, "matches", None) or ():
+        entry["path"] = entry["path"].removeprefix(root)
+    if answer.error:
+        answer.error = answer.error.replace(root, "")
+
+
+def _awaited(name: str) -> Any:
+    @wraps(getattr(BaseSandbox, f"a{name}"))
+    async def call(self: FumehoodSandbox, *args: Any, **kwargs: Any) -> Any:
+        def work(cancel: Cancellation) -> Any:
+            _cancel.set(cancel)
+            return getattr(self, name)(*args, **kwargs)
+
+        return await in_thread(work)
+
+    return call
 
 
 class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore]
     """One fumehood session, whose files and background processes last until `close`. It also takes
-    `profile`, `policy`, `agent_id`, `url`, `token` and `max_output`."""
+    `profile`, `policy`, `agent_id`, `url`, `token`,
+    `ssl_context` and `max_output`."""
 
-    ls, als = _parsing(BaseSandbox.ls), _parsing(BaseSandbox.als)
-    read, aread = _parsing(BaseSandbox.read), _parsing(BaseSandbox.aread)
-    edit, aedit = _parsing(BaseSandbox.edit), _parsing(BaseSandbox.aedit)
-    grep, agrep = _parsing(BaseSandbox.grep), _parsing(BaseSandbox.agrep)
-    glob, aglob = _parsing(BaseSandbox.glob), _parsing(BaseSandbox.aglob)
+    ls, als = _file_tool(BaseSandbox.ls), _awaited("ls")
+    read, aread = _file_tool(BaseSandbox.read), _awaited("read")
+    edit, aedit = _file_tool(BaseSandbox.edit), _awaited("edit")
+    grep, agrep = _file_tool(BaseSandbox.grep), _awaited("grep")
+    glob, aglob = _file_tool(BaseSandbox.glob), _awaited("glob")
+    write, awrite = _file_tool(BaseSandbox.write, parses=False), _awaited("write")
+    delete, adelete = _file_tool(BaseSandbox.delete, parses=False), _awaited("delete")
 
     def __init__(
         self, *, work_dir: Path | str | None = None, **options: Unpack[AdapterOptions]
@@ -88,11 +123,10 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
         return self._id
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        return self._execute(command, timeout, _parsed.get(), None)
+        return self._execute(command, timeout, _parsed.get(), _cancel.get())
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        parsed = _parsed.get()
-        return await in_thread(lambda cancel: self._execute(command, timeout, parsed, cancel))
+        return await in_thread(lambda cancel: self._execute(command, timeout, False, cancel))
 
     def _execute(
         self, command: str, timeout: int | None, parsed: bool, cancel: Cancellation | None
@@ -115,25 +149,35 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
 
     def _upload(self, path: str, content: bytes) -> FileUploadResponse:
         try:
-            transfer.write(self._workspace, _absolute(path), content, None)
+            transfer.write(self._workspace, self._locate(path), content, _cancel.get())
         except OSError as error:
             return FileUploadResponse(path, _FILE_ERRORS.get(error.errno, str(error)))
         return FileUploadResponse(path)
 
     def _download(self, path: str) -> FileDownloadResponse:
         try:
-            content = transfer.read(self._workspace, _absolute(path), FILE_MAX, None)
+            content = transfer.read(self._workspace, self._locate(path), FILE_MAX, _cancel.get())
         except OSError as error:
             return FileDownloadResponse(path, None, _FILE_ERRORS.get(error.errno, str(error)))
         return FileDownloadResponse(path, content)
+
+    def _locate(self, path: str) -> str:
+        if not path.startswith("/"):
+            raise OSError(errno.EINVAL, "not an absolute path", path)
+        return self._root_of(path) + path
+
+    def _root_of(self, path: str) -> str:
+        """What stands in for the root: nothing, unless the path is for offloading and the sandbox
+        has no such folder. It is asked each time, since a new session has another."""
+        if not (folder := _OFFLOADED.match(path)):
+            return ""
+        script = f'(: <{folder[0]}) 2>/dev/null || printf %s "${{TMPDIR:-/tmp}}/deepagents"'
+        return self._workspace.step(lambda s: s.run(script, "bash", cancel=_cancel.get())).stdout
 
     # A large edit would pass through /tmp, which the landlock level lacks. A script of ours can be
     # long enough to hold it.
     def _edit_via_upload(self, *args: Any, **kwargs: Any) -> Any:
         return self._edit_inline(*args, **kwargs)
-
-    async def _aedit_via_upload(self, *args: Any, **kwargs: Any) -> Any:
-        return await self._aedit_inline(*args, **kwargs)
 
 
 def _run_within(
@@ -156,9 +200,3 @@ def _run_within(
         timer.cancel()
     timed_out = expired.is_set() and result.status == "cancelled"
     return Result({**result, "status": "timeout"}) if timed_out else result
-
-
-def _absolute(path: str) -> str:
-    if not path.startswith("/"):
-        raise OSError(errno.EINVAL, "not an absolute path", path)
-    return path

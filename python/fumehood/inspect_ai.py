@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
+import ssl
+from copy import deepcopy
 from typing import Any, Literal, overload
 
 import anyio.to_thread
@@ -17,6 +19,7 @@ from inspect_ai.util import (
     sandboxenv,
 )
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic.json_schema import SkipJsonSchema
 
 from ._adapters import transfer
 from ._adapters.redraws import last_state
@@ -24,8 +27,10 @@ from ._adapters.report import exit_code, remarks
 from ._adapters.settings import Settings
 from ._adapters.threads import in_thread
 from ._adapters.workspace import make_workspace
-from ._errors import InvalidRequestError
+from ._cancel import Cancellation
+from ._errors import ForbiddenError, InvalidRequestError
 from ._result import Result
+from ._session import Session
 
 __all__ = ["FumehoodSandboxConfig", "FumehoodSandboxEnvironment"]
 
@@ -33,19 +38,24 @@ _CANNOT_EXECUTE = 126
 
 
 class FumehoodSandboxConfig(BaseModel):
-    """Inspect writes this into its logs, so the token is left out there. Without one,
-    FUMEHOOD_TOKEN is used."""
+    """Inspect writes this into its logs, so `token` and `ssl_context` are left out there. Without
+    a token, FUMEHOOD_TOKEN is used."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     profile: str | None = None
     policy: dict[str, Any] | str | None = None
     agent_id: str | None = None
     url: str | None = None
     token: SecretStr | None = Field(default=None, exclude=True)
+    ssl_context: SkipJsonSchema[ssl.SSLContext | None] = Field(default=None, exclude=True)
 
     def __hash__(self) -> int:  # Inspect keeps configurations in sets, and a dict has no hash
         return hash((self.profile, self.agent_id, self.url))
+
+    def __deepcopy__(self, memo: object = None) -> FumehoodSandboxConfig:
+        """Inspect copies samples, and an SSLContext can't be copied."""
+        return self.model_copy(update={"policy": deepcopy(self.policy)})
 
 
 def _settings(config: object, task_name: str) -> Settings:
@@ -63,6 +73,7 @@ def _settings(config: object, task_name: str) -> Settings:
         agent_id=config.agent_id or task_name,
         url=config.url,
         token=token or (os.environ.get("FUMEHOOD_TOKEN") if config.url else None),
+        ssl_context=config.ssl_context,
     )
 
 
@@ -127,11 +138,17 @@ class FumehoodSandboxEnvironment(SandboxEnvironment):  # type: ignore[misc, unus
         _refuse_user(user)
         # A step's own `cwd` must lie in the workspace.
         argv = cmd if cwd is None else ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *cmd]
-        result = await in_thread(
-            lambda cancel: self._workspace.step(
-                lambda s: s.exec(argv, stdin=input, env=env, timeout=timeout, cancel=cancel)
-            )
-        )
+
+        def run(session: Session, cancel: Cancellation) -> Result:
+            try:
+                return session.exec(argv, stdin=input, env=env, timeout=timeout, cancel=cancel)
+            except ForbiddenError:
+                if timeout is None:
+                    raise
+            # Nothing ran. Inspect's own calls ask for minutes, and a tenant may have less.
+            return session.exec(argv, stdin=input, env=env, cancel=cancel)
+
+        result = await in_thread(lambda cancel: self._workspace.step(lambda s: run(s, cancel)))
         status = exit_code(result, as_shell=True)
         if result.status == "timeout":
             raise TimeoutError(result.message)

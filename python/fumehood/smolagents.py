@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import json
 import os
@@ -11,11 +12,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from smolagents.local_python_executor import CodeOutput, InterpreterError, PythonExecutor
+from smolagents.local_python_executor import (
+    BASE_PYTHON_TOOLS,
+    CodeOutput,
+    InterpreterError,
+    PythonExecutor,
+)
 
 from ._adapters import bridge
 from ._adapters.redraws import settled
-from ._adapters.report import STATE_LOST, cap, exit_code, remarks
+from ._adapters.actions import amend
+from ._adapters.report import STATE_LOST, cap, exit_code, mirror_notes, remarks
 from ._adapters.settings import AdapterOptions, Settings
 from ._adapters.workspace import make_workspace
 from ._errors import FumehoodError, InvalidRequestError, UnavailableError
@@ -28,7 +35,10 @@ if TYPE_CHECKING:
 __all__ = ["FumehoodPythonExecutor"]
 
 _ANNOUNCEMENT = re.compile(bridge.ANNOUNCEMENT.format("([0-9a-f]{16})"))
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _ANNOUNCEMENT_SIZE = len(bridge.ANNOUNCEMENT.format("0" * 16))
+# Models that were tuned on its own interpreter use these with no import.
+_FROM_MATH = [name for name, tool in BASE_PYTHON_TOOLS.items() if tool.__module__ == "math"]
 
 
 class _Calls:
@@ -76,9 +86,18 @@ class _Calls:
         return None
 
 
+def _unquoted(shown: str) -> str:
+    """The agent shows its model a value's `str`, and a session gives its `repr`."""
+    if _QUOTED.fullmatch(shown):
+        with suppress(SyntaxError, ValueError):
+            return str(ast.literal_eval(shown))
+    return shown
+
+
 class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignore]
     """Runs the agent's code in one fumehood session. Tools stay on the host, and only data passes
-    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token` and `max_output`.
+    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token`,
+    `ssl_context` and `max_output`.
     """
 
     def __init__(
@@ -112,15 +131,17 @@ class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignor
     def __call__(self, code_action: str) -> CodeOutput:
         calls, limit = _Calls(self._tools), self._settings.max_output
         self.state["_print_outputs"] = ""
-        result = self._workspace.step(lambda session: self._run(session, code_action, calls))
+        code = amend(code_action, self._tools)
+        result = self._workspace.step(lambda session: self._run(session, code, calls))
         errors = _ANNOUNCEMENT.sub("", result.stderr)
         if exit_code(result) and not calls.final:
             self.state["_print_outputs"] = cap(result.stdout, limit and limit // 2)
             reason = (errors + remarks(result)).strip() or result.message or result.status
             raise InterpreterError(cap(reason, limit and limit // 2))
-        logs = result.stdout + errors + (f"\n{STATE_LOST}" if result.state_lost else "")
+        logs = result.stdout + errors + mirror_notes(result)
+        logs += f"\n{STATE_LOST}" if result.state_lost else ""
         shown = [output.data for output in result.outputs if output.mime_type == "text/plain"]
-        value = cap(shown[-1], limit and limit // 2) if shown else None
+        value = cap(_unquoted(shown[-1]), limit and limit // 2) if shown else None
         logs = self.state["_print_outputs"] = cap(logs, limit and limit // (2 if shown else 1))
         return CodeOutput(calls.final[0] if calls.final else value, logs, bool(calls.final))
 
@@ -146,7 +167,8 @@ class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignor
         """As a module, which removes its own file: it is ours, and not for the validator."""
         module = f"_fumehood_{os.urandom(8).hex()}"
         variables = json.dumps({"dict": [[name, self._variables[name]] for name in names]})
-        call = f"install(globals(), {list(self._tools)!r}, {variables!r})\n"
+        from_math = [] if self._equipped is session else _FROM_MATH  # the code may rebind them
+        call = f"install(globals(), {list(self._tools)!r}, {variables!r}, {from_math!r})\n"
         session.write_file(f"{module}.py", inspect.getsource(bridge) + call)
         result = session.run(f"from {module} import *")
         if not result.ok:

@@ -129,7 +129,7 @@ static bool refuse(const struct rpc *rpc, int http_status, int code, const char 
     if (!rpc->exchange->batch)
         rpc->exchange->http_status = http_status;
     json_array_append_new(rpc->exchange->replies,
-                          json_pack("{ss sO? s{si so so*}}", "jsonrpc", "2.0", "id", rpc->id,
+                          json_pack("{ss sO* s{si so so*}}", "jsonrpc", "2.0", "id", rpc->id,
                                     "error", "code", code, "message", codec_json_string(text),
                                     "data", data));
     return false;

@@ -85,8 +85,9 @@ void route_file_get(struct api_call *call)
         return;
     }
     struct download *download = mem_alloc(sizeof *download);
+    uint64_t to_send = strcmp(api_head(call)->method, "HEAD") == 0 ? 0 : size;
     *download =
-        (struct download){fd, size, evtimer_new(api_site(call)->events, on_next_turn, call)};
+        (struct download){fd, to_send, evtimer_new(api_site(call)->events, on_next_turn, call)};
     api_accept(call, &hooks, download);
     http_begin(api_connection(call), &(struct http_reply){200, "application/octet-stream"}, size);
     send_pieces(call);

@@ -39,14 +39,15 @@ static const struct route *find_route(const struct route *routes, struct api_cal
                                       struct api_target *target)
 {
     const struct http_head *head = api_head(call);
-    bool is_head = strcmp(head->method, "HEAD") == 0;
+    const char *method = strcmp(head->method, "HEAD") == 0 ? "GET" : head->method;
     AUTO_BUF allowed = buf_with_max(256);
     struct bytes session, file;
     for (const struct route *route = routes; route->path; route++) {
         if (!path_fits(route->path, head->path, &session, &file))
             continue;
-        if (strcmp(route->method, head->method) != 0 && !(is_head && (route->flags & ROUTE_OPEN))) {
-            buf_printf(&allowed, "%s%s", allowed.len ? ", " : "Allow: ", route->method);
+        if (strcmp(route->method, method) != 0) {
+            buf_printf(&allowed, "%s%s", allowed.len ? ", " : "Allow: ",
+                       strcmp(route->method, "GET") == 0 ? "GET, HEAD" : route->method);
             continue;
         }
         target->session_id = session.data ? http_unescape(session, false) : NULL;

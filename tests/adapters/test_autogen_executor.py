@@ -1,6 +1,7 @@
 """FumehoodCodeExecutor against the real AutoGen, whose own executor says what is right."""
 
 import asyncio
+import copy
 import json
 import subprocess
 import sys
@@ -14,9 +15,10 @@ from autogen_core.code_executor import CodeBlock, CodeExecutor, FunctionWithRequ
 from autogen_ext.code_executors.local import LocalCommandLineCodeExecutor
 
 import fumehood
-from fumehood._adapters import workspace
-from fumehood.autogen import FumehoodCodeExecutor
+from fumehood._adapters import folder, workspace
+from fumehood.autogen import FumehoodCodeExecutor, FumehoodSessionExecutor
 from support.service import serve_tenant, wait_for
+from support.tls import behind_tls
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
@@ -309,6 +311,53 @@ def test_a_server_can_neither_change_a_venv_here_nor_fill_the_disk(server, tmp_p
     executor = FumehoodCodeExecutor(work_dir=tmp_path, **server.options)
     assert execute(executor, ("sh", f"set -e; {code}")).exit_code == 0
     assert not (tmp_path / "env/evil.pth").exists() and len(list(tmp_path.glob("[xyz]"))) == 2
+
+
+def test_a_model_is_told_of_files_that_do_not_travel(tmp_path, level, monkeypatch):
+    monkeypatch.setattr(workspace, "FETCH_MAX", 1 << 20)
+    sizes = {"huge.csv": folder.FILE_MAX + 1, "large.csv": 3 << 20}
+    for name, size in sizes.items():
+        with open(tmp_path / name, "wb") as file:
+            file.truncate(size)
+    with serve_tenant({"isolation": level, "limits": {"file_size": "2MiB"}}) as server:
+        executor = FumehoodCodeExecutor(work_dir=tmp_path, **server.options)
+        output = execute(executor, "open('huge.csv')").output
+        assert "'huge.csv' was not sent to the sandbox: it is larger than 100 MiB." in output
+        assert "'large.csv' was not sent" in output and "limits.file_size" in output
+        output = execute(executor, ("sh", "echo >> huge.csv; truncate -s 1500K made")).output
+        assert "'huge.csv' was not copied back" in output and "'made' was not copied" in output
+        execute(executor, ("sh", "rm huge.csv made"))
+        assert {file.name: file.stat().st_size for file in tmp_path.iterdir()} == sizes
+        for name in sizes:
+            (tmp_path / name).write_text("a")
+        assert execute(executor, ("sh", "cat *.csv")).output == "aa"
+
+
+@pytest.mark.parametrize("kind", [FumehoodCodeExecutor, FumehoodSessionExecutor])
+def test_a_private_certificate_authority(server, tmp_path, kind):
+    with behind_tls(server, tmp_path) as options:
+        executor = kind(**options)
+        saved = executor.dump_component()
+        assert "ssl_context" not in saved.model_dump_json()
+        with pytest.raises(fumehood.UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            execute(CodeExecutor.load_component(saved), "pass")
+        saved.config["ssl_context"] = options["ssl_context"]
+        for each in (copy.deepcopy(executor), CodeExecutor.load_component(saved)):
+            assert execute(each, "print(1)").output == "1\n"
+            asyncio.run(each.stop())
+    assert kind.component_config_schema.model_json_schema()
+
+
+PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); "
+
+
+def test_a_shown_figure_is_saved_and_named(tmp_path, level):
+    executor = FumehoodCodeExecutor(work_dir=tmp_path, policy={"isolation": level})
+    assert execute(executor, PLOT + "plt.savefig('own.svg')").output == ""
+    output = execute(executor, PLOT + "plt.show(); print('a', end='')").output
+    (figure,) = tmp_path.glob("*.png")
+    assert output == f"a\nFigure saved to {figure.name}\n"
+    assert figure.read_bytes().startswith(b"\x89PNG")
 
 
 def test_remote_blocks_are_validated(server):

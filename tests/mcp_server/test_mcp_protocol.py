@@ -70,7 +70,8 @@ def test_an_unknown_revision_is_told_the_known_ones(host):
 def test_a_bad_message_gets_its_error_and_harms_nothing(host, message, code, request_id):
     host.send(message)
     reply = host.receive()
-    assert (reply["error"]["code"], reply["id"]) == (code, request_id)
+    assert (reply["error"]["code"], reply.get("id")) == (code, request_id)
+    assert ("id" in reply) == (request_id is not None)  # the schema has no null id
     assert host.ask("ping", version=None)["result"] == {}
 
 

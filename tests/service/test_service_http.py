@@ -64,6 +64,26 @@ def test_routes_and_methods(service):
     assert exchange(service, b"\r\nGET http://test/healthz HTTP/1.0\r\n\r\n").status == 200
 
 
+def test_head_is_get_without_the_content(service):
+    session = "/v1/sessions/" + service.request("POST /v1/sessions", {}).json["session_id"]
+    for name, size in (("big", 3_000_000), ("empty", 0)):
+        assert service.request(f"PUT {session}/files/{name}", bytes(size)).status == 204
+    for path in ("/files", "/files/big", "/files/empty", "/files/missing", "/marks"):
+        got = service.request(f"GET {session}{path}")
+        with service.connect() as sock:
+            last = service.head("GET /healthz", headers={"Connection": "close"})
+            sock.sendall(service.head(f"HEAD {session}{path}") + last)
+            head, _, rest = sock.makefile("rb").read().decode().partition("\r\n\r\n")
+        assert head.startswith(f"HTTP/1.1 {got.status}") and rest.startswith("HTTP/1.1 200")
+        for name in ("Content-Length", "Content-Type"):
+            assert f"{name}: {got.headers[name]}" in head.split("\r\n")
+    assert service.request(f"HEAD {session}/files/big", tenant=None).status == 401
+    assert service.request(f"HEAD {session}").status == 200
+    assert service.request(f"HEAD {session}/run").status == 405
+    assert service.request(f"POST {session}/files/big").headers["Allow"] == "GET, HEAD, PUT"
+    assert service.request(f"DELETE {session}").status == 204
+
+
 def test_pipelined_requests_are_answered_in_order(service):
     run = service.head("POST /v1/run", headers={"content-LENGTH": len(RUN)}) + RUN
     refused = service.head("POST /v1/run", None, {"Content-Length": len(RUN)}) + RUN

@@ -6,8 +6,8 @@ source "$(dirname "$0")/lib.sh"
 
 # name, test file, requirements
 FRAMEWORKS=(
-    "ag2-classic classic autogen"
-    "autogen-0.2 classic autogen-agentchat~=0.2.40"
+    "ag2-classic classic autogen plotly"
+    "autogen-0.2 classic autogen-agentchat~=0.2.40 plotly"
     "ag2 ag2 ag2>=1"
     "deepagents deepagents deepagents langchain-tests==1.1.9"
     "smolagents smolagents smolagents"

@@ -10,6 +10,7 @@ import binascii
 import datetime
 import decimal
 import json
+import math
 import os
 import sys
 import time
@@ -20,6 +21,7 @@ ANNOUNCEMENT = "\0fumehood-call:{}\0"
 CALL_FILE = ".fumehood-call-{}"
 ANSWER_FILE = ".fumehood-answer-{}"
 FINAL_ANSWER = "final_answer"
+GUARD = "_fumehood_tool"
 
 _BYTES_PER_PIXEL = {"L": 1, "RGB": 3, "RGBA": 4}
 
@@ -119,6 +121,15 @@ class ToolError(Exception):
     """A tool failed on the host."""
 
 
+class _Guard:
+    """Takes what the code would do to a tool's name."""
+
+    def _refuse(self, name: str, value: object = None) -> None:
+        raise NameError(f"Cannot assign to name {name!r}: it is a tool, and would be erased")
+
+    __setattr__ = __delattr__ = _refuse
+
+
 def _call(folder: str, name: str, arguments: object) -> Any:
     key = os.urandom(8).hex()
     call, answer = (os.path.join(folder, each.format(key)) for each in (CALL_FILE, ANSWER_FILE))
@@ -143,8 +154,8 @@ def _call(folder: str, name: str, arguments: object) -> Any:
     return decode(reply["value"])
 
 
-def install(module: dict[str, Any], tools: list[str], variables: str) -> None:
-    """Inside: makes the tools and variables all that `import *` takes from `module`."""
+def install(module: dict[str, Any], tools: list[str], variables: str, from_math: list[str]) -> None:
+    """Inside: makes these names all that `import *` takes from `module`."""
     folder = os.path.dirname(os.path.abspath(module["__file__"]))
     for path in (module["__file__"], module.get("__cached__")):
         if path and os.path.exists(path):
@@ -158,7 +169,9 @@ def install(module: dict[str, Any], tools: list[str], variables: str) -> None:
         return tool
 
     # In a module of their own, so that none of their names can replace one that this file uses.
-    names = {**decode(json.loads(variables)), **{name: stub(name) for name in tools}}
+    names = {name: getattr(math, name) for name in from_math}
+    names.update(decode(json.loads(variables)))
+    names.update({name: stub(name) for name in tools}, **{GUARD: _Guard()})
     exports = type(sys)(module["__name__"])
     vars(exports).update(names, __all__=list(names), _bridge=sys.modules[module["__name__"]])
     sys.modules[module["__name__"]] = exports

@@ -93,8 +93,10 @@ class Folder:
             fd = os.open(last, os.O_RDONLY | _SAFELY, dir_fd=folder)
         try:
             status = os.fstat(fd)
-            if not stat.S_ISREG(status.st_mode) or status.st_size > FILE_MAX:
-                raise OSError(f"{name!r} is not a regular file of at most {FILE_MAX >> 20} MiB")
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(f"{name!r} is not a regular file")
+            if status.st_size > FILE_MAX:
+                raise OSError(f"it is larger than {FILE_MAX >> 20} MiB")
             with open(fd, "rb", closefd=False) as file:
                 return file.read(status.st_size)
         finally:

@@ -37,7 +37,13 @@ def remarks(result: Result) -> str:
         message = result.message
     if result.state_lost and not (message and "lost" in message):
         message = f"{message}\n{STATE_LOST}" if message else STATE_LOST
-    return (f"\n{message}" if message else "") + _ENDINGS.get(result.status, "")
+    told = mirror_notes(result) + (f"\n{message}" if message else "")
+    return told + _ENDINGS.get(result.status, "")
+
+
+def mirror_notes(result: Result) -> str:
+    """A line for each file that did not travel between a server and the work directory."""
+    return "".join(f"\n{note}" for note in result.get("mirror_notes", ()))
 
 
 def cap(text: str, limit: int | None) -> str:

@@ -17,6 +17,7 @@ from .._executor import Executor
 from .._options import StrPath
 from .._result import Result
 from .._session import Session
+from .figures import save_shown
 from .folder import Folder, TemporaryFolder, refuse_git
 from .redraws import settled
 from .report import cap, exit_code, remarks
@@ -212,7 +213,10 @@ class Scripts:
         if isinstance(result, str):
             return _refusal(result)
         result = settled(result)
-        output = result.stderr + result.stdout + remarks(result)
+        output = result.stderr + result.stdout
+        if shown := save_shown(result, code, place.folder):
+            output += shown if output[-1:] in ("", "\n") else f"\n{shown}"
+        output += remarks(result)
         return Outcome(exit_code(result), output, filename, result.stderr + remarks(result))
 
     def _save(

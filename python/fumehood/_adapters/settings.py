@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import ssl
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class AdapterOptions(TypedDict, total=False):
     agent_id: str | None
     url: str | None
     token: str | None
+    ssl_context: ssl.SSLContext | None
     max_output: int | None
 
 
@@ -35,6 +37,7 @@ class Settings:
     agent_id: str | None = None
     url: str | None = None
     token: str | None = dataclass_field(default=None, repr=False)
+    ssl_context: ssl.SSLContext | None = None
     max_output: int | None = MAX_OUTPUT  # in bytes, of what a model is shown; None for all
 
     def __post_init__(self) -> None:
@@ -48,6 +51,10 @@ class Settings:
             object.__setattr__(self, "policy", plain)
         elif isinstance(self.policy, (str, os.PathLike)):
             object.__setattr__(self, "policy", os.path.abspath(os.path.expanduser(self.policy)))
+
+    def __deepcopy__(self, memo: object) -> Settings:
+        """Frameworks copy their tools, and an SSLContext can't be copied."""
+        return self
 
     def leaves_open(self, key: str) -> bool:
         """Whether an adapter's own default for a dotted key would override no one's choice."""
@@ -79,4 +86,5 @@ class Settings:
             agent_id=self.agent_id,
             url=self.url,
             token=self.token,
+            ssl_context=self.ssl_context,
         )

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import ForbiddenError, InvalidRequestError, NotFoundError
 from .._executor import Executor
@@ -22,12 +22,18 @@ from .settings import Settings
 # For one step. Sparse or linked files take no room on the server, but would here.
 FETCH_MAX = 512 * 1024 * 1024
 LISTED_MAX = 10_000  # a result lists no more files than this
+_NAMED_MAX = 5
 
 _log = logging.getLogger("fumehood")
 
 
 def _stays_on_host(name: str, contents: set[str]) -> bool:
     return name in (".git", "__pycache__") or "pyvenv.cfg" in contents
+
+
+class _Unsent(NamedTuple):
+    stamp: Stamp
+    reason: str
 
 
 class Workspace:
@@ -41,6 +47,7 @@ class Workspace:
         self._lock = threading.RLock()
         self._session: Session | None = None
         self._sent: dict[str, Stamp] = {}
+        self._unsent: dict[str, _Unsent] = {}
 
     def __deepcopy__(self, memo: object) -> Workspace:
         """Frameworks copy their tools. A copy must still mean the same session."""
@@ -70,23 +77,30 @@ class Workspace:
             return True
         return self._mirror is not None and _is_in_a_venv(self._mirror, name, new)
 
+    def explain_unsent(self) -> list[str]:
+        """Sentences for a model, on the files that it may expect and won't find."""
+        reasons = {name: unsent.reason for name, unsent in self._unsent.items()}
+        return _explain(reasons, "not sent to the sandbox")
+
     def _step(self, call: Callable[[Session], Result], also_fetch: str | None) -> Result:
         session = self._session
         if session is None:
             session = self._session = self._executor.session()
-            self._sent = {}
-        if self._mirror:
-            self._send(self._mirror, session)
+            self._sent, self._unsent = {}, {}
+        if self._mirror is None:
+            return call(session)
+        self._send(self._mirror, session)
         result = call(session)
-        if self._mirror:
-            script = [also_fetch] if also_fetch and result.status != "rejected" else []
-            self._bring_back(self._mirror, session, result, script)
-        return result
+        script = [also_fetch] if also_fetch and result.status != "rejected" else []
+        missed = self._bring_back(self._mirror, session, result, script)
+        notes = [*self.explain_unsent(), *_explain(missed, "not copied back from the sandbox")]
+        return Result({**result, "mirror_notes": notes})
 
     def _bring_back(
         self, mirror: Folder, session: Session, result: Result, also: list[str]
-    ) -> None:
-        """A deleted file may only have moved, so it stays here unless all the others arrived."""
+    ) -> dict[str, str]:
+        """A deleted file may only have moved, so it stays here unless all the others arrived.
+        Returns the reason for each that should have come and did not."""
         names = dict.fromkeys([*also, *(file.path for file in result.files)])
         folders = {folder for name in names for folder in _above(name)}
         in_the_way = {
@@ -95,8 +109,10 @@ class Workspace:
             if name in folders or any(place in names for place in (name, *_above(name)))
         }
         self._remove(mirror, in_the_way)
-        if self._fetch(mirror, session, names) and len(result.files) < LISTED_MAX:
+        missed = self._fetch(mirror, session, names)
+        if not missed and len(result.files) < LISTED_MAX:
             self._remove(mirror, set(result.deleted) - in_the_way)
+        return {name: reason for name, reason in missed.items() if reason}
 
     def _remove(self, mirror: Folder, names: set[str]) -> None:
         """Only what the server had from here, and as it had it. What stays is sent again."""
@@ -107,30 +123,43 @@ class Workspace:
                     mirror.remove_unchanged(name, stamp)
 
     def _send(self, mirror: Folder, session: Session) -> None:
+        unsent = {}
         for name, stamp in mirror.scan(_stays_on_host).items():
-            if self._sent.get(name) != stamp:
+            if (known := self._unsent.get(name)) and known.stamp == stamp:
+                unsent[name] = known
+            elif self._sent.get(name) != stamp:
                 try:
                     session.write_file(name, mirror.read(name))
+                    self._sent[name] = stamp
                 except (OSError, InvalidRequestError, ForbiddenError) as error:
                     _log.warning("%r was not sent to the server: %r", name, str(error))
-                self._sent[name] = stamp
+                    unsent[name] = _Unsent(stamp, str(error))
+        self._unsent = unsent
 
-    def _fetch(self, mirror: Folder, session: Session, names: Collection[str]) -> bool:
-        """Returns whether all of them came."""
-        room, missing = FETCH_MAX, len(names)
+    def _fetch(self, mirror: Folder, session: Session, names: Collection[str]) -> dict[str, str]:
+        """Returns those that did not come, each with a reason unless it never does."""
+        room, missed = FETCH_MAX, {}
         for name in names:
             try:
-                if "__pycache__" in name.split("/") or self.is_guarded(name, names):
+                if {"__pycache__", ".git"} & set(name.split("/")) or self.is_guarded(name, names):
+                    missed[name] = ""
                     continue
-                content = session.read_file(name)
+                if name in self._unsent:
+                    raise OSError("it would replace the file that was not sent")
+                content = session.read_file(name) if room >= 0 else b""
                 if (room := room - len(content)) < 0:
-                    _log.warning("%r and those after it were not brought back: too much", name)
-                    break
+                    raise OSError(f"a step brings back at most {FETCH_MAX >> 20} MiB")
                 self._sent[name] = mirror.write(name, content)
-                missing -= 1
             except (OSError, InvalidRequestError, ForbiddenError, NotFoundError) as error:
                 _log.warning("%r was not brought back: %r", name, str(error))
-        return not missing
+                missed[name] = str(error)
+        return missed
+
+
+def _explain(reasons: Mapping[str, str], what: str) -> list[str]:
+    lines = [f"{name!r} was {what}: {reasons[name]}." for name in sorted(reasons)[:_NAMED_MAX]]
+    more = len(reasons) - len(lines)
+    return [*lines, f"{more} more files were {what}."] if more else lines
 
 
 def _above(name: str) -> list[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ssl
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from autogen_core import CancellationToken
 from autogen_core.code_executor import CodeExecutor
-from pydantic import BaseModel, ConfigDict, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import Self
 
 from .._adapters.settings import MAX_OUTPUT, AdapterOptions, Settings
@@ -35,7 +37,7 @@ class BaseExecutor(CodeExecutor):
 
 class SandboxConfig(BaseModel):
     # A misspelt key must not quietly leave the default policy in force.
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
 
     timeout: float | None = None
     work_dir: str | None = None
@@ -44,6 +46,7 @@ class SandboxConfig(BaseModel):
     agent_id: str | None = None
     url: str | None = None
     token: SecretStr | None = None
+    ssl_context: SkipJsonSchema[ssl.SSLContext | None] = Field(default=None, exclude=True)
     max_output: int | Literal["unlimited"] = MAX_OUTPUT
 
     def adapter_options(self) -> AdapterOptions:
@@ -53,6 +56,7 @@ class SandboxConfig(BaseModel):
             "agent_id": self.agent_id,
             "url": self.url,
             "token": self.token.get_secret_value() if self.token else None,
+            "ssl_context": self.ssl_context,
             "max_output": self.max_output if isinstance(self.max_output, int) else None,
         }
 

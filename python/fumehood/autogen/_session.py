@@ -10,6 +10,7 @@ from autogen_core import CancellationToken, Component
 from autogen_core.code_executor import CodeBlock, CodeResult
 from typing_extensions import Self, Unpack
 
+from .._adapters.figures import content_of
 from .._adapters.folder import Folder
 from .._adapters.redraws import settled
 from .._adapters.report import cap, exit_code, remarks
@@ -41,7 +42,8 @@ class FumehoodSessionExecutor(BaseExecutor, Component[FumehoodSessionExecutorCon
     """Runs code blocks in one fumehood sandbox that keeps its variables and files.
 
     It takes the arguments of JupyterCodeExecutor, and also `work_dir`, `atomic` (a block that
-    fails is undone), `profile`, `policy`, `agent_id`, `url`, `token` and `max_output`.
+    fails is undone), `profile`, `policy`, `agent_id`, `url`, `token`,
+    `ssl_context` and `max_output`.
     """
 
     component_config_schema = FumehoodSessionExecutorConfig
@@ -108,11 +110,7 @@ class FumehoodSessionExecutor(BaseExecutor, Component[FumehoodSessionExecutorCon
 
     def _save(self, output: Output) -> Path:
         name = f"{uuid.uuid4().hex}.{_SAVED_TYPES[output.mime_type]}"
-        try:
-            content = output.content
-        except ValueError:  # the code's own `_repr_png_` gave text that is not base64
-            content = output.data.encode()
-        self._outputs.write(name, content)
+        self._outputs.write(name, content_of(output))
         return self._outputs.path / name
 
     async def stop(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.service import serve_tenant
+from support.tls import behind_tls
 
 PAGE = Path(__file__).resolve().parents[3] / "docs" / "frameworks.md"
 
@@ -52,11 +53,17 @@ def server():
         yield running
 
 
+@pytest.fixture(scope="session")
+def secure(server, tmp_path_factory):
+    with behind_tls(server, tmp_path_factory.mktemp("tls")) as options:
+        yield options
+
+
 @pytest.fixture(params=["namespaces", "landlock", "remote"])
 def where(request):
-    """An adapter's arguments for each place that it can run in."""
+    """An adapter's arguments for each place that it can run in. The server needs `ssl_context`."""
     if request.param == "remote":
-        return request.getfixturevalue("server").options
+        return request.getfixturevalue("secure")
     return {"policy": {"isolation": request.param}}
 
 

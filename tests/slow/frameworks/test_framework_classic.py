@@ -95,3 +95,11 @@ def test_policy_and_agent_id_are_passed_on(server):
     executor = FumehoodCodeExecutor(profile="strict", agent_id="classic", **server.options)
     assert execute(executor, ("python", "import os")).exit_code == 126
     assert server.records()[-1]["agent_id"] == "classic"
+
+
+def test_a_plotly_figure_is_saved_and_named(where):
+    executor = FumehoodCodeExecutor(**where)
+    code = "import plotly.graph_objects as go; go.Figure(go.Bar(y=[4711])).show()"
+    output = execute(executor, ("python", code)).output
+    (page,) = executor.work_dir.glob("*.html")
+    assert output == f"Figure saved to {page.name}\n" and "4711" in page.read_text()

@@ -1,8 +1,12 @@
+import os
+
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends.sandbox import BaseSandbox
+from deepagents.middleware.summarization import SummarizationMiddleware
+from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_tests.integration_tests import SandboxIntegrationTests
 
 from fumehood.deepagents import FumehoodSandbox
@@ -44,7 +48,7 @@ OUTDATED = {
 @pytest.fixture(autouse=True)
 def mark_outdated(request):
     if reason := OUTDATED.get(request.node.name):
-        assert FumehoodSandbox.write is BaseSandbox.write
+        assert FumehoodSandbox.write.__wrapped__ is BaseSandbox.write
         assert FumehoodSandbox.glob.__wrapped__ is BaseSandbox.glob
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
@@ -114,3 +118,53 @@ def test_policy_and_agent_id_are_passed_on(server):
     with FumehoodSandbox(profile="strict", agent_id="deep", **server.options) as sandbox:
         assert sandbox.execute("ls").exit_code == 126
     assert server.records()[-1]["agent_id"] == "deep"
+
+
+def report() -> str:
+    """Gives a long report."""
+    return "".join(f"line {number:07}\n" for number in range(30_000))
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+async def test_a_large_result_is_offloaded_and_the_file_tools_find_it(where, tmp_path, awaited):
+    model = scripted(
+        ("report", {}),
+        ("read_file", {"file_path": "/large_tool_results/0", "offset": 20_000, "limit": 1}),
+        ("grep", {"pattern": "line 0012345", "path": "/large_tool_results/"}),
+        ("ls", {"path": "/large_tool_results"}),
+        ("glob", {"pattern": "*", "path": "/large_tool_results"}),
+    )
+    with FumehoodSandbox(work_dir=tmp_path / "work", **where) as sandbox:
+        agent, task = create_deep_agent(model, [report], backend=sandbox), {"messages": "Go."}
+        messages = (await agent.ainvoke(task) if awaited else agent.invoke(task))["messages"]
+        assert sandbox.download_files(["/large_tool_results/0"])[0].content == report().encode()
+    stub, read, *found = [message.content for message in messages if message.type == "tool"]
+    assert len(stub) < 5000 and "/large_tool_results/0" in stub and "line 0020000" in read
+    assert [text.strip("[']") for text in found] == ["/large_tool_results/0"] * 3
+    assert not os.listdir(tmp_path / "work")
+
+
+def test_a_summarized_conversation_is_kept(where):
+    with FumehoodSandbox(**where) as sandbox:
+        model = Scripted(responses=[AIMessage("Yes."), AIMessage("")])
+        summarizer = SummarizationMiddleware(
+            model, backend=sandbox, trigger=("messages", 3), keep=("messages", 1)
+        )
+        said = [HumanMessage("The word is plum."), AIMessage("Noted."), HumanMessage("Go.")]
+        create_agent(model, middleware=[summarizer]).invoke({"messages": said})
+        (path,) = [entry["path"] for entry in sandbox.ls("/conversation_history").entries]
+        assert sandbox.edit(path, "plum", "pear").path == path
+        assert "The word is pear." in sandbox.read(path).file_data["content"]
+        assert sandbox.delete(path).path == path
+        assert f"'{path}'" in sandbox.read(path).error
+        assert sandbox.upload_files([("/blobs/a", b"\xff")])[0].error is None
+        assert sandbox.write("/blobs_of_others/a", "").error
+
+
+def test_a_file_tool_says_why_a_file_is_not_on_the_server(server, tmp_path):
+    with open(tmp_path / "big.csv", "wb") as file:
+        file.truncate(101 << 20)
+    with FumehoodSandbox(work_dir=tmp_path, **server.options) as sandbox:
+        listed = sandbox.execute("pwd").output
+        assert "'big.csv' was not sent" in listed
+        assert "100 MiB" in sandbox.read(f"{listed.split()[0]}/big.csv").error

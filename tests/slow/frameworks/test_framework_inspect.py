@@ -13,6 +13,7 @@ from inspect_ai.util import SandboxEnvironmentSpec, SandboxUserUnsupportedError
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
 from fumehood.inspect_ai import FumehoodSandboxConfig, FumehoodSandboxEnvironment
+from support.service import serve_tenant
 
 NEEDS_ANOTHER_USER = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
 
@@ -45,9 +46,10 @@ def scripted(tool, **arguments):
     return get_model("mockllm/model", custom_outputs=reply)
 
 
-def evaluate(sandbox, model, samples=None):
+def evaluate(sandbox, model, samples=None, timeout=None):
     dataset = samples or [Sample("Go.")]
-    task = Task(dataset, solver=[use_tools(bash(), python()), generate()], sandbox=sandbox)
+    tools = use_tools(bash(timeout), python(timeout))
+    task = Task(dataset, solver=[tools, generate()], sandbox=sandbox)
     (log,) = eval(task, model=model)
     assert log.status == "success", log.error
     return log
@@ -92,3 +94,20 @@ def test_the_agent_id_is_passed_on_and_the_token_is_not_logged(server):
     saved = read_eval_log(log.location)
     assert saved.eval.sandbox.config.url == config.url and saved.eval.sandbox.config.token is None
     assert server.options["token"] not in saved.model_dump_json()
+
+
+@pytest.mark.parametrize("setup", ["echo 42 > n", "#!/usr/bin/env bash\necho 42 > n"])
+def test_a_setup_script_and_a_long_timeout(where, setup):
+    spec = SandboxEnvironmentSpec("fumehood", FumehoodSandboxConfig(**where))
+    sample = Sample("Go.", setup=setup, sandbox=spec)
+    log = evaluate(spec, scripted("bash", command="cat n"), [sample], timeout=180)
+    assert log.samples[0].output.completion.split()[-1] == "42"
+
+
+@pytest.mark.parametrize(("tenants", "tools"), [("3s", 180), ("50s", 1)])
+def test_the_shorter_timeout_holds_on_a_server(level, tenants, tools):
+    with serve_tenant({"isolation": level, "limits": {"timeout": tenants}}) as server:
+        spec = SandboxEnvironmentSpec("fumehood", FumehoodSandboxConfig(**server.options))
+        model = scripted("bash", command="sleep 25")
+        log = evaluate(spec, model, [Sample("Go.", setup="true")], timeout=tools)
+    assert "timed out" in log.samples[0].output.completion

@@ -4,7 +4,7 @@ import pickle
 import PIL.Image
 import pytest
 from smolagents import ChatMessage, CodeAgent, FinalAnswerTool, Model
-from smolagents.local_python_executor import InterpreterError
+from smolagents.local_python_executor import InterpreterError, LocalPythonExecutor
 
 import fumehood
 from fumehood.smolagents import FumehoodPythonExecutor
@@ -133,3 +133,40 @@ def test_policy_and_agent_id_are_passed_on(server):
     assert executor("final_answer(6 * 7)").output == 42
     assert len(executor("print('x' * 100_000)").logs) <= 32 * 1024
     assert server.records()[-1]["agent_id"] == "smol"
+
+
+ALIKE = [
+    "sqrt(4), ceil(1.5), floor(1.5), log(1), exp(0), degrees(atan2(0, 1)), pow(2, 3)",
+    "print('before')\nfinal_answer = 4\nprint('after')",
+    "é, (look, b) = 'é', (1, 2)",
+    "for look in [1]:\r\n    pass",
+    "look += 1",
+    "del look",
+    "if False:\n    look = 1\nlook()",
+    "def look():\n    return 'made up'\nlook()",
+    "def final_answer(x):\n    return 0\nfinal_answer(3)",
+    "x = 6 * 7  # the last value",
+    "x += 1",
+    '"it\'s\\n"',
+    "from cmath import sqrt\nsqrt(-1)",
+    "sqrt(-1)",
+    "final_answer(look())",
+]
+
+
+def test_it_answers_as_its_own_executor_does(where):
+    def outcome(executor, code):
+        executor.send_tools({"final_answer": FinalAnswerTool(), "look": lambda: "seen"})
+        try:
+            result = executor(code)
+        except InterpreterError:
+            return "failed", str(executor.state["_print_outputs"])
+        return str(result.output), result.logs, result.is_final_answer
+
+    ours, theirs = FumehoodPythonExecutor(**where), LocalPythonExecutor(["cmath"])
+    for code in ALIKE:
+        assert outcome(ours, code) == outcome(theirs, code), code
+    with pytest.raises(InterpreterError, match="Cannot assign to name 'final_answer'"):
+        ours("def f():\n    global final_answer\n    final_answer = 4\nf()")
+    local = "def f(look):\n    look += 1\n    return [look for look in [look]]\nf(1)"
+    assert ours(local).output == "[2]"

@@ -1,5 +1,6 @@
 """The OpenAPI document, against the real server."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -32,6 +33,21 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
     public = {name for name, rest in rows if "BODY_PRIVATE" not in rest}
     schemas = document["components"]["schemas"]
     assert public == {"mark"} | {name[6:] for name in schemas if name.startswith("field.")}
+
+
+def test_typescript_types_compile_and_fit_a_real_stream(binary, tmp_path):
+    with Service(binary, tmp_path) as service:
+        (tmp_path / "api.json").write_bytes(service.request("GET /openapi.json").body)
+        lines = service.run("print(1)", stream=True).body.splitlines()
+    (tmp_path / "client.ts").write_text(f"""
+import type {{ operations }} from "./api";
+type Line = operations["run"]["responses"][200]["content"]["application/x-ndjson"];
+const lines: Line[] = {json.dumps([json.loads(line) for line in lines])};
+lines.map((line): string => (line.event == "output" ? line.data_base64 : line.result.status));
+""")
+    for command in ("openapi-typescript api.json -o api.ts", "tsc --strict --noEmit client.ts"):
+        done = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 def fuzz(service, *options, session=None):
