@@ -30,9 +30,8 @@ class FumehoodCodeExecutor(CommandLineBase):
     """Runs each code block in a fumehood sandbox of its own.
 
     It takes the arguments of LocalCommandLineCodeExecutor, and also `allowed_commands`, `profile`,
-    `policy`, `agent_id`, `url`, `token`,
-    `ssl_context` and `max_output`. Without a `work_dir` it uses a temporary
-    one, since the current folder would show the code your project and its secrets.
+    `policy`, `agent_id`, `url`, `token`, `ssl_context` and `max_output`. Without a `work_dir` it
+    uses a temporary one, since the current folder would show the code your project and its secrets.
     """
 
     SUPPORTED_LANGUAGES: ClassVar[list[str]] = list(LANGUAGES)

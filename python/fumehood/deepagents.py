@@ -97,8 +97,7 @@ def _awaited(name: str) -> Any:
 
 class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore]
     """One fumehood session, whose files and background processes last until `close`. It also takes
-    `profile`, `policy`, `agent_id`, `url`, `token`,
-    `ssl_context` and `max_output`."""
+    `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context` and `max_output`."""
 
     ls, als = _file_tool(BaseSandbox.ls), _awaited("ls")
     read, aread = _file_tool(BaseSandbox.read), _awaited("read")

@@ -96,8 +96,8 @@ def _unquoted(shown: str) -> str:
 
 class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignore]
     """Runs the agent's code in one fumehood session. Tools stay on the host, and only data passes
-    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token`,
-    `ssl_context` and `max_output`.
+    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context` and
+    `max_output`.
     """
 
     def __init__(

@@ -47,8 +47,7 @@ class FumehoodCodeExecutor(CommandLineBase, BaseExecutor, Component[FumehoodCode
     """Runs each code block in a fumehood sandbox of its own.
 
     It takes the arguments of LocalCommandLineCodeExecutor, and also `allowed_commands`, `profile`,
-    `policy`, `agent_id`, `url`, `token`,
-    `ssl_context` and `max_output`.
+    `policy`, `agent_id`, `url`, `token`, `ssl_context` and `max_output`.
     """
 
     component_config_schema = FumehoodCodeExecutorConfig

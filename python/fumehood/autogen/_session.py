@@ -42,8 +42,8 @@ class FumehoodSessionExecutor(BaseExecutor, Component[FumehoodSessionExecutorCon
     """Runs code blocks in one fumehood sandbox that keeps its variables and files.
 
     It takes the arguments of JupyterCodeExecutor, and also `work_dir`, `atomic` (a block that
-    fails is undone), `profile`, `policy`, `agent_id`, `url`, `token`,
-    `ssl_context` and `max_output`.
+    fails is undone), `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context` and
+    `max_output`.
     """
 
     component_config_schema = FumehoodSessionExecutorConfig
