@@ -20,8 +20,8 @@ from smolagents.local_python_executor import (
 )
 
 from ._adapters import bridge
-from ._adapters.redraws import settled
 from ._adapters.actions import amend
+from ._adapters.redraws import settled
 from ._adapters.report import STATE_LOST, cap, exit_code, mirror_notes, remarks
 from ._adapters.settings import AdapterOptions, Settings
 from ._adapters.workspace import make_workspace
@@ -96,8 +96,8 @@ def _unquoted(shown: str) -> str:
 
 class FumehoodPythonExecutor(PythonExecutor):  # type: ignore[misc, unused-ignore]
     """Runs the agent's code in one fumehood session. Tools stay on the host, and only data passes
-    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context` and
-    `max_output`.
+    between the two. It also takes `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context`
+    and `max_output`.
     """
 
     def __init__(

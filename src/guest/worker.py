@@ -49,7 +49,9 @@ def without_our_frames(error: BaseException, path: str) -> BaseException:
     return error.with_traceback(entry or start)
 
 
-def show_error(kind: type[BaseException], error: BaseException, start: TracebackType | None) -> None:
+def show_error(
+    kind: type[BaseException], error: BaseException, start: TracebackType | None
+) -> None:
     """Without a magic's frames, and the library's that it called. A denial has needed those."""
     entry = start
     while entry:

@@ -10,8 +10,8 @@ bool review_allows_command(const struct pool_setup *setup, const char *command);
 /* Adds findings, and returns whether they reject the program. */
 bool review_program(const struct program *program, struct transcript *transcript);
 /* What a cell's magics would start, as the pairs of the supervisor's verdict name it: `shell` is
- * "LINE:SCRIPT", and `program` is "LINE:NAME...", of which names one must be allowed. Adds findings,
- * and returns whether they reject the program. */
+ * "LINE:SCRIPT", and `program` is "LINE:NAME...", of which names one must be allowed. Adds
+ * findings, and returns whether they reject the program. */
 bool review_magics(const struct program *program, struct bytes pairs,
                    struct transcript *transcript);
 /* Adds what the caller should know of the policy's walls. */

@@ -138,4 +138,9 @@ def test_the_proxys_port_leads_to_the_proxy_and_no_other_does(stage):
             "network.allow_private=[127.0.0.1]",
         ]
         inside = stage.probe(code, *options)
-    assert inside == {"direct": "ECONNREFUSED", "answer": "HTTP/1.1 200", "used again": "EISCONN", "untie": "EPERM"}
+    assert inside == {
+        "direct": "ECONNREFUSED",
+        "answer": "HTTP/1.1 200",
+        "used again": "EISCONN",
+        "untie": "EPERM",
+    }

@@ -10,11 +10,19 @@ TIMES = r"CPU times: user .*s, sys: .*s, total: .*s\nWall time: .*s\n"
 # A cell, a pattern for what it prints, and the text of its value.
 CELLS = [
     ("!echo a; echo b >&2; exit 3\n_exit_code", "a\nb\n", "3"),
-    ("!echo {name} $name '$name' {{a}} {name[0:1]!r}; A=1; echo $$A", r"w w \$name {a} w\n1\n", None),
+    (
+        "!echo {name} $name '$name' {{a}} {name[0:1]!r}; A=1; echo $$A",
+        r"w w \$name {a} w\n1\n",
+        None,
+    ),
     ("!A=1; echo $A {name}", "1 {name}\n", None),
     ("!echo a b | awk '{print $2}'", "b\n", None),
     ("!echo it\\'s \\\n  long\n1", "it's long\n", "1"),
-    ("x = !echo a; echo b >&2\nx, x.s, x.n, x.grep('A')", "", r"(['a', 'b'], 'a b', 'a\nb', ['a'])"),
+    (
+        "x = !echo a; echo b >&2\nx, x.s, x.n, x.grep('A')",
+        "",
+        r"(['a', 'b'], 'a b', 'a\nb', ['a'])",
+    ),
     ("!!echo a", "", "['a']"),
     ("for n in range(2):\n    print('p')\n    !echo {n}", "p\n0\np\n1\n", None),
     ("def f(n):\n    a, = !echo {n}\n    return a\nf(7)", "", "'7'"),
@@ -29,9 +37,13 @@ CELLS = [
     ("%%timeit -n1 -r 2 -q a = 5\nprint(a)", "5\n5\n", None),
     ("t = %timeit -qo -n1 pass\nlen(t.timings)", "", "7"),
     ("%prun -l 1 sorted([1])", "(?s).*function calls.*", None),
-    ("%mkdir 'a b'\n%cd a b\nx = %pwd\n%cd -q -\nx[-4:], os.listdir()", ".*/a b\n", "('/a b', ['a b'])"),
+    (
+        "%mkdir 'a b'\n%cd a b\nx = %pwd\n%cd -q -\nx[-4:], os.listdir()",
+        ".*/a b\n",
+        "('/a b', ['a b'])",
+    ),
     ("%env A=b c\n%env B {name}\n!echo $A$B\n%env A", "env: A=b c\nenv: B=w\nb cw\n", "'b c'"),
-    ('%%bash -s {name}\ncat <<E\n$1 {name}\nE', "w {name}\n", None),
+    ("%%bash -s {name}\ncat <<E\n$1 {name}\nE", "w {name}\n", None),
     ('%%sh -s "-c" id\necho $2', "id\n", None),
     ("%%sh --no-raise-error\necho a; exit 1", "a\n", None),
     ("%%python\nprint('name' in dir())", "False\n", None),

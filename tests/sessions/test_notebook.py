@@ -11,7 +11,10 @@ from support.steps import check_pools, printed
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 SHOWN = {
     "display(Image('a.png'))": ("image/png", base64.b64encode(PNG).decode()),
-    "Image(data=open('a.png', 'rb').read(), width=3)": ("image/png", base64.b64encode(PNG).decode()),
+    "Image(data=open('a.png', 'rb').read(), width=3)": (
+        "image/png",
+        base64.b64encode(PNG).decode(),
+    ),
     "clear_output(wait=True); display(HTML('<b>é</b>'))": ("text/html", "<b>é</b>"),
     "Markdown('# a')": ("text/markdown", "# a"),
     "Math('x')": ("text/latex", r"$\displaystyle x$"),
@@ -78,7 +81,9 @@ def test_later_steps_outlive_a_change(notebook, change):
 def test_a_stream_that_a_step_puts_in_place_stays(notebook):
     printed(notebook, "before, sys.stdout = sys.stdout, io.StringIO()")
     assert printed(notebook, "print(1)\n!echo 2") == ""
-    assert printed(notebook, "kept, sys.stdout = sys.stdout, before; print(kept.getvalue())") == "1\n2"
+    assert (
+        printed(notebook, "kept, sys.stdout = sys.stdout, before; print(kept.getvalue())") == "1\n2"
+    )
 
 
 def test_a_file_that_took_a_standard_descriptor_keeps_it(notebook):
