@@ -118,7 +118,8 @@ static int note_choice(const char *folder, const char *name, const struct strlis
     ssize_t len = fd_read_text_at(AT_FDCWD, path, text, sizeof text);
     if (len == -EMFILE || len == -ENFILE || len == -ENOMEM)
         return err_sys(err, "read %s", path);
-    if (len == 0 || len == -ENOENT || len == -EISDIR)
+    /* Shims pass over what is not a regular file. */
+    if (len == 0 || len == -ENOENT || len == -EISDIR || len == -ESPIPE)
         return 0;
     buf_printf(key, "%s:%s\n", path, text);
     bool names_versions =

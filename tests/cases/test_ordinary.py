@@ -46,12 +46,9 @@ def unique_seconds():
 
 
 @pytest.mark.parametrize("policy", [{}, {"network": {"allow": ["example.com"]}}])
-def test_a_server_and_its_client(run_either, level, policy):
+def test_a_server_and_its_client(run_either, policy):
     result = run_either(LOOPBACK, policy=policy)
-    if level == "namespaces":
-        assert result.stdout == "204\n", result
-    else:
-        assert [denial.kind for denial in result.denials] == ["network"], result
+    assert (result.stdout, len(result.denials)) == ("204\n", 0), result
 
 
 def test_random_numbers_differ(run_either):

@@ -13,14 +13,19 @@ from pathlib import Path
 from support.service import wait_for
 
 
-def healthy(address):
+def get(address, path):
     with socket.socket(socket.AF_UNIX) as client:
         client.settimeout(20)
         client.connect(str(address))
-        client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         reply = http.client.HTTPResponse(client)
         reply.begin()
-        return reply.status == 200
+        assert reply.status == 200
+        return reply.read().decode()
+
+
+def reloads(address):
+    return int(re.search(r"^fumehood_rotations_total (\d+)", get(address, "/metrics"), re.M)[1])
 
 
 @contextmanager
@@ -41,22 +46,23 @@ def stalled_server(binary, folder):
 
 def test_it_serves_and_stops(binary, tmp_path):
     with stalled_server(binary, tmp_path) as (server, address, _):
-        assert healthy(address)
+        assert get(address, "/healthz")
         server.terminate()
         assert server.wait(20) == 0
 
 
 def test_lines_wait_for_the_reader_and_those_too_many_are_counted(binary, tmp_path):
     with stalled_server(binary, tmp_path) as (server, address, errors):
-        assert healthy(address)
+        assert get(address, "/healthz")
         (tmp_path / "config.yaml").write_text('"' + "\\x01" * 100 + '": 1')
-        for _ in range(400):
+        for done in range(400):
             server.send_signal(signal.SIGHUP)
-            assert healthy(address)
+            while reloads(address) == done:
+                pass
         lines = []
         while "were dropped" not in (line := errors.readline()):
             assert line
             lines += [line] if line.strip() else []
         assert lines[0].startswith("fumehood: listening on")
         assert all(each.startswith("fumehood: keeping the old config") for each in lines[1:])
-        assert 0 < int(re.search(r"\d+", line)[0]) <= 400 - len(lines[1:])
+        assert int(re.search(r"\d+", line)[0]) == 400 - len(lines[1:])

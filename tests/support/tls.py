@@ -21,7 +21,7 @@ def behind_tls(service, folder):
     """Gives the arguments that make an adapter reach the service through it."""
     certificate = make_certificate(folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
+    context.load_cert_chain(certificate, certificate.with_name("key.pem"))
     ready, shared = threading.Event(), {}
 
     async def relay(reader, writer):

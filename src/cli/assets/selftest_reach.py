@@ -299,6 +299,8 @@ def meanwhile(action: Any) -> Iterator[None]:
 def listener(host: str, port: int) -> socket.socket | None:
     """None where the port is the host's, as it is for a control."""
     made = new_socket(socket.AF_INET)
+    # An earlier probe's connections may linger on this port.
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         made.bind((host, port))
         made.listen()
