@@ -21,6 +21,8 @@ struct manifest {
     uint64_t kept_bytes;    /* 0 until the set is finished */
 };
 
+#define AUTO_MANIFEST CLEANUP(manifest_free) struct manifest
+
 void manifest_free(struct manifest *manifest);
 /* Each takes the set's own folder. */
 int manifest_read(int set_fd, struct manifest *manifest, struct err *err);

@@ -2,6 +2,7 @@
  * engine holds a lock on it meanwhile, by which any engine knows not to list it as a run's file. */
 #pragma once
 
+#include "base/lent_name.h"
 #include "run/workspace.h"
 
 struct lent_script;
@@ -17,7 +18,3 @@ void lent_script_take_back(struct lent_script *script);
 
 /* Is this path in a workspace some run's script, or was it one until it went? */
 bool lent_script_is_at(const struct workspace *workspace, const char *path);
-
-/* Matches each such name, for fnmatch() and for git. */
-#define LENT_SCRIPT_PATTERN "*_fh" LENT_FOUR_DIGITS LENT_FOUR_DIGITS ".*"
-#define LENT_FOUR_DIGITS "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
