@@ -20,6 +20,12 @@ bool kept_set_has(const struct kept_set *set, const char *name)
     return faccessat(set->fd, name, F_OK, 0) == 0 || errno != ENOENT;
 }
 
+bool kept_set_is_empty(const struct kept_set *set)
+{
+    struct stat info;
+    return fstatat(set->fd, SET_PENDING, &info, 0) == 0 && !info.st_size;
+}
+
 int kept_set_open(struct kept_set *set, int store_fd, const char *id, struct err *err)
 {
     set->store_fd = store_fd;

@@ -33,6 +33,8 @@ int kept_set_open(struct kept_set *set, int store_fd, const char *id, struct err
 int kept_set_enter(struct kept_set *set, struct err *err);
 void kept_set_close(struct kept_set *set);
 bool kept_set_has(const struct kept_set *set, const char *name);
+/* Of a finished set. */
+bool kept_set_is_empty(const struct kept_set *set);
 
 /* What the run has touched and nobody has settled, as scan_tree() gives it. */
 int kept_set_touched(const struct kept_set *set, struct ledger *touched, struct err *err);

@@ -24,6 +24,23 @@ struct change *pending_find(const struct pending *pending, const char *path)
     return entry ? &pending->changes[entry - pending->ledger.entries] : NULL;
 }
 
+const char *withheld_reason(enum withheld why)
+{
+    static const char *const reasons[] = {
+        [WITHHELD_GIT] = "it is git's own",
+        [WITHHELD_GUARDED] = "it is guarded",
+        [WITHHELD_HIDDEN] = "the host's file of that name is hidden",
+        [WITHHELD_SPECIAL] = "it is a socket, a pipe or a device",
+        [WITHHELD_DEEP] = "it is nested too deeply",
+    };
+    return reasons[why];
+}
+
+bool change_is_listed(const struct change *change)
+{
+    return !change->withheld && !change->is_implied;
+}
+
 bool change_conflicts(const struct change *change)
 {
     return !file_state_same(&change->before, &change->base);

@@ -42,6 +42,9 @@ bool pending_matters(const struct pending *pending);
 /* For a set whose run is over: makes these its changes for good. Returns 1 if they matter. */
 int pending_finish(struct kept_set *set, struct err *err);
 
+const char *withheld_reason(enum withheld why);
+/* Is it one that waits to be applied, and that a listing names? */
+bool change_is_listed(const struct change *change);
 bool change_conflicts(const struct change *change);
 /* The permissions that an apply gives: no setuid bit, and no new right of others to write. */
 mode_t change_permissions(const struct change *change);

@@ -97,7 +97,7 @@ int store_add(int store_fd, char id[STORE_ID_SIZE], struct err *err)
     return fd < 0 ? err_sys(err, "hold a change set") : fd;
 }
 
-static int refuse_missing(const char *id, struct err *err)
+int store_refuse_missing(const char *id, struct err *err)
 {
     return err_refuse(err, ERR_NOT_FOUND,
                       "there is no change set %.64s; one is gone once nothing in it is left to "
@@ -108,11 +108,12 @@ static int refuse_missing(const char *id, struct err *err)
 int store_open_set(int store_fd, const char *id, struct err *err)
 {
     if (!is_id(id))
-        return refuse_missing(id, err);
+        return store_refuse_missing(id, err);
     int fd = openat(store_fd, id, FOLDER_FLAGS);
     if (fd >= 0)
         return fd;
-    return errno == ENOENT ? refuse_missing(id, err) : err_sys(err, "open the change set %s", id);
+    return errno == ENOENT ? store_refuse_missing(id, err)
+                           : err_sys(err, "open the change set %s", id);
 }
 
 bool store_is_held(int store_fd, int set_fd)
@@ -127,7 +128,8 @@ int store_lock_set(int store_fd, const char *id, int set_fd, struct err *err)
     AUTO_FD fd = locked(openat(set_fd, "lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600), LOCK_EX);
     if (fd >= 0 && faccessat(store_fd, id, F_OK, 0) == 0)
         return fd_take(&fd);
-    return errno == ENOENT ? refuse_missing(id, err) : err_sys(err, "lock the change set %s", id);
+    return errno == ENOENT ? store_refuse_missing(id, err)
+                           : err_sys(err, "lock the change set %s", id);
 }
 
 /* Not the folder's own lock, which a run could take and keep. */

@@ -19,6 +19,7 @@ int store_ids(int store_fd, struct strlist *ids, struct err *err);
 int store_add(int store_fd, char id[STORE_ID_SIZE], struct err *err);
 /* ERR_NOT_FOUND for any text that is not the id of a set here. */
 int store_open_set(int store_fd, const char *id, struct err *err);
+int store_refuse_missing(const char *id, struct err *err);
 /* Does an engine hold it, through another descriptor? */
 bool store_is_held(int store_fd, int set_fd);
 /* Waits for whoever else is at work on the set. Closing the returned descriptor unlocks it. */
