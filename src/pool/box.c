@@ -2,9 +2,8 @@
 
 #include "base/fd.h"
 #include "egress/egress.h"
-#include "explain/denial_list.h"
-#include "io/loop.h"
 #include "pool/box_streams.h"
+#include "pool/box_trees.h"
 #include "sandbox/process.h"
 
 #include <errno.h>
@@ -12,17 +11,12 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <sys/socket.h>
-#include <sys/statvfs.h>
 
 #define BUILD_MS 60000
 /* An init that has not answered a stop by then is killed. */
 #define STOP_MS 5000
 #define GUARDS_MS 30000
 #define WARNINGS_MAX 16
-/* An in-memory file system with no more than this is emptied in about a millisecond. */
-#define LIGHT_INODES 256
-#define LIGHT_BYTES (4 * MIB)
 
 struct boxes {
     struct event_base *events;
@@ -48,8 +42,7 @@ struct box {
     bool orderly; /* its init saw every process die */
 
     int fds[READY_FDS];
-    struct event *control;
-    struct event *gone;
+    struct init_link *init;
     struct frame_stream *channel;
     struct box_streams *streams;
     struct meter *meter;
@@ -75,8 +68,7 @@ static void destroy(struct box *box)
     LIST_REMOVE(box, link);
     close_streams(box);
     box_streams_free(box->streams);
-    loop_close(&box->control);
-    loop_drop(&box->gone);
+    init_link_free(box->init);
     meter_free(box->meter);
     fd_close_each(box->fds, READY_FDS);
     json_decref(box->state.denials);
@@ -86,32 +78,6 @@ static void destroy(struct box *box)
     policy_release(box->policy);
     zone_release(box->zone);
     free(box);
-}
-
-static bool is_heavy(const struct box *box, int scratch_fd)
-{
-    struct statvfs info;
-    return plan_traits(&box->plan)->private_root && fstatvfs(scratch_fd, &info) == 0 &&
-           (info.f_files - info.f_ffree > LIGHT_INODES ||
-            (info.f_blocks - info.f_bfree) * info.f_frsize > LIGHT_BYTES);
-}
-
-static void close_pair(void *context)
-{
-    AUTO_FREE int *fds = context;
-    fd_close_each(fds, 2);
-}
-
-/* The keeper or the init should be the last to close them, but may be quicker than we are. */
-static void close_trees(const struct box *box, int *workspace_fd, int *scratch_fd)
-{
-    int *fds = mem_alloc(2 * sizeof *fds);
-    fds[0] = fd_take(workspace_fd);
-    fds[1] = fd_take(scratch_fd);
-    if (is_heavy(box, fds[1]))
-        workers_add(box->workers, (struct chore){close_pair, NULL, fds});
-    else
-        close_pair(fds);
 }
 
 /* Whoever closes an in-memory file system last pays for emptying it. We leave that to the keeper.
@@ -124,7 +90,7 @@ static void drop(struct box *box)
     order.fds[FD_TREES] = fd_take(&box->fds[READY_WORKSPACE]);
     order.fds[FD_TREES + 1] = fd_take(&box->fds[READY_SCRATCH]);
     zone_send(box->zone, &order, NULL);
-    close_trees(box, &order.fds[FD_TREES], &order.fds[FD_TREES + 1]);
+    box_trees_close(box->workers, &box->plan, &order.fds[FD_TREES], &order.fds[FD_TREES + 1]);
     destroy(box);
 }
 
@@ -143,13 +109,6 @@ static void let_go(struct box **held)
 }
 
 #define HELD CLEANUP(let_go) struct box *
-
-static void fail(struct box *box, int code, const char *text)
-{
-    if (!box->state.failed)
-        err_set(&box->state.why, code, "%s", text);
-    box->state.failed = true;
-}
 
 static void on_output(void *context, enum stream stream, struct bytes data)
 {
@@ -177,7 +136,7 @@ static void on_channel_ended(void *context, enum frame_stream_end why)
 {
     HELD box = hold(context);
     if (why == FRAMES_UNSENT) {
-        fail(box, -EIO, "the request could not be passed on");
+        box_state_fail(&box->state, -EIO, "the request could not be passed on");
         box_stop(box);
     } else if (why == FRAMES_GARBLED && box->hooks->garbled) {
         box->hooks->garbled(box->context);
@@ -196,11 +155,10 @@ static void end(struct box *box)
 {
     if (box->state.ended)
         return;
-    loop_close(&box->control);
-    loop_drop(&box->gone);
+    init_link_close(box->init, -1);
     box->state.ended = true;
     if (!box->state.ready)
-        fail(box, -ECHILD, "it was killed while it was being built");
+        box_state_fail(&box->state, -ECHILD, "it was killed while it was being built");
     box_streams_drain(box->streams);
     if (box->channel)
         frame_stream_drain(box->channel);
@@ -209,9 +167,8 @@ static void end(struct box *box)
     tell_guarded(box);
 }
 
-static void on_gone(int fd, short what, void *context)
+static void on_gone(void *context)
 {
-    (void)fd, (void)what;
     HELD box = hold(context);
     end(box);
 }
@@ -219,13 +176,9 @@ static void on_gone(int fd, short what, void *context)
 /* Pid 1 counts as ended only once the kernel has killed and reaped all the rest. */
 static void await_init(struct box *box)
 {
-    loop_close(&box->control);
-    if (box->fds[READY_INIT] < 0) {
+    init_link_close(box->init, box->fds[READY_INIT]);
+    if (box->fds[READY_INIT] < 0)
         end(box);
-    } else if (!box->gone) {
-        box->gone = loop_event(box->events, box->fds[READY_INIT], EV_READ, on_gone, box);
-        event_add(box->gone, NULL);
-    }
 }
 
 static void take_ready(struct box *box, wall_set walls, int fds[READY_FDS])
@@ -237,19 +190,10 @@ static void take_ready(struct box *box, wall_set walls, int fds[READY_FDS])
     box->state.ready = true;
     if (box->stopping)
         return;
-    event_remove_timer(box->control);
+    init_link_expect(box->init, UNLIMITED);
     frame_stream_listen(box->channel);
     if (box->hooks->ready)
         box->hooks->ready(box->context, box);
-}
-
-static void take_denial(struct box *box, char *text)
-{
-    char *target = strchr(text, ' ');
-    if (!target)
-        return;
-    *target++ = '\0';
-    denials_add(box->policy, box->plan.settings.level, text, bytes_of(target), box->state.denials);
 }
 
 static void take_exit(struct box *box, const struct report *report)
@@ -263,25 +207,14 @@ static void take_exit(struct box *box, const struct report *report)
         end(box);
 }
 
-static void take_report(struct box *box, struct report *report, int fds[READY_FDS])
+static void on_report(void *context, struct report *report, int fds[READY_FDS])
 {
+    HELD box = hold(context);
+    if (box_state_note(&box->state, report, box->policy, box->plan.settings.level))
+        return;
     switch (report->kind) {
     case REPORT_READY:
         take_ready(box, (wall_set)report->value, fds);
-        break;
-    case REPORT_FAILED:
-        fail(box, report->value, report->text);
-        break;
-    case REPORT_OVERRUN:
-        box->state.last_overrun = (enum overrun)report->value;
-        if (!box->state.overrun)
-            box->state.overrun = box->state.last_overrun;
-        break;
-    case REPORT_CROWDED:
-        box->state.crowded = true;
-        break;
-    case REPORT_DENIED:
-        take_denial(box, report->text);
         break;
     case REPORT_WARNING:
         if (box->warnings.count < WARNINGS_MAX)
@@ -289,7 +222,7 @@ static void take_report(struct box *box, struct report *report, int fds[READY_FD
         break;
     case REPORT_GUARDED:
         if (!box->stopping) {
-            event_remove_timer(box->control);
+            init_link_expect(box->init, UNLIMITED);
             tell_guarded(box);
         }
         break;
@@ -302,48 +235,34 @@ static void take_report(struct box *box, struct report *report, int fds[READY_FD
     }
 }
 
-/* Returns true if more may be waiting. */
-static bool read_report(struct box *box)
+/* The kernel drops descriptors that we have no room for, and with them the report. */
+static void on_unreadable(void *context, int code)
 {
-    struct report report;
-    int fds[READY_FDS];
-    int rc = report_receive(event_get_fd(box->control), &report, fds, READY_FDS);
-    /* The kernel drops descriptors that we have no room for, and with them the report. */
-    if (rc == -EBADMSG && !box->state.ready)
-        fail(box, -EMFILE, "the engine has run out of file descriptors");
-    if (rc == 0)
-        take_report(box, &report, fds);
-    else if (rc != -EAGAIN && (rc != -EBADMSG || !box->state.ready))
-        await_init(box);
-    fd_close_each(fds, READY_FDS);
-    return rc == 0;
+    HELD box = hold(context);
+    if (code == -EBADMSG && box->state.ready)
+        return;
+    if (code == -EBADMSG)
+        box_state_fail(&box->state, -EMFILE, "the engine has run out of file descriptors");
+    await_init(box);
 }
 
-static void on_control(int fd, short what, void *context)
+static void on_overdue(void *context)
 {
-    (void)fd;
     HELD box = hold(context);
-    if (what & EV_READ) {
-        read_report(box);
-        return;
-    }
     if (!box->state.ready)
-        fail(box, -ETIMEDOUT, "it took too long to build");
+        box_state_fail(&box->state, -ETIMEDOUT, "it took too long to build");
     else if (box->guarded && !box->stopping)
-        fail(box, -ETIMEDOUT, "its guards could not be confirmed");
+        box_state_fail(&box->state, -ETIMEDOUT, "its guards could not be confirmed");
     process_signal(box->fds[READY_INIT], SIGKILL);
     await_init(box);
 }
 
 static int connect_to(struct box *box, const struct template *template, struct order *order)
 {
-    int control[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) < 0)
-        return -errno;
-    order->fds[FD_CONTROL] = control[1];
-    box->control = loop_event(box->events, control[0], EV_READ | EV_PERSIST, on_control, box);
+    static const struct init_link_hooks init_hooks = {on_report, on_unreadable, on_overdue,
+                                                      on_gone};
     struct frame_stream_hooks hooks = {on_frame, on_channel_ended, box};
-    if (fcntl(control[0], F_SETFL, O_NONBLOCK) < 0 ||
+    if (!(box->init = init_link_new(box->events, &init_hooks, box, &order->fds[FD_CONTROL])) ||
         !(box->channel = frame_stream_new(box->events, hooks, &order->fds[FD_CHANNEL])) ||
         (template &&
          (order->fds[FD_TEMPLATE] = fcntl(template_fork_fd(template), F_DUPFD_CLOEXEC, 0)) < 0))
@@ -382,7 +301,7 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
         buf_add(&greeting, spec->greeting.data, spec->greeting.len);
         frame_stream_send_all(box->channel, &greeting);
     }
-    loop_set_timer(box->control, BUILD_MS);
+    init_link_expect(box->init, BUILD_MS);
     *out = box;
     return 0;
 }
@@ -395,11 +314,11 @@ void box_attach(struct box *box, const struct box_hooks *hooks, void *context)
 
 void box_stop(struct box *box)
 {
-    if (box->stopping || !box->control)
+    if (box->stopping || !init_link_is_open(box->init))
         return;
     box->stopping = true;
-    report_send(event_get_fd(box->control), &(struct report){.kind = REPORT_STOP}, NULL, 0);
-    loop_set_timer(box->control, box->state.ready ? STOP_MS : BUILD_MS);
+    init_link_send(box->init, &(struct report){.kind = REPORT_STOP}, -1);
+    init_link_expect(box->init, box->state.ready ? STOP_MS : BUILD_MS);
 }
 
 void box_free(struct box *unwanted)
@@ -410,7 +329,8 @@ void box_free(struct box *unwanted)
     box->freed = true;
     box->hooks = &no_hooks;
     if (!box->state.ended)
-        close_trees(box, &box->fds[READY_WORKSPACE], &box->fds[READY_SCRATCH]);
+        box_trees_close(box->workers, &box->plan, &box->fds[READY_WORKSPACE],
+                        &box->fds[READY_SCRATCH]);
     /* An init that has guards looks at them once more, when all else is dead. */
     if (box->state.ready && !box->state.ended && plan_traits(&box->plan)->own_processes &&
         !box_has_guards(box) && process_signal(box->fds[READY_INIT], SIGKILL) == 0)
@@ -457,6 +377,11 @@ struct frame_stream *box_channel(const struct box *box)
     return box->channel;
 }
 
+struct init_link *box_init_link(const struct box *box)
+{
+    return box->init;
+}
+
 bool box_is_lost(const struct box *box)
 {
     return (box->state.ended && box->state.status < 0 && !box->stopping && !box->state.overrun) ||
@@ -480,9 +405,7 @@ int box_scratch_fd(const struct box *box)
 
 bool box_is_full(const struct box *box)
 {
-    struct statvfs info;
-    return box->fds[READY_SCRATCH] >= 0 && fstatvfs(box->fds[READY_SCRATCH], &info) == 0 &&
-           info.f_blocks && (!info.f_bfree || !info.f_ffree);
+    return box_trees_are_full(box->fds[READY_SCRATCH]);
 }
 
 void box_open_network(struct box *box)
@@ -504,10 +427,10 @@ json_t *box_collect_network(struct box *box, bool last, json_t *denials)
 void box_watch(struct box *box, struct timespec began)
 {
     struct report report = {.kind = REPORT_WATCH, .began = began};
-    int rc = box->control ? report_send(event_get_fd(box->control), &report, NULL, 0) : 0;
+    int rc = init_link_send(box->init, &report, -1);
     /* Unwatched, it would have no limits. An init that has gone has ended the box itself. */
-    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) {
-        fail(box, rc, "the watchdog could not be started");
+    if (rc < 0 && rc != -EPIPE) {
+        box_state_fail(&box->state, rc, "the watchdog could not be started");
         box_stop(box);
     }
 }
@@ -515,8 +438,8 @@ void box_watch(struct box *box, struct timespec began)
 void box_charge(struct box *box, uint64_t bytes)
 {
     struct report report = {.kind = REPORT_GIVEN, .given_bytes = box->uncharged += bytes};
-    if (box->uncharged && box->control && walls_watch_disk(&box->plan) &&
-        report_send(event_get_fd(box->control), &report, NULL, 0) == 0)
+    if (box->uncharged && walls_watch_disk(&box->plan) &&
+        init_link_send(box->init, &report, -1) == 0)
         box->uncharged = 0;
 }
 
@@ -537,13 +460,12 @@ void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *c
     }
     box->guarded = guarded;
     box->guarded_context = context;
-    if (!box->control || box->stopping)
+    if (box->stopping)
         return;
-    int rc =
-        report_send(event_get_fd(box->control), &(struct report){.kind = REPORT_GUARD}, NULL, 0);
-    loop_set_timer(box->control, GUARDS_MS);
-    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) {
-        fail(box, rc, "its guards could not be confirmed");
+    int rc = init_link_send(box->init, &(struct report){.kind = REPORT_GUARD}, -1);
+    init_link_expect(box->init, GUARDS_MS);
+    if (rc < 0 && rc != -EPIPE) {
+        box_state_fail(&box->state, rc, "its guards could not be confirmed");
         box_stop(box);
     }
 }
@@ -576,23 +498,12 @@ void box_read_output(struct box *box, bool reading)
     box_streams_read(box->streams, reading);
 }
 
-static bool has_denial_waiting(const struct box *box)
-{
-    enum report_kind kind;
-    char head[sizeof(uint64_t) + sizeof kind]; /* fd_send() puts a mask first */
-    if (!box->control ||
-        recv(event_get_fd(box->control), head, sizeof head, MSG_PEEK) != sizeof head)
-        return false;
-    memcpy(&kind, head + sizeof(uint64_t), sizeof kind);
-    return kind == REPORT_DENIED;
-}
-
 void box_drain(struct box *full)
 {
     HELD box = hold(full);
     box_streams_drain(box->streams);
     /* Only a broker has anything to say that could not wait. An end is left for the loop. */
-    while (plan_traits(&box->plan)->brokered && has_denial_waiting(box) && read_report(box))
+    while (plan_traits(&box->plan)->brokered && init_link_take(box->init, REPORT_DENIED))
         continue;
 }
 

@@ -5,11 +5,10 @@
 #include "io/capture.h"
 #include "io/frame_stream.h"
 #include "pool/box_plan.h"
+#include "pool/box_state.h"
 #include "pool/meter.h"
 #include "pool/template.h"
-#include "sandbox/walls.h"
-
-#include <jansson.h>
+#include "sandbox/init_link.h"
 
 struct boxes;
 struct box;
@@ -35,25 +34,6 @@ struct box_hooks {
     void (*ended)(void *context, struct box *box);
 };
 
-/* What has become of it so far. */
-struct box_state {
-    bool warm;
-    bool ready;   /* confined, and waiting */
-    bool settled; /* a warm one has finished preparing itself */
-    bool ended;
-    wall_set walls;    /* as its first process confirmed them */
-    int status;        /* that process's wait status, or -1 */
-    uint64_t ended_us; /* when it ended, by the init's clock; 0 if unknown */
-    enum overrun last_overrun;
-    bool failed;    /* through our fault or the host's, */
-    struct err why; /* for this reason */
-
-    /* Since box_clear_notes(). */
-    enum overrun overrun; /* the first */
-    bool crowded;
-    json_t *denials; /* what the broker refused */
-};
-
 struct boxes *boxes_new(struct event_base *events, struct workers *workers);
 /* Each box must have been freed. Their keepers do what killing is left. */
 void boxes_free(struct boxes *boxes);
@@ -73,6 +53,8 @@ const struct box_state *box_state(const struct box *box);
 const struct plan *box_plan(const struct box *box);
 const struct box_folders *box_folders(const struct box *box);
 struct frame_stream *box_channel(const struct box *box);
+/* For sandbox/errand.h. */
+struct init_link *box_init_link(const struct box *box);
 /* Did it, or will it, end because a helper process of ours was killed? */
 bool box_is_lost(const struct box *box);
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "sandbox/confine.h"
+#include "sandbox/init_errands.h"
 #include "sandbox/limits/watchdog.h"
 #include "sandbox/process.h"
 #include "sandbox/syscalls.h"
@@ -215,7 +216,8 @@ static bool renew_guards(struct watch *watch, enum guard_occasion occasion)
 static void read_control(struct watch *watch)
 {
     struct report report;
-    int rc = report_receive(watch->control, &report, NULL, 0);
+    AUTO_FD errand = -1;
+    int rc = report_receive(watch->control, &report, &errand, 1);
     if (rc == -EAGAIN)
         return;
     struct err err;
@@ -225,6 +227,8 @@ static void read_control(struct watch *watch)
         struct report answer = {.kind = REPORT_GUARDED};
         if (renew_guards(watch, GUARD_DEMAND) && report_send(watch->control, &answer, NULL, 0) < 0)
             watch->over = true;
+    } else if (errand >= 0) {
+        init_errands_answer(&watch->init->order->plan, watch->dog.broker, &report, errand);
     } else if (rc == 0 && report.kind == REPORT_GIVEN) {
         if (watch->dog.disk)
             disk_meter_charge(watch->dog.disk, report.given_bytes);

@@ -74,6 +74,8 @@ enum report_kind {
     REPORT_GUARD, /* make sure of every guard now */
     REPORT_GIVEN, /* the engine has written `given_bytes` in its folders */
     REPORT_STOP,
+    REPORT_OPEN_PTY, /* an errand, with the socket for its answer */
+    REPORT_CONNECT,  /* likewise; `value` is the port */
     REPORT_CONFINED, /* `value` is the wall_set; with the first process's pidfd and its seccomp
                         listener */
     REPORT_EXITED,   /* as REPORT_ENDED, for the first process alone */

@@ -119,6 +119,12 @@ struct broker *broker_new(int listener, const struct broker_config *config)
     return broker;
 }
 
+int broker_dial(struct broker *broker, int family, uint16_t port)
+{
+    struct loopback_name name = {family == AF_INET6 ? LOOPBACK_IPV6 : 0, port};
+    return loopback_connect(broker->blank.loopback, 0, AF_INET, name);
+}
+
 uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *members)
 {
     return shared_memory_bytes(broker->blank.memory, broker->config.tree, members);

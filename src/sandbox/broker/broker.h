@@ -18,6 +18,8 @@ struct broker;
 struct broker *broker_new(int listener, const struct broker_config *config);
 /* Answers one notification; call it when the listener is readable. */
 void broker_answer(struct broker *broker);
+/* A socket that is connected to one of the run's own listeners, or a negative errno. */
+int broker_dial(struct broker *broker, int family, uint16_t port);
 /* The memory that the run holds in memfds and shared anonymous mappings, mapped or not. */
 uint64_t broker_shared_bytes(struct broker *broker, const struct tree_list *members);
 /* They last, and stay up to date, for the broker's life. */
