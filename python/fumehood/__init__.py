@@ -6,9 +6,11 @@
 """
 
 from ._cancel import Cancellation
+from ._changes import AsyncChanges, Change, Changes
 from ._errors import (
     AuthenticationError,
     BusyError,
+    ConflictError,
     ConnectionLostError,
     ForbiddenError,
     FumehoodError,
@@ -21,11 +23,15 @@ from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, 
 from ._session import AsyncSession, Session
 
 __all__ = [
+    "AsyncChanges",
     "AsyncExecutor",
     "AsyncSession",
     "AuthenticationError",
     "BusyError",
     "Cancellation",
+    "Change",
+    "Changes",
+    "ConflictError",
     "ConnectionLostError",
     "Denial",
     "Entry",

@@ -24,11 +24,21 @@ class ForbiddenError(FumehoodError):
 
 
 class NotFoundError(FumehoodError):
-    """There is no such session, mark or file."""
+    """There is no such session, mark, file or change set."""
 
 
 class BusyError(FumehoodError):
     """A queue or quota is full, or the session is in another step. Nothing ran."""
+
+
+class ConflictError(FumehoodError):
+    """The host has changed `paths` since the review began. Nothing was written."""
+
+    def __init__(
+        self, message: str, status: int | None = None, paths: list[str] | None = None
+    ) -> None:
+        super().__init__(message, status)
+        self.paths = paths or []
 
 
 class UnavailableError(FumehoodError):

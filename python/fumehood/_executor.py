@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._body import Member
 from ._cancel import Cancellation
+from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._client import Client
 from ._closing import Closing
 from ._connection import finish
@@ -148,6 +149,10 @@ class Executor(_BaseExecutor, Closing):
         """Runs a command, with no shell. The options are those of `run`, up to `cancel`."""
         return finish(self._exec(argv, options))
 
+    def changes(self, id: str | None, *, ignored: bool = False) -> Changes:
+        """The changes of `result.change_set`; with `ignored`, also those that git ignores."""
+        return list_changes(self._client, id, ignored)
+
     def validate(self, code: Data, language: str = "python") -> list[str]:
         """The validator's findings. Nothing runs."""
         return finish(self._validate(code, language))
@@ -213,6 +218,9 @@ class AsyncExecutor(_BaseExecutor):
 
     async def exec(self, argv: Sequence[StrPath], **options: Unpack[ExecOptions]) -> Result:
         return await self._exec(argv, options)
+
+    async def changes(self, id: str | None, *, ignored: bool = False) -> AsyncChanges:
+        return await list_changes_async(self._client, id, ignored)
 
     async def validate(self, code: Data, language: str = "python") -> list[str]:
         return await self._validate(code, language)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._body import Body, Member
+from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._client import Client
 from ._closing import Closing
 from ._connection import T, finish, sleep
@@ -210,6 +211,10 @@ class Session(_BaseSession, Closing):
         """All that lies beneath a folder of the workspace."""
         return finish(self._list_files(path))
 
+    def changes(self, *, ignored: bool = False) -> Changes:
+        """Under review, what it has changed in the folder. It still works once it is closed."""
+        return list_changes(self._client, self._description().get("change_set"), ignored)
+
     def checkpoint(self) -> Mark:
         """Remembers the variables and files as they are now."""
         return finish(self._checkpoint())
@@ -253,6 +258,11 @@ class AsyncSession(_BaseSession):
 
     async def list_files(self, path: StrPath = "") -> list[Entry]:
         return await self._list_files(path)
+
+    async def changes(self, *, ignored: bool = False) -> AsyncChanges:
+        return await list_changes_async(
+            self._client, self._description().get("change_set"), ignored
+        )
 
     async def checkpoint(self) -> Mark:
         return await self._checkpoint()

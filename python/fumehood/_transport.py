@@ -23,12 +23,14 @@ from ._connection import (
     sleep,
 )
 from ._errors import (
+    ConflictError,
     ConnectionLostError,
     FumehoodError,
     InvalidRequestError,
     UnavailableError,
     error_for_status,
 )
+from ._names import unquote
 
 if TYPE_CHECKING:
     import ssl
@@ -300,7 +302,10 @@ def _retry_delay(head: Head) -> float | None:
 def _problem(head: Head, body: bytes) -> FumehoodError:
     message = f"the server answered with HTTP status {head.status}"
     with suppress(ValueError, KeyError, TypeError):  # a proxy's own page is no problem document
-        message = str(json.loads(body)["detail"])
+        problem = json.loads(body)
+        message = str(problem["detail"])
+        if "paths" in problem:
+            return ConflictError(message, head.status, [unquote(each) for each in problem["paths"]])
     return error_for_status(head.status, message)
 
 

@@ -204,6 +204,11 @@ void audit_begin(struct audit *audit, const struct audit_request *request, audit
 
 static void make_record(struct audit_ticket *ticket, const struct audit_outcome *outcome)
 {
+    if (outcome->touched) {
+        json_decref(ticket->touched);
+        ticket->touched = record_touched(&(struct audit_request){.touched = outcome->touched});
+        ticket->start.touched_count = (uint32_t)outcome->touched->count;
+    }
     ticket->json = record_new(&ticket->start, ticket->touched, outcome);
     memcpy(ticket->record.request_id, ticket->start.request_id, sizeof ticket->record.request_id);
     ticket->record.line = buf_with_max(RECORD_MAX);

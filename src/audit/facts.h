@@ -9,6 +9,9 @@
 #define AUDIT_SESSION_END "session"
 #define AUDIT_UPLOAD "upload"
 #define AUDIT_ROLLBACK "rollback"
+#define AUDIT_APPLY "apply"
+#define AUDIT_DISCARD "discard"
+#define AUDIT_REVERT "revert"
 
 /* What is known of a request before it runs. */
 struct audit_request {
@@ -26,6 +29,7 @@ struct audit_outcome {
     const json_t *result;  /* as the caller gets it; for an action, {"status": ...} is enough */
     uint64_t stdout_bytes; /* before truncation */
     uint64_t stderr_bytes;
-    const json_t *network; /* the destinations allowed and refused, or NULL */
-    const char *reason;    /* why an action was taken; may be NULL */
+    const json_t *network;         /* the destinations allowed and refused, or NULL */
+    const char *reason;            /* why an action was taken; may be NULL */
+    const struct strlist *touched; /* in place of the request's, if they were not known then */
 };

@@ -62,47 +62,68 @@ int apply_conclude(const struct kept_set *set, struct err *err)
     return remove_staging(set, leftovers, err);
 }
 
-/* Our renaming has moved the change times of the paths that are back, which is no conflict. */
-static int account_for(const struct moves *moves, size_t index, const char *leftovers,
-                       struct ledger *back, struct strlist *warnings, struct err *err)
+/* What is known once the moves are undone. */
+struct undone {
+    char *leftovers;
+    struct ledger back;
+    struct strlist *edited, *warnings;
+};
+
+static void note_edited(struct undone *undone, const struct moves *moves, size_t index)
 {
-    const struct ledger_entry *entry = &moves->ledger->entries[index];
-    struct file_state now;
-    int rc = file_state_at(moves->folder_fd, entry->path, &now);
-    if (rc < 0)
-        return err_set(err, rc, "look at %s: %s", entry->path, strerror(-rc));
+    const char *path = moves->ledger->entries[index].path;
     char name[MOVES_NAME_SIZE];
-    bool is_back = file_state_alike(&now, &entry->host);
-    if (!is_back && moves_find_old(moves, index, name))
-        strlist_push(warnings, mem_printf("%s has been changed since, and stays as it is; the "
-                                          "original is kept as %s/%s",
-                                          entry->path, leftovers, name));
-    else if (!is_back && moves_was_placed(moves, index))
-        strlist_push(warnings,
-                     mem_printf("%s has been changed since, and stays as it is", entry->path));
-    moves_clear(moves, index, is_back);
-    if (!is_back || !now.mode || (rc = file_state_at(moves->folder_fd, entry->path, &now)) < 0 ||
-        !file_state_alike(&now, &entry->host))
-        return 0;
-    return ledger_add(back, entry->path, FILE_STATE_UNKNOWN, now, err);
+    AUTO_FREE char *original =
+        moves_find_old(moves, index, name)
+            ? mem_printf("; the original is kept as %s/%s", undone->leftovers, name)
+            : NULL;
+    if (!original && !moves_was_placed(moves, index))
+        return;
+    strlist_add(undone->edited, path);
+    strlist_push(undone->warnings, mem_printf("%s has been changed since, and stays as it is%s",
+                                              path, original ? original : ""));
 }
 
-int apply_take_back(const struct kept_set *set, struct strlist *warnings, struct err *err)
+static bool is_back(const struct moves *moves, size_t index, struct file_state *now)
+{
+    const struct ledger_entry *entry = &moves->ledger->entries[index];
+    return file_state_at(moves->folder_fd, entry->path, now) == 0 &&
+           file_state_alike(now, &entry->host);
+}
+
+/* Our renaming and linking has moved the change times of the paths that are back, which is no
+ * conflict. Two of them may be one file, so all is cleared before any is looked at for that. */
+static int account(struct undone *undone, const struct moves *moves, struct err *err)
+{
+    struct file_state now;
+    for (size_t i = 0; i < moves->ledger->count; i++) {
+        bool is_original = is_back(moves, i, &now);
+        if (!is_original)
+            note_edited(undone, moves, i);
+        moves_clear(moves, i, is_original);
+    }
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < moves->ledger->count; i++)
+        if (is_back(moves, i, &now) && now.mode)
+            rc = ledger_add(&undone->back, moves->ledger->entries[i].path, FILE_STATE_UNKNOWN, now,
+                            err);
+    return rc;
+}
+
+int apply_take_back(const struct kept_set *set, struct strlist *edited, struct strlist *warnings,
+                    struct err *err)
 {
     AUTO_FD staging = open_staging(set);
     if (staging < 0)
         return staging == -ENOENT ? 0 : err_sys(err, "open the apply's staging folder");
     AUTO_LEDGER journal = {0};
-    AUTO_LEDGER back = {0};
     struct moves moves = {set->folder_fd, staging, &journal};
     AUTO_FREE char *leftovers = leftovers_name();
+    struct undone undone = {leftovers, .edited = edited, .warnings = warnings};
     int rc = ledger_read(set->fd, SET_JOURNAL, &journal, err);
-    if (rc == 0)
-        rc = moves_undo(&moves, err);
-    for (size_t i = 0; rc == 0 && i < journal.count; i++)
-        rc = account_for(&moves, i, leftovers, &back, warnings, err);
-    if (rc == 0)
-        rc = kept_set_settle(set, &back, err);
+    if (rc == 0 && (rc = moves_undo(&moves, err)) == 0 && (rc = account(&undone, &moves, err)) == 0)
+        rc = kept_set_settle(set, &undone.back, err);
+    ledger_free(&undone.back);
     return rc < 0 ? rc : remove_staging(set, leftovers, err);
 }
 
@@ -159,10 +180,11 @@ static int refuse_conflicts(const struct strlist *conflicts, struct err *err)
 static int give_up(const struct kept_set *set, const struct strlist *conflicts, int rc,
                    struct err *err)
 {
+    AUTO_STRLIST edited = {0};
     AUTO_STRLIST warnings = {0};
     struct err undoing, why = *err;
     unlinkat(set->fd, SET_APPLIED, 0);
-    if (apply_take_back(set, &warnings, &undoing) < 0)
+    if (apply_take_back(set, &edited, &warnings, &undoing) < 0)
         return err_set(err, rc, "the apply is half done (%s), and can't be taken back yet (%s)",
                        why.text, undoing.text);
     apply_forget(set);
@@ -175,8 +197,10 @@ int apply_chosen(const struct kept_set *set, struct pending *pending, struct str
 {
     AUTO_LEDGER moves = {0};
     int rc = apply_plan(set, pending, &moves, conflicts, err);
-    if (rc == 0 && conflicts->count)
+    if (rc == 0 && conflicts->count) {
+        apply_forget(set); /* an earlier one, which has been taken back */
         return refuse_conflicts(conflicts, err);
+    }
     if (rc < 0 || !moves.count || (rc = ledger_write(set->fd, SET_JOURNAL, &moves, true, err)) < 0)
         return rc;
     if ((rc = make_moves(set, &moves, conflicts, err)) < 0 ||

@@ -13,6 +13,7 @@ int apply_chosen(const struct kept_set *set, struct pending *pending, struct str
 /* For a set with SET_APPLIED: settles its paths, and clears the staging folder away. */
 int apply_conclude(const struct kept_set *set, struct err *err);
 void apply_forget(const struct kept_set *set);
-/* For a set with only SET_JOURNAL. Adds a sentence for each path that somebody has changed since,
- * and that stays as it is. The journal stays too, until apply_forget(). */
-int apply_take_back(const struct kept_set *set, struct strlist *warnings, struct err *err);
+/* For a set with only SET_JOURNAL, which stays until apply_forget(). A path that was applied, and
+ * that somebody has changed since, stays as it is: `edited` gets it, and `warnings` a sentence. */
+int apply_take_back(const struct kept_set *set, struct strlist *edited, struct strlist *warnings,
+                    struct err *err);

@@ -112,6 +112,7 @@ int apply_plan(const struct kept_set *set, struct pending *pending, struct ledge
             strlist_add(conflicts, change->path);
         struct file_state wanted = change->after;
         wanted.mode = (wanted.mode & S_IFMT) | change_permissions(change);
+        wanted.inode = 0; /* until it is staged */
         rc = ledger_add(moves, change->path, wanted, change->before, err);
     }
     ledger_sort(moves);

@@ -42,7 +42,7 @@ const char *moves_find_old(const struct moves *moves, size_t index, char name[MO
 bool moves_was_placed(const struct moves *moves, size_t index)
 {
     char name[MOVES_NAME_SIZE];
-    return moves->ledger->entries[index].tree.mode &&
+    return moves->ledger->entries[index].tree.inode &&
            !is_staged(moves, staged_name(name, index, "new"));
 }
 

@@ -184,15 +184,15 @@ static int conclude(struct work *work)
 static int choose_again(struct work *work)
 {
     AUTO_LEDGER journal = {0};
+    AUTO_STRLIST edited = {0};
     int rc = ledger_read(work->set->fd, SET_JOURNAL, &journal, work->err);
-    if (rc < 0 || (rc = apply_take_back(work->set, &work->warnings, work->err)) < 0 ||
+    if (rc < 0 || (rc = apply_take_back(work->set, &edited, &work->warnings, work->err)) < 0 ||
         (rc = load(work, &(struct choice){&(struct strlist){0}})) < 0)
         return rc;
     for (size_t i = 0; i < journal.count; i++) {
         struct change *change = pending_find(&work->pending, journal.entries[i].path);
-        /* What somebody has changed since is theirs, and stays pending. */
         if (change)
-            change->is_chosen = !change_conflicts(change);
+            change->is_chosen = !strlist_has(&edited, change->path);
     }
     return 0;
 }
@@ -208,8 +208,10 @@ static int apply(struct work *work)
         return conclude(work);
     int rc = resumes ? choose_again(work)
                      : load(work, &(struct choice){order->paths, order->with_ignored});
-    if (rc < 0 ||
-        (rc = apply_chosen(work->set, &work->pending, &work->outcome->conflicts, work->err)) < 0)
+    if (rc < 0)
+        return rc;
+    rc = apply_chosen(work->set, &work->pending, &work->outcome->conflicts, work->err);
+    if (rc < 0)
         return rc;
     if (resumes)
         strlist_add(&work->warnings, "this finished the interrupted apply, and did nothing else");

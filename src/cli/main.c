@@ -18,6 +18,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "run Python, shell or JavaScript code in a sandbox"},
     {"exec", command_exec, "run a program in a sandbox"},
+    {"changes", command_changes, "list, diff, apply or discard what a reviewed run changed"},
     {"check", command_check, "validate code without running it"},
     {"policy", command_policy, "print the policy in force"},
     {"serve", command_serve, "serve runs over HTTP", true, true},
@@ -89,7 +90,8 @@ static int dispatch(int argc, char **argv)
         puts("fumehood " FUMEHOOD_VERSION);
         return 0;
     }
-    if (strcmp(argv[0], "help") == 0 && argc > 2 && strcmp(argv[1], "audit") == 0)
+    if (strcmp(argv[0], "help") == 0 && argc > 2 &&
+        (strcmp(argv[1], "audit") == 0 || strcmp(argv[1], "changes") == 0))
         return run_command(3, (char *[]){argv[1], argv[2], "--help", NULL});
     if (strcmp(argv[0], "help") == 0 && argc > 1 && !asks_for_help(argv[1]))
         return run_command(2, (char *[]){argv[1], "--help", NULL});

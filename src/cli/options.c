@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#define REVIEW_SETTING "work_dir_mode=review"
 #define FIELD(name) offsetof(struct options, name)
 
 /* Those that point at `settings` are turned into KEY=VALUE by short_forms. */
@@ -22,6 +23,8 @@ static const struct flag policy_flags[] = {
     {"memory", 0, FLAG_LIST, FIELD(settings), "SIZE", "limits.memory, such as 256MiB"},
     {"work-dir", 0, FLAG_LIST, FIELD(settings), "DIR",
      "work_dir: a host folder to run in, instead of one in memory"},
+    {"review", 0, FLAG_SWITCH, FIELD(settings), NULL,
+     "keep the changes to work_dir, by default this folder, apart until you apply them"},
     {"python", 0, FLAG_LIST, FIELD(settings), "PATH", "python: the interpreter"},
     {"read", 0, FLAG_LIST, FIELD(settings), "PATH", "filesystem.read; may be repeated"},
     {"env", 0, FLAG_LIST, FIELD(settings), "NAME[=VALUE]",
@@ -87,7 +90,9 @@ static void add_setting(struct strlist *settings, const char *flag, const char *
     for (size_t i = 0; i < COUNT_OF(short_forms); i++)
         if (strcmp(short_forms[i].flag, flag) == 0)
             form = &short_forms[i];
-    if (!form)
+    if (strcmp(flag, "review") == 0)
+        strlist_add(settings, REVIEW_SETTING);
+    else if (!form)
         strlist_add(settings, value);
     else if (strcmp(flag, "env") == 0 && strchr(value, '='))
         strlist_push(settings, mem_printf("env.%s", value));
@@ -240,6 +245,9 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
     int status = take_options(usage, &table, argc, argv, options);
     if (status != OPTIONS_PARSED)
         return status;
+    if (strlist_has(&options->settings, REVIEW_SETTING) && !options->server &&
+        !options->policy_file && !strlist_get(&options->settings, "work_dir"))
+        strlist_add(&options->settings, "work_dir=.");
     options->before_dashes = options->operands.count;
     for (int i = optind; i < argc; i++)
         strlist_add(&options->operands, argv[i]);

@@ -243,8 +243,8 @@ static int read_problem(struct call *call, struct err *err)
     static const struct {
         int status;
         int code;
-    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM},
-                 {404, ENOENT}, {413, EINVAL}, {429, EAGAIN}};
+    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM}, {404, ENOENT},
+                 {409, EBUSY},  {413, EINVAL}, {429, EAGAIN}};
     int code = EIO;
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (codes[i].status == call->status)

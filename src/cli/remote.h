@@ -8,7 +8,8 @@
 /* Sends `body`, which may be NULL. On a 2xx status `reply`, unless NULL, gets the JSON that came
  * back (NULL if nothing did). Otherwise the message has the server's own account:
  *   -EINVAL  400, 413 or a wrong address     -EACCES  401     -EPERM  403     -ENOENT  404
- *   -EAGAIN  429, after waiting as told a few times           other   anything else */
+ *   -EAGAIN  429, after waiting as told a few times           -EBUSY  409
+ *   other    anything else */
 int remote_call(const char *address, const char *method, const char *path, const json_t *body,
                 json_t **reply, struct err *err);
 

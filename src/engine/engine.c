@@ -23,6 +23,8 @@ struct engine {
     struct pools *pools;
     struct runs *runs;
     struct sessions *sessions;
+    struct change_calls *change_calls; /* NULL until the first */
+    unsigned threads;
     bool closing;
 };
 
@@ -70,6 +72,7 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
     struct engine *engine = *out = mem_alloc(sizeof *engine);
     *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
                               runs_new(events, workers, options->warm ? wanted.idle_ms : 0)};
+    engine->threads = threads;
     engine->sessions = sessions_new(events, workers, engine->pools, engine->runs);
     return 0;
 }
@@ -88,8 +91,9 @@ void engine_free(struct engine *engine)
     runs_cancel_all(engine->runs);
     sessions_end_all(engine->sessions);
     while (runs_count(engine->runs) || !sessions_are_gone(engine->sessions) ||
-           pools_are_making(engine->pools))
+           pools_are_making(engine->pools) || change_calls_count(engine->change_calls))
         turn_loop(engine);
+    change_calls_free(engine->change_calls);
     sessions_free(engine->sessions);
     runs_free(engine->runs);
     pools_free(engine->pools);
@@ -133,6 +137,21 @@ struct session *engine_find_session(struct engine *engine, const char *tenant, c
 void engine_end_sessions(struct engine *engine, const char *tenant)
 {
     sessions_end_tenant(engine->sessions, tenant);
+}
+
+int engine_changes(struct engine *engine, const struct change_request *request,
+                   struct session_reply reply, struct err *err)
+{
+    int rc = check_open(engine, err);
+    if (rc < 0)
+        return rc;
+    if (!engine->change_calls)
+        engine->change_calls =
+            change_calls_new(engine->events, engine->threads, pools_logs(engine->pools));
+    if (!engine->change_calls)
+        return err_sys(err, "prepare for worker threads");
+    change_calls_start(engine->change_calls, request, reply);
+    return 0;
 }
 
 static void on_prepared(void *context, struct pool *pool, const struct err *err)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/codec.h"
+#include "engine/change_calls.h"
 #include "run/run.h"
 #include "session/session.h"
 
@@ -53,6 +54,11 @@ struct session *engine_find_session(struct engine *engine, const char *tenant, c
                                     struct err *err);
 /* For a tenant that has been removed. */
 void engine_end_sessions(struct engine *engine, const char *tenant);
+
+/* Lists, diffs, applies or discards kept changes. If this returns 0, the reply comes as
+ * change_calls_start() says. ERR_BUSY is for conflicts, and for a file that is still changing. */
+int engine_changes(struct engine *engine, const struct change_request *request,
+                   struct session_reply reply, struct err *err);
 
 /* Checks that the policy can run here, as engine_submit() would, and readies a spare for it. The
  * reply has no answer, and may come within the call. */

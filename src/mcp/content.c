@@ -231,6 +231,9 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
         add_paths(&notes, "files written", json_object_get(structured, "files"));
         add_paths(&notes, "deleted", json_object_get(structured, "deleted"));
     }
+    if (!json_object_get(result, "session_id") && field_bytes(result, "change_set").len)
+        buf_printf(&notes, "its changes wait for review, as change_set %s\n",
+                   field_bytes(result, "change_set").data);
     if (cut_streams(structured, shown, notes.max - notes.len) || cut)
         json_object_set_new(structured, "truncated", json_true());
 

@@ -1,5 +1,6 @@
 #include "mcp/tools.h"
 
+#include "mcp/tools_changes.h"
 #include "mcp/tools_files.h"
 #include "mcp/tools_run.h"
 
@@ -15,6 +16,7 @@ static const struct mcp_tool handle_tools[] = {
 static const struct mcp_tool *const groups[] = {
     mcp_run_tools,
     mcp_file_tools,
+    mcp_change_tools,
     handle_tools,
 };
 

@@ -245,6 +245,11 @@ void pools_rotate(struct pools *pools)
     retire_idle(pools, 0);
 }
 
+struct open_logs *pools_logs(const struct pools *pools)
+{
+    return pools->logs;
+}
+
 unsigned pools_count_spares(const struct pools *pools)
 {
     return stock_count(pools->commons.stock);

@@ -2,6 +2,7 @@
  * they share, and the timers that tidy them. */
 #pragma once
 
+#include "audit/open_logs.h"
 #include "io/workers.h"
 #include "pool/pool.h"
 
@@ -42,6 +43,8 @@ bool pools_are_making(const struct pools *pools);
 /* Replaces all pools, templates and spares, and reopens audit sinks. Their holders go on. */
 void pools_rotate(struct pools *pools);
 
+/* The audit sinks, for what is recorded with no pool. */
+struct open_logs *pools_logs(const struct pools *pools);
 unsigned pools_count_spares(const struct pools *pools);
 unsigned pools_count_templates(const struct pools *pools);
 /* As maker_namespaces_refusal(). */

@@ -96,6 +96,13 @@ static int read_object(struct body *body, json_t *value, void *place, struct err
     return json_is_object(value) ? 0 : err_refuse(err, ERR_INVALID, "must be an object");
 }
 
+static int read_array(struct body *body, json_t *value, void *place, struct err *err)
+{
+    (void)body;
+    *(json_t **)place = value;
+    return json_is_array(value) ? 0 : err_refuse(err, ERR_INVALID, "must be a list");
+}
+
 static int read_timeout(struct body *body, json_t *value, void *place, struct err *err)
 {
     (void)body;
@@ -172,7 +179,7 @@ enum {
     PROGRAMS = BODY_EXEC | BODY_STEP_EXEC,
     RUNS = SCRIPTS | PROGRAMS,
     JOBS = RUNS | BODY_VALIDATE,
-    POLICIES = BODY_RUN | BODY_EXEC | BODY_VALIDATE | BODY_OPEN,
+    POLICIES = BODY_RUN | BODY_EXEC | BODY_VALIDATE | BODY_OPEN | BODY_CHANGES,
 };
 
 #define AT(field) offsetof(struct body, field)
@@ -190,7 +197,7 @@ static const struct field {
     {"args", read_list, AT(request.args), SCRIPTS},
     {"argv", read_list, AT(request.args), PROGRAMS},
     {"timeout", read_timeout, AT(request.timeout_ms), JOBS},
-    {"agent_id", read_text, AT(request.agent_id), JOBS | BODY_OPEN},
+    {"agent_id", read_text, AT(request.agent_id), JOBS | BODY_OPEN | BODY_CHANGES},
     {"env", read_env, AT(request.env), RUNS | BODY_OPEN},
     {"stdin", read_input, AT(request.input), RUNS},
     {"stdin_base64", read_base64, AT(request.input), RUNS},
@@ -202,6 +209,8 @@ static const struct field {
     {"atomic", read_flag, AT(request.atomic), STEPS},
     {"cwd", read_text, AT(request.cwd), STEPS},
     {"mark", read_text, AT(mark), BODY_ROLLBACK},
+    {"paths", read_array, AT(paths), BODY_CHANGES},
+    {"ignored", read_flag, AT(ignored), BODY_CHANGES},
     {"policy", read_object, AT(policy.document), POLICIES},
     {"profile", read_text, AT(policy.profile), POLICIES | BODY_PRIVATE},
     {"policy_file", read_text, AT(policy.file), POLICIES | BODY_PRIVATE},

@@ -22,6 +22,7 @@ enum body_use {
     BODY_ROLLBACK = 1 << 8,
     BODY_PRIVATE = 1 << 9,
     BODY_ATTACHED = 1 << 10,
+    BODY_CHANGES = 1 << 20,
     BODY_ANY_JSON = 1 << 11, /* only `json` is set, and is NULL for what is not JSON */
 };
 
@@ -31,6 +32,8 @@ struct body {
     struct stated_policy policy;
     const char *cancel_key;
     const char *mark;
+    json_t *paths; /* of changes; NULL for all */
+    bool ignored;
     bool stream;
     bool audit_record;
     struct strlist inherited; /* the caller's environment, for env_pass */

@@ -6,7 +6,7 @@
 
 struct route {
     const char *method;
-    const char *path; /* a {session} part, and a final {file} that takes the rest, match anything */
+    const char *path; /* a {part} matches anything, and a final {file} takes the rest */
     void (*handle)(struct api_call *call);
     unsigned flags;
     enum body_use use; /* as for api_collect() */

@@ -3,6 +3,7 @@
 #include "base/asset.h"
 #include "server/problems.h"
 #include "server/replica.h"
+#include "server/route_changes.h"
 #include "server/route_files.h"
 #include "server/route_mcp.h"
 #include "server/route_run.h"
@@ -71,6 +72,12 @@ const struct route routes[] = {
     {"GET", SESSION "/files", route_files_list},
     {"GET", SESSION "/files/{file}", route_file_get},
     {"PUT", SESSION "/files/{file}", route_file_put, ROUTE_STREAMED},
+    {"GET", "/v1/changes", route_change_sets},
+    {"POST", "/v1/changes/{set}/list", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/diff", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/apply", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/discard", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/revert", route_changes, ROUTE_RUNS, BODY_CHANGES},
     {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},

@@ -167,3 +167,19 @@ struct session *tenant_find_session(const struct tenant *tenant, const char *id,
 {
     return engine_find_session(tenant->commons.engine, tenant->name, id, err);
 }
+
+int tenant_changes(struct tenant *tenant, struct change_request request, struct session_reply reply,
+                   struct err *err)
+{
+    if (!tenant->config)
+        return refuse_removed(err);
+    bool is_bound = tenant->config->policy;
+    const struct policy *policy = request.policy;
+    if (is_bound && !policy->work_dir)
+        return err_refuse(err, ERR_FORBIDDEN, "the policy has no work_dir, and so no changes");
+    request.order.tenant = tenant->name;
+    if (is_bound)
+        request.order.scope = policy->work_dir;
+    int rc = tenant_charge(tenant, err);
+    return rc < 0 ? rc : engine_changes(tenant->commons.engine, &request, reply, err);
+}

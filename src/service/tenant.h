@@ -52,3 +52,8 @@ int tenant_submit(struct tenant *tenant, const struct request *request, const ch
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err);
 struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err);
+
+/* engine_changes(), on the tenant's own sets. One whose policy the operator sets has only those of
+ * its work_dir, and none unless it may change or review that. */
+int tenant_changes(struct tenant *tenant, struct change_request request, struct session_reply reply,
+                   struct err *err);

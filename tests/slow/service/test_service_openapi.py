@@ -16,6 +16,11 @@ SETTINGS = """
 [[operations]]
 include-path-regex = "/files"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "429"]
+
+# These tenants have no work_dir, and so no changes.
+[[operations]]
+include-path-regex = "/changes"
+checks.positive_data_acceptance.expected-statuses = ["400", "401", "403", "429"]
 """
 
 
@@ -24,6 +29,7 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
         document = service.request("GET /openapi.json", tenant=None).json
     table = (SOURCE / "routes.c").read_text().replace('SESSION "', '"/v1/sessions/{}')
     table = table.replace(", SESSION,", ', "/v1/sessions/{}",').replace("{file}", "{}")
+    table = table.replace("{set}", "{}")
     assert set(re.findall(r'\{"([A-Z]+)", "([^"]+)"', table)) == {
         (method.upper(), re.sub(r"\{\w+\}", "{}", path))
         for path, operations in document["paths"].items()
