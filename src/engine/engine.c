@@ -174,7 +174,7 @@ static int describe_new_box(const struct engine *engine, struct pool *pool, json
                             struct err *err)
 {
     struct box *box;
-    int rc = pool_take(pool, false, bytes_of(""), &box, err);
+    int rc = pool_take_trial(pool, false, &box, err);
     if (rc < 0)
         return rc;
     const struct box_state *state = box_state(box);

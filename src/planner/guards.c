@@ -1,6 +1,7 @@
 #include "planner/guards.h"
 
 #include "base/path.h"
+#include "changeset/changeset.h"
 #include "planner/cache.h"
 #include "planner/languages.h"
 
@@ -123,11 +124,13 @@ static int protect_all(const struct guards_order *order, struct err *err)
 {
     AUTO_STRLIST own = {0};
     AUTO_STRLIST installed = {0};
-    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir();
+    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir(), *store = changeset_home();
     if (binary)
         strlist_push(&own, binary);
     if (cache)
         strlist_push(&own, cache);
+    if (store)
+        strlist_push(&own, store);
     strlist_add_all(&installed, &order->view->trusted);
     strlist_sort(&installed);
     int rc = check_view_links(order, err);

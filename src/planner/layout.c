@@ -37,6 +37,7 @@ void layout_free(struct layout *layout)
     plan_free(&layout->box);
     path_watch_free(&layout->view_watch);
     path_watch_free(&layout->box_watch);
+    host_folders_free(&layout->host_folders);
     free(layout->work_dir);
     free(layout->git_folder);
     free(layout->home);
@@ -50,8 +51,18 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->warnings);
 }
 
-/* Adds its real path to `named`. */
-static int name_writable(struct draft *draft, const char *key, const char *path, struct err *err)
+bool layout_keeps_packages(const struct layout *layout)
+{
+    return layout->work_dir && !strlist_has(&layout->guarded, layout->work_dir);
+}
+
+bool layout_writes_host(const struct layout *layout)
+{
+    return layout->writable.count || layout->host_folders.review;
+}
+
+/* Adds its real path to `list`. */
+static int name_grant(struct draft *draft, const char *key, const char *path, struct strlist *list, struct err *err)
 {
     path_watch_identity(&draft->layout->box_watch, path);
     AUTO_FREE char *real = view_follow(&draft->view, GRANT_DIR, path);
@@ -61,7 +72,7 @@ static int name_writable(struct draft *draft, const char *key, const char *path,
         (path_within(real, "/dev") && !text_starts(real, "/dev/shm/")))
         return err_refuse(err, ERR_INVALID, "%s: %s: /proc, /sys and devices can't be granted", key,
                           path);
-    strlist_add(&draft->named, real);
+    strlist_add(list, real);
     return 0;
 }
 
@@ -76,21 +87,22 @@ static bool is_home_or_above(const char *path)
 static int add_work_dir(struct draft *draft, struct err *err)
 {
     const char *given = draft->policy->work_dir;
-    AUTO_STRLIST others = {0};
-    strlist_add_all(&others, &draft->named);
-    int rc = name_writable(draft, "work_dir", given, err);
+    AUTO_STRLIST found = {0};
+    int rc = name_grant(draft, "work_dir", given, &found, err);
     if (rc < 0)
         return rc;
-    char *real = draft->layout->work_dir = mem_strdup(draft->named.items[others.count]);
+    char *real = draft->layout->work_dir = mem_strdup(found.items[0]);
     struct stat info;
     if (stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
         return err_refuse(err, ERR_INVALID, "work_dir: %s is not a folder", given);
-    if (is_home_or_above(real) && !strlist_has(&others, real))
+    if (is_home_or_above(real) && !strlist_has(&draft->named, real))
         return err_refuse(
             err, ERR_INVALID,
             "work_dir: %s is or holds a home folder, with its keys and start-up files; "
             "choose a folder for the work, or name this one in filesystem.write too",
             given);
+    if (draft->policy->work_dir_mode == WORK_DIR_DIRECT)
+        strlist_add(&draft->named, real);
     return 0;
 }
 
@@ -100,7 +112,7 @@ static int gather_writable(struct draft *draft, struct err *err)
     struct strlist *named = &draft->named, *writable = &draft->layout->writable;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < policy->write.count; i++)
-        rc = name_writable(draft, "filesystem.write", policy->write.items[i], err);
+        rc = name_grant(draft, "filesystem.write", policy->write.items[i], named, err);
     if (rc == 0 && policy->work_dir)
         rc = add_work_dir(draft, err);
     if (rc == 0 && strlist_has(named, "/") && path_trace_root(named) < 0)
@@ -113,6 +125,50 @@ static int gather_writable(struct draft *draft, struct err *err)
         return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
                           ORDER_TREES_MAX - 6);
     return rc;
+}
+
+/* It is granted as filesystem.read would grant it. */
+static int show_work_dir(struct draft *draft, struct err *err)
+{
+    const struct layout *layout = draft->layout;
+    const char *holder = path_holder(&layout->writable, layout->work_dir);
+    if (holder)
+        return err_refuse(err, ERR_INVALID,
+                          "filesystem.write: %s holds the work directory, which is to be "
+                          "read-only; leave it out",
+                          holder);
+    strlist_add_unique(&draft->view.granted, layout->work_dir);
+    view_add(&draft->view, GRANT_DATA, layout->work_dir, NULL);
+    path_watch_identity(&draft->layout->view_watch, layout->work_dir);
+    return 0;
+}
+
+/* Under review a run may change these, but the change is never applied. */
+static int list_unapplied(struct draft *draft, struct guards_order guards, struct err *err)
+{
+    struct host_folders *folders = &draft->layout->host_folders;
+    AUTO_STRLIST top = {0};
+    AUTO_STRLIST warnings = {0};
+    AUTO_PLAN unused = plan_new();
+    unused.settings.level = LEVEL_NAMESPACES;
+    strlist_add(&top, folders->reviewed);
+    guards.list = &(struct guard_list){&top, &unused, &draft->layout->box_watch,
+                                       &folders->unapplied, &warnings};
+    int rc = guards_add(&guards, err);
+    return rc < 0 ? rc : git_guards_add(guards.list, &top, err);
+}
+
+static int plan_host_folders(struct draft *draft, struct err *err)
+{
+    const struct layout_order *order = draft->order;
+    struct layout *layout = draft->layout;
+    /* Without the broker, an overlay could not rename folders. */
+    bool may_overlay = draft->traits->private_root && order->host->can_broker && !order->no_overlay;
+    bool is_read_only = layout->work_dir && draft->policy->work_dir_mode == WORK_DIR_READ_ONLY;
+    struct host_folders_order wanted = {draft->policy,     draft->traits,    &draft->view,
+                                        &layout->writable, layout->work_dir, may_overlay};
+    int rc = is_read_only ? show_work_dir(draft, err) : 0;
+    return rc < 0 ? rc : host_folders_plan(&wanted, &layout->host_folders, err);
 }
 
 /* What runs may read and write, and what stays out of their reach even so. */
@@ -129,11 +185,16 @@ static int gather_paths(struct draft *draft, struct err *err)
         return rc;
     if (order->program)
         view_add_program(&draft->view, order->program);
-    if ((rc = gather_writable(draft, err)) < 0)
+    if ((rc = gather_writable(draft, err)) < 0 || (rc = plan_host_folders(draft, err)) < 0)
         return rc;
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
         return rc;
+    if (layout->host_folders.review && (rc = list_unapplied(draft, guards, err)) < 0)
+        return rc;
+    /* So that the engine writes no file there either. */
+    if (layout->work_dir && order->policy->work_dir_mode == WORK_DIR_READ_ONLY)
+        strlist_add(&layout->guarded, layout->work_dir);
     AUTO_FREE char *outer = layout->work_dir ? git_guards_outer_folder(layout->work_dir) : NULL;
     if (outer && !path_holder(&layout->writable, outer))
         layout->git_folder = mem_take(&outer);
@@ -148,7 +209,7 @@ static int choose_temp(struct draft *draft, struct err *err)
     strlist_add_all(&granted, &draft->view.granted);
     strlist_add_all(&granted, order->changeable);
     layout->exposed = temp_dirs_within(&granted);
-    if (draft->traits->private_root && (!layout->packages || layout->work_dir))
+    if (draft->traits->private_root && (!layout->packages || layout_keeps_packages(layout)))
         return 0;
     temp_dir_set avoid = layout->exposed | order->exposed;
     if ((layout->temp = temp_dirs_choose(avoid, &layout->temp_place)))
@@ -179,6 +240,8 @@ static const char *obstacle_to_user(struct draft *draft, const struct plan_setti
 {
     const struct strlist *writable = &draft->layout->writable;
     bool mounts = draft->traits->private_root;
+    if (!mounts && draft->layout->host_folders.review)
+        return draft->layout->host_folders.store;
     for (size_t i = 0; i < writable->count; i++)
         if (!mounts || !can_map_owner(writable->items[i], settings, shortage))
             return writable->items[i];
@@ -245,13 +308,15 @@ static char *search_path(const struct layout_order *order)
 static void fit_private_root(struct draft *draft)
 {
     struct layout *layout = draft->layout;
-    bool covered = path_holder(&layout->writable, VIEW_HOME);
+    AUTO_STRLIST paths = {0};
+    strlist_add_all(&paths, &layout->writable);
+    if (layout->host_folders.review)
+        strlist_add(&paths, layout->work_dir);
+    bool covered = path_holder(&paths, VIEW_HOME);
     for (size_t i = 0; i < draft->view.count; i++) /* a granted folder, or a link */
         covered |= path_within(VIEW_HOME, draft->view.entries[i].path);
     layout->home = mem_strdup(covered ? OTHER_HOME : VIEW_HOME);
     view_add_fittings(&draft->view, &layout->account, layout->home);
-    AUTO_STRLIST paths = {0};
-    strlist_add_all(&paths, &layout->writable);
     if (layout->temp)
         strlist_add(&paths, layout->temp);
     for (size_t i = 0; i < paths.count; i++) {

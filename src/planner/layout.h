@@ -1,6 +1,7 @@
 /* A policy, resolved against this host: the plans of its sandboxes, and what they really hold. */
 #pragma once
 
+#include "planner/host_folders.h"
 #include "planner/interpreter.h"
 #include "planner/temp_dirs.h"
 #include "policy/policy.h"
@@ -16,6 +17,7 @@ struct layout_order {
     const struct strlist *changeable;      /* from host_writes_gather() */
     temp_dir_set exposed;                  /* by the grants of the engine's other policies */
     bool persistent;
+    bool no_overlay; /* one has been tried for this policy, and failed */
 };
 
 struct layout {
@@ -24,6 +26,7 @@ struct layout {
     struct path_watch view_watch;
     struct path_watch box_watch;
     struct account account;
+    struct host_folders host_folders;
     char *work_dir;   /* without links; NULL if the workspace is the box's own */
     char *git_folder; /* what git must write to work in `work_dir`, if that is not granted */
     char *home;       /* at the namespaces level */
@@ -43,3 +46,7 @@ struct layout {
 /* Any thread may call it. On failure, too, `layout` is to be freed. */
 int layout_make(const struct layout_order *order, struct layout *layout, struct err *err);
 void layout_free(struct layout *layout);
+/* Does pip install into the work directory? */
+bool layout_keeps_packages(const struct layout *layout);
+/* Is some of what its runs write kept on the host, beyond their own end? */
+bool layout_writes_host(const struct layout *layout);

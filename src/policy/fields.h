@@ -5,6 +5,7 @@
 #include "base/layer.h"
 #include "base/strlist.h"
 
+enum work_dir_mode { WORK_DIR_DIRECT, WORK_DIR_REVIEW, WORK_DIR_READ_ONLY };
 enum validator_mode { VALIDATOR_OFF, VALIDATOR_WARN, VALIDATOR_BLOCK };
 
 /* Counted by reference. It does not change once policy_seal() has passed it. Paths are absolute. */
@@ -21,8 +22,10 @@ struct policy {
     bool preload_auto;
     struct strlist preload;
     char *work_dir; /* NULL: in memory */
+    enum work_dir_mode work_dir_mode;
     struct strlist read;
     struct strlist write;
+    struct strlist hide; /* patterns as in .gitignore */
     bool exec_workspace;
     struct strlist env; /* NAME=VALUE */
     struct strlist env_pass;

@@ -7,6 +7,7 @@
 #define AT(field) offsetof(struct policy, field)
 #define CHOICES(names) .choices = (names), .choice_count = COUNT_OF(names)
 
+static const char *const work_dir_modes[] = {"direct", "review", "read_only"};
 static const char *const validator_modes[] = {"off", "warn", "block"};
 
 static const char strict_imports[] =
@@ -30,6 +31,9 @@ const struct key policy_keys[] = {
      .word = "auto", .word_offset = AT(preload_auto)},
     {"work_dir", KEY_TEXT, AT(work_dir), ORDER_OWNER, NULL, NULL,
      "a host folder to run in; unset, the workspace is private and vanishes", name_path},
+    {"work_dir_mode", KEY_CHOICE, AT(work_dir_mode), ORDER_HIGHER, "direct", NULL,
+     "direct changes work_dir; review keeps the changes apart until you apply them",
+     CHOICES(work_dir_modes)},
     {"env", KEY_MAP, AT(env), ORDER_OWNER, NULL, NULL, "variables to set"},
     {"env_pass", KEY_LIST, AT(env_pass), ORDER_FEWER, NULL, NULL,
      "variables to inherit; no others are", name_variable},
@@ -70,6 +74,9 @@ const struct key policy_keys[] = {
      "host files and folders that code may read", name_path},
     {"filesystem.write", KEY_LIST, AT(write), ORDER_EMPTY, NULL, NULL,
      "host files and folders that code may change", name_path},
+    {"filesystem.hide", KEY_LIST, AT(hide), ORDER_MORE, NULL, NULL,
+     "what code may not read in work_dir and granted folders, as patterns of .gitignore",
+     name_pattern, .is_ordered = true},
     {"filesystem.exec_workspace", KEY_SWITCH, AT(exec_workspace), ORDER_LOWER, "true", "false",
      "whether files in the workspace may be executed"},
 
@@ -110,5 +117,6 @@ const struct key policy_keys[] = {
 
 _Static_assert(COUNT_OF(policy_keys) <= 64, "a set of keys is one word");
 _Static_assert(sizeof(enum level) == sizeof(unsigned) &&
+                   sizeof(enum work_dir_mode) == sizeof(unsigned) &&
                    sizeof(enum validator_mode) == sizeof(unsigned),
                "a choice is stored as an unsigned");

@@ -48,6 +48,7 @@ struct key {
     const char *word; /* stands instead of a KEY_LIST, and sets the bool at `word_offset` */
     size_t word_offset;
     const char *coding; /* NULL: as standard */
+    bool is_ordered;    /* a KEY_LIST in which a later entry can undo an earlier one */
 };
 
 /* Ends with a NULL name. There are at most 64, so a set of keys is one word. */

@@ -113,6 +113,24 @@ char *name_variable(const char *text, const char *base_dir, struct err *err)
     return checked(text, "_.-", "the name of a variable", err);
 }
 
+/* A pattern that matched nothing by a slip would leave a secret in plain sight. */
+char *name_pattern(const char *text, const char *base_dir, struct err *err)
+{
+    (void)base_dir;
+    const char *pattern = text + (text[0] == '!');
+    if (!pattern[strspn(pattern, " /")] || text[0] == '#' || strpbrk(text, "\r\n"))
+        err_set(err, -EINVAL, "'%.100s' is not a pattern, such as .env or *.pem", text);
+    else if (text_starts(pattern, "./") || text_starts(pattern, "../") ||
+             text_starts(pattern, "~/"))
+        err_set(err, -EINVAL,
+                "'%.100s' would match nothing: a pattern counts from the top of each granted "
+                "folder, as in /config/.env",
+                text);
+    else
+        return mem_strdup(text);
+    return NULL;
+}
+
 char *name_user(const char *text, const char *base_dir, struct err *err)
 {
     (void)base_dir;

@@ -61,6 +61,23 @@ static int refuse(const struct key *key, const char *change, const char *entry, 
                    change, entry);
 }
 
+/* A pattern with "!" undoes those before it, so it stays where the owner put it, and none is added.
+ */
+static int check_order(const struct key *key, const struct strlist *had,
+                       const struct strlist *wanted, struct err *err)
+{
+    bool has_exceptions = false;
+    for (size_t i = 0; i < wanted->count; i++) {
+        if (wanted->items[i][0] == '!' && i >= had->count)
+            return refuse(key, "adding", wanted->items[i], err);
+        has_exceptions |= wanted->items[i][0] == '!';
+    }
+    for (size_t i = 0; has_exceptions && i < had->count; i++)
+        if (i >= wanted->count || strcmp(had->items[i], wanted->items[i]) != 0)
+            return refuse(key, "moving", had->items[i], err);
+    return 0;
+}
+
 static int check_list(const struct key *key, const struct policy *base, const struct policy *asked,
                       struct err *err)
 {
@@ -71,7 +88,7 @@ static int check_list(const struct key *key, const struct policy *base, const st
         for (size_t i = 0; i < had->count; i++)
             if (!strlist_has(wanted, had->items[i]))
                 return refuse(key, "leaving out", had->items[i], err);
-        return 0;
+        return key->is_ordered ? check_order(key, had, wanted, err) : 0;
     }
     for (size_t i = 0; i < wanted->count; i++)
         if (!grants(key, base, wanted->items[i]))

@@ -141,7 +141,7 @@ static int add_item(const struct key *key, struct policy *policy, const char *te
     AUTO_FREE char *normal = normal_text(key, text, base_dir, err);
     if (!normal)
         return -EINVAL;
-    strlist_add_unique(list, normal);
+    (key->is_ordered ? strlist_add : strlist_add_unique)(list, normal);
     return 0;
 }
 

@@ -39,6 +39,8 @@ struct box {
     struct plan plan;
     struct box_folders folders;
     struct box_state state;
+    struct provision *provision;
+    struct order *unsent; /* while that is being made */
 
     const struct box_hooks *hooks;
     void *context;
@@ -79,6 +81,8 @@ static void destroy(struct box *box)
     loop_drop(&box->gone);
     meter_free(box->meter);
     fd_close_each(box->fds, READY_FDS);
+    if (box->provision)
+        workers_add(box->workers, (struct chore){provision_free, NULL, box->provision});
     json_decref(box->state.denials);
     strlist_free(&box->warnings);
     plan_free(&box->plan);
@@ -91,6 +95,8 @@ static void destroy(struct box *box)
 static bool is_heavy(const struct box *box, int scratch_fd)
 {
     struct statvfs info;
+    if (plan_find(&box->plan, GRANT_OVERLAY).path)
+        return true;
     return plan_traits(&box->plan)->private_root && fstatvfs(scratch_fd, &info) == 0 &&
            (info.f_files - info.f_ffree > LIGHT_INODES ||
             (info.f_blocks - info.f_bfree) * info.f_frsize > LIGHT_BYTES);
@@ -351,6 +357,48 @@ static int connect_to(struct box *box, const struct template *template, struct o
     return box_streams_connect(box->streams, order);
 }
 
+static int send_order(struct box *box, struct order *order, struct err *err)
+{
+    order->plan = plan_copy(&box->plan);
+    int rc = zone_send(box->zone, order, err);
+    if (rc == 0)
+        loop_set_timer(box->control, BUILD_MS);
+    return rc;
+}
+
+/* That closes the far end of its control socket, so a box that was never ordered ends. */
+static void drop_unsent(struct box *box)
+{
+    AUTO_FREE struct order *order = mem_take(&box->unsent);
+    if (order)
+        order_free(order);
+}
+
+static void provide(void *context)
+{
+    const struct box *box = context;
+    provision_make(box->provision);
+}
+
+static void on_provided(void *context)
+{
+    HELD box = context;
+    struct err *why = &box->state.why;
+    if (box->unsent && (box_plan_provide(&box->plan, box->provision, &box->folders, why) < 0 ||
+                        send_order(box, box->unsent, why) < 0))
+        box->state.failed = true;
+    drop_unsent(box);
+}
+
+static void start_providing(struct box *box, const struct box_spec *spec, struct order *order)
+{
+    box->provision = provision_new(&spec->layout->host_folders, spec->tenant, &box->plan.settings);
+    box->unsent = mem_alloc(sizeof *box->unsent);
+    *box->unsent = *order;
+    *order = order_new(ORDER_BOX);
+    workers_add(box->workers, (struct chore){provide, on_provided, hold(box)});
+}
+
 int box_order(const struct box_spec *spec, const struct template *template, struct box **out,
               struct err *err)
 {
@@ -359,7 +407,7 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
     box->workers = spec->boxes->workers;
     box->zone = zone_hold(spec->zone);
     box->policy = policy_hold(spec->policy);
-    box->plan = box_plan_make(spec->zone, spec->layout, &box->folders);
+    box->plan = box_plan_make(spec->zone, spec->layout, !spec->is_trial, &box->folders);
     box->state.warm = template != NULL;
     box->state.status = -1;
     box->state.denials = json_array();
@@ -369,10 +417,13 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
     LIST_INSERT_HEAD(&spec->boxes->all, box, link);
 
     AUTO_ORDER order = order_new(ORDER_BOX);
-    order.plan = plan_copy(&box->plan);
     int rc = connect_to(box, template, &order);
-    rc = rc < 0 ? err_set(err, rc, "make a sandbox's streams: %s", strerror(-rc))
-                : zone_send(box->zone, &order, err);
+    if (rc < 0)
+        err_set(err, rc, "make a sandbox's streams: %s", strerror(-rc));
+    else if (!spec->is_trial && host_folders_need_work(&spec->layout->host_folders))
+        start_providing(box, spec, &order);
+    else
+        rc = send_order(box, &order, err);
     if (rc < 0) {
         destroy(box);
         return rc;
@@ -382,7 +433,6 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
         buf_add(&greeting, spec->greeting.data, spec->greeting.len);
         frame_stream_send_all(box->channel, &greeting);
     }
-    loop_set_timer(box->control, BUILD_MS);
     *out = box;
     return 0;
 }
@@ -398,6 +448,7 @@ void box_stop(struct box *box)
     if (box->stopping || !box->control)
         return;
     box->stopping = true;
+    drop_unsent(box);
     report_send(event_get_fd(box->control), &(struct report){.kind = REPORT_STOP}, NULL, 0);
     loop_set_timer(box->control, box->state.ready ? STOP_MS : BUILD_MS);
 }
@@ -450,6 +501,11 @@ const struct plan *box_plan(const struct box *box)
 const struct box_folders *box_folders(const struct box *box)
 {
     return &box->folders;
+}
+
+const struct provision *box_provision(const struct box *box)
+{
+    return box->provision;
 }
 
 struct frame_stream *box_channel(const struct box *box)

@@ -21,6 +21,8 @@ struct box_spec {
     const struct layout *layout;
     struct policy *policy;
     struct bytes greeting; /* frames for a warm one to prepare by, while it waits */
+    const char *tenant;
+    bool is_trial; /* it will run no code, and so gets no work directory and hides nothing */
 };
 
 /* Each may be NULL, and each may free the box. */
@@ -72,6 +74,8 @@ void box_free(struct box *box);
 const struct box_state *box_state(const struct box *box);
 const struct plan *box_plan(const struct box *box);
 const struct box_folders *box_folders(const struct box *box);
+/* NULL unless its layout's host folders need work. */
+const struct provision *box_provision(const struct box *box);
 struct frame_stream *box_channel(const struct box *box);
 /* Did it, or will it, end because a helper process of ours was killed? */
 bool box_is_lost(const struct box *box);

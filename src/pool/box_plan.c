@@ -23,24 +23,50 @@ static char *add_folder(struct plan *plan, const char *path, const char *own, co
     return mem_strdup(path);
 }
 
-struct plan box_plan_make(struct zone *zone, const struct layout *layout,
+static void add_workspace(struct plan *plan, struct box_folders *folders)
+{
+    plan_add(plan, GRANT_WORKSPACE, folders->workspace);
+    if (plan->settings.proxy_port && folders->packages)
+        plan_add(plan, GRANT_PACKAGES, folders->packages);
+}
+
+struct plan box_plan_make(struct zone *zone, const struct layout *layout, bool work_dir,
                           struct box_folders *folders)
 {
     struct plan plan = plan_copy(&layout->box);
     AUTO_FREE char *own = zone_name_plan(zone, &plan);
-    folders->workspace = layout->work_dir ? mem_strdup(layout->work_dir)
+    work_dir &= layout->work_dir != NULL;
+    folders->workspace = work_dir ? mem_strdup(layout->work_dir)
                                           : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
     folders->home = add_folder(&plan, layout->home, own, "home");
     folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
     folders->temp = add_folder(&plan, "/tmp", own, "tmp");
-    plan_add(&plan, GRANT_WORKSPACE, folders->workspace);
-    if (layout->work_dir)
-        folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
-    else if (layout->packages)
+    if (layout->packages && !layout_keeps_packages(layout))
         folders->packages = add_private(&plan, own, "packages");
-    if (layout->packages)
-        plan_add(&plan, GRANT_PACKAGES, folders->packages);
+    else if (work_dir)
+        folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
+    strlist_add_all(&folders->guarded, &layout->guarded);
+    if (!work_dir || !layout->host_folders.review)
+        add_workspace(&plan, folders);
     return plan;
+}
+
+int box_plan_provide(struct plan *plan, const struct provision *provision,
+                     struct box_folders *folders, struct err *err)
+{
+    int rc = provision_add_grants(provision, plan, err);
+    struct grant grant;
+    PLAN_EACH (plan, grant)
+        if (grant.kind == GRANT_HIDDEN)
+            strlist_add(&folders->guarded, grant.path);
+    if (rc < 0 || !provision_workspace(provision))
+        return rc;
+    free(folders->workspace);
+    free(folders->packages);
+    folders->workspace = mem_strdup(provision_workspace(provision));
+    folders->packages = mem_printf("%s/" VIEW_PACKAGES, folders->workspace);
+    add_workspace(plan, folders);
+    return 0;
 }
 
 void box_folders_free(struct box_folders *folders)
@@ -50,6 +76,7 @@ void box_folders_free(struct box_folders *folders)
     free(folders->temp);
     free(folders->shared_memory);
     free(folders->packages);
+    strlist_free(&folders->guarded);
 }
 
 int box_plan_make_pipe(const struct plan *plan, int ends[2], int ours)

@@ -67,7 +67,6 @@ static void finish(struct making *making)
     const struct maker_options *options = &making->maker->options;
     struct pool_setup *setup = making->setup;
     if (zone_is_retired(setup->zone)) {
-        box_free(mem_take(&making->first));
         choose_level(making);
         return;
     }
@@ -114,12 +113,48 @@ static void doubt_namespaces(struct making *making)
     offload(making, try_empty_box, after_empty_box);
 }
 
+static void on_overlay_ready(void *context, struct box *box)
+{
+    box_free(box);
+    finish(context);
+}
+
+/* The kernel, both file systems and the folder's owner all have a say, so only trying tells. */
+static void on_overlay_ended(void *context, struct box *box)
+{
+    struct making *making = context;
+    making->err = box_state(box)->why;
+    box_free(box);
+    if (making->err.kind != ERR_INTERNAL) {
+        making->rc = -EIO;
+        answer(making);
+        return;
+    }
+    making->wanted.no_overlay = true;
+    choose_level(making);
+}
+
+static void prove_overlay(struct making *making)
+{
+    static const struct box_hooks hooks = {.ready = on_overlay_ready, .ended = on_overlay_ended};
+    struct pool_setup *setup = making->setup;
+    struct box_spec spec = {making->maker->options.boxes, setup->zone, &setup->layout,
+                            setup->policy, .tenant = setup->tenant};
+    struct box *box;
+    if (setup->layout.host_folders.review != REVIEW_OVERLAY)
+        finish(making);
+    else if ((making->rc = box_order(&spec, NULL, &box, &making->err)) < 0)
+        answer(making);
+    else
+        box_attach(box, &hooks, making);
+}
+
 static void on_first_ready(void *context, struct box *box)
 {
     struct making *making = context;
     making->maker->namespaces = NAMESPACES_WORK;
     box_attach(box, NULL, NULL);
-    finish(making);
+    prove_overlay(making);
 }
 
 static void on_first_ended(void *context, struct box *box)
@@ -136,7 +171,7 @@ static void prove_namespaces(struct making *making)
     static const struct box_hooks hooks = {.ready = on_first_ready, .ended = on_first_ended};
     struct pool_setup *setup = making->setup;
     struct box_spec spec = {making->maker->options.boxes, setup->zone, &setup->layout,
-                            setup->policy};
+                            setup->policy, .is_trial = host_folders_need_work(&setup->layout.host_folders)};
     if (box_order(&spec, NULL, &making->first, &making->err) == 0)
         box_attach(making->first, &hooks, making);
     else
@@ -186,7 +221,7 @@ static void after_layout(void *context)
     else if (tries_namespaces && maker->namespaces == NAMESPACES_UNTRIED)
         prove_namespaces(making);
     else
-        finish(making);
+        prove_overlay(making);
 }
 
 static int check_fallback(const struct maker *maker, enum level wanted, struct err *err)
@@ -216,6 +251,7 @@ static void choose_level(struct making *making)
     const struct maker *maker = making->maker;
     enum level wanted = making->setup->policy->isolation;
     bool falls_back = wanted == LEVEL_LANDLOCK || maker->namespaces == NAMESPACES_FAIL;
+    box_free(mem_take(&making->first));
     zone_release(mem_take(&making->setup->zone));
     making->wanted.level = falls_back ? LEVEL_LANDLOCK : LEVEL_NAMESPACES;
     making->wanted.exposed = zones_exposed(maker->options.zones);

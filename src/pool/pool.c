@@ -22,7 +22,7 @@ struct pool {
 static struct layers layers_with(const struct pool *pool, wall_set walls)
 {
     const struct layout *layout = &pool->setup->layout;
-    return layers_of(pool->commons->host, &layout->box.settings, walls, layout->writable.count > 0);
+    return layers_of(pool->commons->host, &layout->box.settings, walls, layout_writes_host(layout));
 }
 
 struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *setup,
@@ -42,13 +42,15 @@ struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *set
                                                 &setup->layout.box,
                                                 &setup->early,
                                                 setup->interpreter->executable,
-                                                &setup->policy->preload};
+                                                &setup->policy->preload, setup->layout.host_folders.store};
     }
     struct bytes greeting = pool->greeting.overflowed ? bytes_of("") : buf_bytes(&pool->greeting);
     pool->spec =
-        (struct box_spec){commons->boxes, setup->zone, &setup->layout, setup->policy, greeting};
+        (struct box_spec){commons->boxes, setup->zone, &setup->layout, setup->policy, greeting, setup->tenant};
     pool->spares = spares_new(commons->stock, &pool->spec);
-    if (first)
+    if (host_folders_need_work(&setup->layout.host_folders))
+        box_free(first);
+    else if (first)
         spares_add(pool->spares, NULL, first);
     return pool;
 }
@@ -154,6 +156,16 @@ int pool_take(struct pool *pool, bool python, struct bytes code, struct box **ou
     if (stands_in)
         expect_template(pool, set);
     return spares_take(pool->spares, template, stands_in, out, err);
+}
+
+int pool_take_trial(struct pool *pool, bool python, struct box **out, struct err *err)
+{
+    if (!host_folders_need_work(&pool->setup->layout.host_folders))
+        return pool_take(pool, python, bytes_of(""), out, err);
+    struct box_spec spec = pool->spec;
+    spec.is_trial = true;
+    bool warm = python && can_be_warm(pool);
+    return box_order(&spec, warm ? templates_choose(pool->commons->templates, &pool->recipe, 0) : NULL, out, err);
 }
 
 void pool_restock_soon(const struct pool *pool)

@@ -68,6 +68,7 @@ char *pool_setup_template_kind(const struct pool_setup *setup)
         return mem_take(&kind);
     /* Its Landlock domain bounds theirs. The watch tells a folder from a later one of its name. */
     AUTO_FREE char *writable = strlist_join(&layout->writable, "\n");
-    return mem_printf("%s\n%d %lx\n%s", kind, layout->box.settings.exec_workspace,
-                      (unsigned long)layout->box_watch.value, writable);
+    return mem_printf("%s\n%d %lx\n%s\n%s", kind, layout->box.settings.exec_workspace,
+                      (unsigned long)layout->box_watch.value, writable,
+                      layout->host_folders.store ? layout->host_folders.store : "");
 }

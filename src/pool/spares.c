@@ -113,6 +113,9 @@ static void refill(struct shelf *shelf)
         shelf_free(shelf);
         return;
     }
+    /* It would show the host's folders as they were, not as its run finds them. */
+    if (host_folders_need_work(&shelf->spares->spec->layout->host_folders))
+        shelf->wanted = 0;
     while (shelf->count > shelf->wanted)
         box_free(take_at(shelf, 0));
     for (struct box *box; state == TEMPLATE_READY && shelf->count < shelf->wanted;) {

@@ -158,6 +158,8 @@ static void write_plan(struct template *template, const struct template_recipe *
     plan_add(plan, GRANT_PRIVATE, folder);
     plan_add(plan, GRANT_WORKSPACE, folder);
     plan_add(plan, GRANT_WRITE, zone_scratch_dir(zone));
+    if (recipe->store)
+        plan_add(plan, GRANT_WRITE, recipe->store);
     buf_add(&plan->grants, recipe->box->grants.data, recipe->box->grants.len);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         strlist_set(env, names[i], folder);

@@ -5,6 +5,7 @@
 #include "sandbox/init.h"
 #include "sandbox/landlock.h"
 #include "sandbox/launch.h"
+#include "sandbox/overlay.h"
 #include "sandbox/process.h"
 #include "sandbox/root.h"
 #include "sandbox/rules.h"
@@ -37,7 +38,7 @@ typedef int build_step(struct build *build, struct err *err);
 static struct build build_new(const struct site *site, struct order *order)
 {
     return (struct build){site, order, &order->plan.settings,
-                          .init = {.order = order, .scratch_fd = -1, .proxy_fd = -1}};
+                          .init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1}};
 }
 
 static void take_steps(struct build *build, build_step *const *steps, size_t count)
@@ -77,9 +78,19 @@ static int add_mounts(struct build *build, struct err *err)
     return build->init.scratch_fd < 0 ? build->init.scratch_fd : 0;
 }
 
+static int add_overlay(struct build *build, struct err *err)
+{
+    const struct order *order = build->order;
+    if (!plan_find(&order->plan, GRANT_OVERLAY).path)
+        return 0;
+    int upper = overlay_mount(&order->plan, build->init.scratch_fd, order->fds[FD_STORE], err);
+    build->init.upper_fd = upper;
+    return upper < 0 ? upper : 0;
+}
+
 static int add_guards(struct build *build, struct err *err)
 {
-    return guard_mounts_new(&build->order->plan, &build->init.guards, err);
+    return guard_mounts_new(&build->order->plan, build->init.scratch_fd, &build->init.guards, err);
 }
 
 static int mount_proc(struct build *build, struct err *err)
@@ -178,7 +189,7 @@ static int shed_capabilities(struct build *build, struct err *err)
 void build_in_namespaces(const struct site *site, struct order *order)
 {
     static build_step *const steps[] = {
-        leave_builder,  map_user,     add_mounts,   add_guards,          mount_proc,
+        leave_builder,  map_user,     add_mounts, add_overlay,  add_guards,          mount_proc,
         set_up_network, make_ruleset, prepare_init, start_first_process, shed_capabilities,
     };
     struct build build = build_new(site, order);

@@ -145,6 +145,7 @@ static int load_filter(struct entry *entry, struct err *err)
     bool notes = settings->can_broker && walls_watch_disk(&entry->order->plan);
     unsigned parts = entry->filters | (notes ? SYSCALLS_NOTE : 0) |
                      (walls_watch_memory(settings) ? meter : 0) |
+                     (plan_find(&entry->order->plan, GRANT_OVERLAY).path ? SYSCALLS_RENAME : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
                      (entry->traits->brokered ? SYSCALLS_BROKER : 0);
     /* Now, since the broker is asked about this call, and can't answer until it has been greeted.

@@ -19,6 +19,9 @@
 #define REST_FACTOR 10
 /* The host may replace a file again while we mount it. */
 #define TRIES 64
+/* At the top of the box's in-memory file system, which no run can reach. */
+#define BLANK_FILE ".blank"
+#define BLANK_FOLDER ".blanks"
 
 /* A guard, a folder on the way to one, or the writable folder where the way starts. */
 struct place {
@@ -35,6 +38,7 @@ struct place {
 struct guard_mounts {
     struct place *places; /* each after the folder that it is in */
     size_t count;
+    int scratch_fd;
     int signals_fd; /* -1 until the watching starts */
     uint64_t rest_until_ms;
     uint64_t give_up_ms; /* on a file that is missing; or 0 */
@@ -72,7 +76,7 @@ static const char *top_of(const struct plan *box, const char *path)
 static int add_guard(struct guard_mounts *guards, const struct plan *box, const struct grant *grant,
                      struct err *err)
 {
-    const char *path = grant->path, *top = top_of(box, path);
+    const char *path = grant->path, *top = grant->kind == GRANT_HIDDEN ? grant->data.data : top_of(box, path);
     if (!top)
         return err_set(err, -EINVAL, "the guard on %s is in no writable folder", path);
     const struct place *known = find(guards, top, GRANT_WRITE);
@@ -97,6 +101,28 @@ static bool stands(const struct place *place, int fd)
             (fstatvfs(fd, &system) == 0 && (system.f_flag & ST_RDONLY)));
 }
 
+static bool is_blank(const struct guard_mounts *guards, int fd)
+{
+    struct stat info, scratch;
+    return fstat(fd, &info) == 0 && fstat(guards->scratch_fd, &scratch) == 0 &&
+           info.st_dev == scratch.st_dev && !(info.st_mode & ALLPERMS);
+}
+
+static int mount_blank(const struct guard_mounts *guards, int fd, const char *path, struct err *err)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return err_sys(err, "examine %s", path);
+    bool is_folder = S_ISDIR(info.st_mode);
+    const char *name = is_folder ? BLANK_FOLDER : BLANK_FILE;
+    if ((is_folder ? mkdirat(guards->scratch_fd, name, 0)
+                   : mknodat(guards->scratch_fd, name, S_IFREG, 0)) < 0 &&
+        errno != EEXIST)
+        return err_sys(err, "hide %s", path);
+    AUTO_FD blank = mount_copy(guards->scratch_fd, name, TREE_READ_ONLY, err);
+    return blank < 0 ? blank : mount_over(blank, fd, path, err);
+}
+
 /* Unlike inotify, this draws on no quota of the user's, which a run could use up. */
 static int watch_folder(struct place *place, int fd, struct err *err)
 {
@@ -108,9 +134,9 @@ static int watch_folder(struct place *place, int fd, struct err *err)
 }
 
 /* -ENOENT if nothing has the name. */
-static int mount_place(struct place *place, bool watching, struct err *err)
+static int mount_place(const struct guard_mounts *guards, struct place *place, bool watching, struct err *err)
 {
-    bool is_folder = !grant_is_guard(place->kind);
+    bool is_folder = !grant_is_guard(place->kind), hides = place->kind == GRANT_HIDDEN;
     for (int try = 0; try < TRIES; try++) {
         AUTO_FD fd = fd_open_beneath(place->top_fd, place->beneath,
                                      O_PATH | (is_folder ? O_DIRECTORY : 0), 0);
@@ -121,10 +147,10 @@ static int mount_place(struct place *place, bool watching, struct err *err)
         if (fd < 0)
             return err_sys(err, "open %s", place->path);
         /* The first mount is ours whatever is there, so that it covers the mounts beneath. */
-        if (stands(place, fd) && (is_folder || try > 0 || place->present))
+        if (stands(place, fd) && (hides ? is_blank(guards, fd) : is_folder || try > 0 || place->present))
             return is_folder && watching && place->watch_fd < 0 ? watch_folder(place, fd, err) : 0;
         fd_close(&place->watch_fd);
-        int rc = mount_over_itself(fd, place->path, is_folder ? 0 : TREE_READ_ONLY, err);
+        int rc = hides ? mount_blank(guards, fd, place->path, err) : mount_over_itself(fd, place->path, is_folder ? 0 : TREE_READ_ONLY, err);
         if (rc < 0 && rc != -ENOENT)
             return rc;
     }
@@ -175,13 +201,13 @@ static int renew_place(struct guard_mounts *guards, struct place *place,
 {
     if (place->kind == GRANT_BARRED)
         return warnings ? remove_barred(place, warnings, err) : 0;
-    int rc = mount_place(place, warnings != NULL, err);
+    int rc = mount_place(guards, place, warnings != NULL, err);
     if (rc == -ENOENT) {
         place->present = false;
         fd_close(&place->watch_fd);
         return judge_absence(guards, place, occasion, err);
     }
-    if (warnings && !place->present && grant_is_guard(place->kind))
+    if (warnings && !place->present && grant_is_guard(place->kind) && place->kind != GRANT_HIDDEN)
         tell(place, ", by it or by the host, which executes or trusts it; check what it holds",
              warnings);
     place->present = true;
@@ -203,7 +229,7 @@ static int renew_all(struct guard_mounts *guards, enum guard_occasion occasion,
     return failure ? err_wrap(err, failure, "a guard can't be kept") : 0;
 }
 
-int guard_mounts_new(const struct plan *box, struct guard_mounts **out, struct err *err)
+int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out, struct err *err)
 {
     struct grant grant;
     int rc = 0;
@@ -212,7 +238,7 @@ int guard_mounts_new(const struct plan *box, struct guard_mounts **out, struct e
             continue;
         if (!*out) {
             *out = mem_alloc(sizeof **out);
-            (*out)->signals_fd = -1;
+            **out = (struct guard_mounts){.scratch_fd = scratch_fd, .signals_fd = -1};
         }
         rc = add_guard(*out, box, &grant, err);
     }

@@ -2,7 +2,8 @@
  *
  * A guard is a read-only mount on a name, which the run can neither write, rename nor remove. The
  * host can, and git and editors do whenever they save; the kernel then takes the mount away. So the
- * folders on the way are watched, and what takes the name is mounted in its turn. */
+ * folders on the way are watched, and what takes the name is mounted in its turn. A hidden name
+ * is kept in the same way, with a blank that nobody may open mounted on it. */
 #pragma once
 
 #include "base/err.h"
@@ -13,7 +14,7 @@ struct guard_mounts;
 
 /* Mounts the plan's guards, once its writable paths are attached. `*out` stays NULL if there are
  * none, and otherwise lasts as long as the process. */
-int guard_mounts_new(const struct plan *box, struct guard_mounts **out, struct err *err);
+int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out, struct err *err);
 
 enum guard_occasion {
     GUARD_CHANGE, /* a folder has changed; the host may be halfway through a save */

@@ -89,6 +89,22 @@ static void on_connected(void *context, int fd)
         report_send(watch->control, &(struct report){.kind = REPORT_CONNECTION}, &fd, 1);
 }
 
+static void read_control(struct watch *watch);
+static void look(struct watch *watch);
+
+/* A long copy must not leave the run unwatched, nor outlast a call to stop. */
+static bool on_copying(void *context, uint64_t bytes)
+{
+    struct watch *watch = context;
+    if (watch->dog.disk)
+        disk_meter_charge(watch->dog.disk, bytes);
+    if (poll(&(struct pollfd){watch->control, POLLIN}, 1, 0) == 1)
+        read_control(watch);
+    if (!watch->over && watch->next_look_ms && clock_ms() >= watch->next_look_ms)
+        look(watch);
+    return !watch->over;
+}
+
 struct report init_exit_report(int status, const struct rusage *usage)
 {
     return (struct report){
@@ -137,6 +153,9 @@ static int start_broker(struct watch *watch)
         .proxy_port = watch->settings->proxy_port,
         .denied = on_denied,
         .connected = on_connected,
+        .overlay = plan_find(&watch->init->order->plan, GRANT_OVERLAY).path,
+        .copying = on_copying,
+        .copy_max_bytes = watch->settings->limits.disk_bytes,
         .context = watch,
     };
     watch->dog.broker = broker_new(watch->listener, &watch->broker_config);
@@ -360,7 +379,7 @@ void init_serve(struct init *init)
         .control = fd_take(&fds[FD_CONTROL]),
         .program_fd = -1,
         .listener = -1,
-        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd},
+        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd, init->upper_fd},
         .exit = {.value = -1},
     };
     fd_close_each(fds, FD_COUNTERS);
@@ -412,7 +431,7 @@ static int become_subreaper(struct init *init, struct err *err)
 
 void init_as_subreaper(struct order *order)
 {
-    struct init init = {.order = order, .scratch_fd = -1, .proxy_fd = -1};
+    struct init init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1};
     struct err err;
     int rc = become_subreaper(&init, &err);
     if (rc == 0 && (init.child = fork()) < 0)

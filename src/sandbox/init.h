@@ -14,6 +14,7 @@ struct init {
     int link_fd;     /* our end of FD_LINK */
     pid_t child; /* the first process, if we forked it; else 0, and its template reports its end */
     int scratch_fd;
+    int upper_fd; /* where an overlay's changes go, or -1 */
     int proxy_fd;
     struct guard_mounts *guards; /* NULL if it has none */
 };

@@ -135,11 +135,23 @@ static int take_tree(const struct plan_settings *settings, const struct grant *g
     unsigned attributes = TREE_NOSUID | (writable ? 0 : TREE_READ_ONLY) |
                           (grant->kind == GRANT_DEVICE ? TREE_NOEXEC : TREE_NODEV) |
                           (writable && !settings->exec_workspace ? TREE_NOEXEC : 0);
-    AUTO_FD tree = mount_copy(AT_FDCWD, grant->path, attributes, err);
+    const char *source = grant->kind == GRANT_STAND_IN ? grant->data.data : grant->path;
+    AUTO_FD tree = mount_copy(AT_FDCWD, source, attributes, err);
     bool mapped =
         settings->switch_user && (grant->kind == GRANT_DATA || grant->kind == GRANT_WRITE);
     int rc = tree >= 0 && mapped ? mount_map_owner(tree, settings, err) : 0;
-    return rc < 0 ? err_wrap(err, rc, "%s", grant->path) : fd_take(&tree);
+    return rc < 0 ? err_wrap(err, rc, "%s", source) : fd_take(&tree);
+}
+
+/* Of an overlay, the tree is the lower layer. */
+static int take_box_tree(struct order *order, const struct grant *grant, struct err *err)
+{
+    const struct plan_settings *settings = &order->plan.settings;
+    if (grant->kind != GRANT_OVERLAY)
+        return take_tree(settings, grant, err);
+    int store = take_tree(settings, &(struct grant){GRANT_WRITE, grant->data.data}, err);
+    order->fds[FD_STORE] = store;
+    return store < 0 ? store : take_tree(settings, &(struct grant){GRANT_DATA, grant->path}, err);
 }
 
 static int fork_builder(struct keeper *keeper, const int *trees, size_t count, struct err *err)
@@ -237,7 +249,7 @@ static int equip(struct keeper *keeper, struct order *order, struct err *err)
             return err_set(err, -E2BIG, "more than %d paths are writable", ORDER_TREES_MAX);
         int rc = grant.kind == GRANT_PRIVATE ? make_private(settings, grant.path, err) : 0;
         if (rc == 0 && plan_traits(&order->plan)->private_root)
-            rc = *tree = take_tree(settings, &grant, err);
+            rc = *tree = take_box_tree(order, &grant, err);
         if (rc < 0)
             return rc;
         tree++;

@@ -44,7 +44,7 @@ static int copy_tree(int source, const char *path, unsigned attributes, struct e
     return fd_take(&tree);
 }
 
-static int attach_tree(int tree, int point, const char *path, struct err *err)
+int mount_over(int tree, int point, const char *path, struct err *err)
 {
     return syscall(SYS_move_mount, tree, "", point, "", FROM_DESCRIPTOR | TO_DESCRIPTOR) < 0
                ? err_sys(err, "mount %s", path)
@@ -60,7 +60,7 @@ int mount_copy(int dir_fd, const char *path, unsigned attributes, struct err *er
 int mount_over_itself(int fd, const char *path, unsigned attributes, struct err *err)
 {
     AUTO_FD tree = copy_tree(fd, path, attributes, err);
-    return tree < 0 ? tree : attach_tree(tree, fd, path, err);
+    return tree < 0 ? tree : mount_over(tree, fd, path, err);
 }
 
 /* The kernel takes a mapping only as a user namespace, and makes one only for a process. */
@@ -134,7 +134,7 @@ int mount_map_owner(int tree_fd, const struct plan_settings *settings, struct er
 int mount_attach(int tree_fd, int dir_fd, const char *path, struct err *err)
 {
     AUTO_FD point = fd_open_real(dir_fd, path, O_PATH);
-    return point < 0 ? err_sys(err, "mount %s", path) : attach_tree(tree_fd, point, path, err);
+    return point < 0 ? err_sys(err, "mount %s", path) : mount_over(tree_fd, point, path, err);
 }
 
 int mount_make_point(int tree_fd, int dir_fd, const char *path, struct err *err)

@@ -15,6 +15,8 @@ int mount_copy(int dir_fd, const char *path, unsigned attributes, struct err *er
 int mount_map_owner(int tree_fd, const struct plan_settings *settings, struct err *err);
 /* Attaches a tree at `path`, which may pass through no link. */
 int mount_attach(int tree_fd, int dir_fd, const char *path, struct err *err);
+/* Attaches it over what `point` is open on. `path` is for the message. */
+int mount_over(int tree, int point, const char *path, struct err *err);
 /* Makes what `fd` is open on a mount of its own. `path` is for the message. */
 int mount_over_itself(int fd, const char *path, unsigned attributes, struct err *err);
 /* Makes something of the tree's type to attach it to, in a file system of our own. */

@@ -31,6 +31,10 @@ enum grant_kind {
 
     /* In a box's plan. */
     GRANT_WRITE,      /* a host path, writable */
+    GRANT_STAND_IN,   /* the host folder `data`, writable, in the place of this one */
+    GRANT_OVERLAY,    /* a host folder, whose changes go to "upper" in the host folder `data` */
+    GRANT_MASKED,     /* a name inside that, which does not show */
+    GRANT_HIDDEN,     /* a name inside the granted folder `data`, which can't be opened or moved */
     GRANT_GUARD,      /* stays read-only and in place, though inside a writable path */
     GRANT_GUARD_NAME, /* the same, but it may come and go */
     GRANT_BARRED,     /* a name inside a writable path: whatever takes it is removed */

@@ -28,6 +28,8 @@ enum {
     /* A limit on host folders: the broker hears of the calls that would leave the kernel's count of
      * what the run has written short. */
     SYSCALLS_NOTE = 1 << 7,
+    /* An overlay: the broker hears of each rename, and makes a folder ready for it. */
+    SYSCALLS_RENAME = 1 << 8,
 };
 
 /* Loads one filter that has all the parts in `parts`. Needs no_new_privs. `*listener` gets the

@@ -8,6 +8,7 @@
 #include "sandbox/broker/paths.h"
 #include "sandbox/broker/proc_files.h"
 #include "sandbox/broker/processes.h"
+#include "sandbox/broker/renames.h"
 #include "sandbox/broker/sockets.h"
 
 #include <poll.h>
@@ -86,6 +87,12 @@ static const struct handler handlers[] = {
     {SYS_sched_setparam, broker_set_schedule},
     {SYS_sched_setscheduler, broker_set_schedule},
     {SYS_prlimit64, broker_prlimit},
+
+#ifdef SYS_rename
+    {SYS_rename, broker_rename_paths},
+#endif
+    {SYS_renameat, broker_rename_at},
+    {SYS_renameat2, broker_rename_at},
 
     {SYS_shmget, .refused = "shmget"},
     {SYS_semget, .refused = "semget"},

@@ -15,5 +15,9 @@ struct broker_config {
     void (*denied)(void *context, const char *kind, const char *target);
     /* The proxy's end of a new connection. The broker closes `fd` afterwards. */
     void (*connected)(void *context, int fd);
+    const char *overlay; /* its path, or NULL */
+    /* We are about to copy that much there for the run. False if the box must end instead. */
+    bool (*copying)(void *context, uint64_t bytes);
+    uint64_t copy_max_bytes; /* for one call */
     void *context;
 };

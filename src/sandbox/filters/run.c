@@ -85,6 +85,12 @@ const struct rule note_rules[] = {
     {0},
 };
 
+const struct rule rename_rules[] = {
+    {"an unprivileged overlay can't rename a folder of its lower layer", NOTIFY,
+     "rename renameat renameat2"},
+    {0},
+};
+
 static const char truncates[] = "before ABI 3, Landlock lets any file be truncated";
 static const char unchecked[] = "Landlock does not check an open for neither reading nor writing";
 static const char datagrams[] = "each datagram names its own destination";

@@ -2,14 +2,17 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/path.h"
 #include "sandbox/limits/amount.h"
 #include "sandbox/limits/disk_account.h"
 #include "sandbox/limits/disk_walk.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #define RESCAN_MS 500
 /* How long one check may walk: when nothing is amiss, and when the limit may have been passed. */
@@ -24,6 +27,8 @@ struct disk_meter {
     const struct limits *limits;
     const struct tree *tree;
     bool is_session;
+    const char *overlay; /* its path, or NULL */
+    int upper_fd;
     const char *packages;
     int roots[ORDER_TREES_MAX];
     size_t root_count;
@@ -58,9 +63,8 @@ struct disk_meter {
     uint64_t next_walk_ms;
 };
 
-static int add_root(struct disk_meter *meter, const char *path, struct err *err)
+static int add_root(struct disk_meter *meter, int fd, const char *path, struct err *err)
 {
-    int fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0)
         return err_sys(err, "watch %s", path);
     meter->roots[meter->root_count++] = fd;
@@ -68,7 +72,7 @@ static int add_root(struct disk_meter *meter, const char *path, struct err *err)
     return rc < 0 ? err_wrap(err, rc, "watch %s", path) : 0;
 }
 
-int disk_meter_new(const struct plan *box, const struct tree *tree, const struct disk_notes *notes,
+int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree, const struct disk_notes *notes,
                    struct timespec began, struct disk_meter **meter, struct err *err)
 {
     const struct limits *limits = &box->settings.limits;
@@ -77,6 +81,8 @@ int disk_meter_new(const struct plan *box, const struct tree *tree, const struct
         .limits = limits,
         .tree = tree,
         .is_session = box->settings.persistent,
+        .overlay = plan_find(box, GRANT_OVERLAY).path,
+        .upper_fd = upper_fd,
         .packages = plan_find(box, GRANT_PACKAGES).path,
         .account = disk_account_new(tree, notes),
         .walk = {began},
@@ -86,7 +92,7 @@ int disk_meter_new(const struct plan *box, const struct tree *tree, const struct
     int rc = 0;
     PLAN_EACH (box, grant)
         if (rc == 0 && grant_is_box_tree(grant.kind))
-            rc = add_root(made, grant.path, err);
+            rc = add_root(made, grant.kind == GRANT_OVERLAY ? upper_fd : open(grant.path, O_PATH | O_CLOEXEC), grant.path, err);
     made->used_at_start = made->used_at_measure = disk_account_used(made->account);
     return rc;
 }
@@ -126,6 +132,16 @@ static bool is_hiding(const struct disk_meter *meter, const struct tree_list *me
     return tree_stat(meter->tree->proc_fd, members->pids[index]).is_alive;
 }
 
+/* An overlay makes up a device for each of its layers. */
+static bool is_on_our_disks(const struct disk_meter *meter, int folder, const char *name, dev_t device)
+{
+    if (disk_account_covers(meter->account, device))
+        return true;
+    AUTO_FD fd = meter->overlay ? openat(folder, name, O_PATH | O_CLOEXEC) : -1;
+    struct statfs system;
+    return fd >= 0 && fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 /* Files that have no name any more, and that the run still holds open. */
 static uint64_t unlinked_bytes(struct disk_meter *meter, const struct tree_list *members)
 {
@@ -148,7 +164,7 @@ static uint64_t unlinked_bytes(struct disk_meter *meter, const struct tree_list 
                 continue;
             }
             if (!S_ISREG(info.st_mode) || info.st_nlink ||
-                !disk_account_covers(meter->account, info.st_dev))
+                !is_on_our_disks(meter, dirfd(fds), entry->d_name, info.st_dev))
                 continue;
             char key[32];
             snprintf(key, sizeof key, "(%lu)", (unsigned long)info.st_ino);
@@ -166,6 +182,17 @@ static uint64_t growth_since(const struct disk_meter *meter, uint64_t used)
     return amount_above(disk_account_used(meter->account), used);
 }
 
+/* The run can put a link there, so it is a folder only if its path is a real one. */
+static int open_packages(const struct disk_meter *meter)
+{
+    if (!meter->packages)
+        return -ENOENT;
+    if (meter->overlay && path_within(meter->packages, meter->overlay))
+        return fd_open_beneath(meter->upper_fd, meter->packages + strlen(meter->overlay) + 1,
+                               O_PATH | O_DIRECTORY, 0);
+    return fd_open_real(AT_FDCWD, meter->packages, O_PATH | O_DIRECTORY);
+}
+
 static void begin_walk(struct disk_meter *meter)
 {
     meter->walking = true;
@@ -175,10 +202,7 @@ static void begin_walk(struct disk_meter *meter)
     meter->walk_began_ms = clock_ms();
     meter->used_at_walk = disk_account_used(meter->account);
     meter->walk_us = meter->owed_since_walk = 0;
-    /* The run can put a link there, so it is a folder only if its path is a real one. */
-    AUTO_FD root = meter->packages ? open("/", O_PATH | O_CLOEXEC) : -1;
-    AUTO_FD packages =
-        root < 0 ? -1 : fd_open_beneath(root, meter->packages + 1, O_PATH | O_DIRECTORY, 0);
+    AUTO_FD packages = open_packages(meter);
     if (packages < 0)
         return;
     disk_walk_enter(&meter->walk, packages, &meter->installed);

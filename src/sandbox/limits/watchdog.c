@@ -201,7 +201,7 @@ int watchdog_start(struct watchdog *dog, struct timespec began, struct err *err)
     if (!walls_watch_disk(dog->box))
         return 0;
     const struct disk_notes *notes = dog->broker ? broker_disk_notes(dog->broker) : NULL;
-    int rc = disk_meter_new(dog->box, dog->tree, notes, began, &dog->disk, err);
+    int rc = disk_meter_new(dog->box, dog->upper_fd, dog->tree, notes, began, &dog->disk, err);
     if (rc == 0)
         rc = list_members(dog, err);
     return rc < 0 ? rc : disk_meter_read(dog->disk, &dog->members, err);

@@ -14,6 +14,7 @@ struct watchdog {
     struct broker *broker; /* may be NULL */
     const int *counters;
     int scratch_fd;
+    int upper_fd; /* of its overlay, or -1 */
 
     struct disk_meter *disk;
     struct tree_list members;
