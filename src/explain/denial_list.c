@@ -143,13 +143,31 @@ static const char *guarded_advice(const char *path)
     return "git on the host runs or trusts it; ask the operator to make this change";
 }
 
-void denials_add_guarded(const char *path, json_t *denials)
+/* The hint is the path, and then `words`. */
+static void append_about(json_t *denials, const char *kind, const char *path, const char *words)
 {
     AUTO_BUF shown = buf_with_max(4 * TARGET_MAX);
     show(&shown, bytes_of(path));
-    AUTO_FREE char *hint =
-        mem_printf("%s is read-only because %s", buf_text(&shown), guarded_advice(path));
-    append(denials, "write", buf_text(&shown), hint);
+    AUTO_FREE char *hint = mem_printf("%s %s", buf_text(&shown), words);
+    append(denials, kind, buf_text(&shown), hint);
+}
+
+void denials_add_guarded(const char *path, json_t *denials)
+{
+    AUTO_FREE char *words = mem_printf("is read-only because %s", guarded_advice(path));
+    append_about(denials, "write", path, words);
+}
+
+void denials_add_read_only(const char *path, json_t *denials)
+{
+    append_about(denials, "write", path,
+                 "can't be changed, as work_dir_mode is read_only; write in $TMPDIR, or ask the "
+                 "operator for work_dir_mode: review");
+}
+
+void denials_add_hidden(const char *path, json_t *denials)
+{
+    append_about(denials, "read", path, "is kept from this run by filesystem.hide; do without it");
 }
 
 void denials_add_git_folder(const char *path, json_t *denials)

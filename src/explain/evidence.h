@@ -12,6 +12,7 @@ struct evidence {
     const struct strlist *readable; /* what the run may read: folders and files, as it sees them */
     const struct strlist *writable;
     const struct strlist *guarded; /* read-only, though inside something writable */
+    const struct strlist *hidden;  /* by filesystem.hide, though their names show */
     const char *git_folder;        /* the workspace's, if it lies elsewhere and is not writable */
     bool failed;                   /* the program did not exit with 0 */
     struct bytes errors;           /* the end of standard error */

@@ -139,7 +139,7 @@ static int show_work_dir(struct draft *draft, struct err *err)
                           holder);
     strlist_add_unique(&draft->view.granted, layout->work_dir);
     view_add(&draft->view, GRANT_DATA, layout->work_dir, NULL);
-    path_watch_identity(&draft->layout->view_watch, layout->work_dir);
+    strlist_add(&draft->layout->view_watch.identities, layout->work_dir);
     return 0;
 }
 

@@ -58,7 +58,8 @@ int box_plan_provide(struct plan *plan, const struct provision *provision,
     struct grant grant;
     PLAN_EACH (plan, grant)
         if (grant.kind == GRANT_HIDDEN)
-            strlist_add(&folders->guarded, grant.path);
+            strlist_add(&folders->hidden, grant.path);
+    strlist_add_all(&folders->guarded, &folders->hidden);
     if (rc < 0 || !provision_workspace(provision))
         return rc;
     free(folders->workspace);
@@ -76,6 +77,7 @@ void box_folders_free(struct box_folders *folders)
     free(folders->temp);
     free(folders->shared_memory);
     free(folders->packages);
+    strlist_free(&folders->hidden);
     strlist_free(&folders->guarded);
 }
 

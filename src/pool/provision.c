@@ -126,12 +126,15 @@ const char *provision_workspace(const struct provision *provision)
     return has_mounts(provision) ? provision->folders.reviewed : changeset_tree(provision->changeset);
 }
 
-const struct strlist *provision_hidden(const struct provision *provision)
+struct origin provision_origin(const struct provision *provision)
 {
-    return &provision->hidden;
+    if (!provision_changeset(provision))
+        return (struct origin){0};
+    return (struct origin){provision->folders.reviewed, changeset_tree(provision->changeset),
+                           provision->folders.review == REVIEW_OVERLAY, &provision->hidden};
 }
 
 struct changeset *provision_changeset(const struct provision *provision)
 {
-    return provision->changeset;
+    return provision ? provision->changeset : NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "changeset/changeset.h"
 #include "planner/host_folders.h"
+#include "pool/origin.h"
 
 struct provision;
 
@@ -18,7 +19,7 @@ void provision_free(void *provision);
 int provision_add_grants(const struct provision *provision, struct plan *plan, struct err *err);
 /* Where the run finds the reviewed folder; NULL if there is none. */
 const char *provision_workspace(const struct provision *provision);
-/* The host's real paths of all that is hidden. */
-const struct strlist *provision_hidden(const struct provision *provision);
-/* NULL if nothing is under review. */
+
+/* These two accept NULL, and are empty if nothing is under review. */
+struct origin provision_origin(const struct provision *provision);
 struct changeset *provision_changeset(const struct provision *provision);

@@ -4,6 +4,7 @@
 
 /* Where no index is kept, so that a run's start is bounded whatever the size of the folder. */
 #define FIRST_LOOK_NAMES 20000
+#define OVERLAY_WALK_NAMES 2000
 
 struct given {
     char *path;
@@ -68,6 +69,20 @@ static bool begin_with(struct changes *changes, struct folder_index *index, bool
     return ready;
 }
 
+/* Only what has changed is walked, until that is so much that to watch it all costs less. */
+static bool begin_on_overlay(struct changes *changes)
+{
+    struct index_cache *cache = changes->order.cache;
+    struct folder_index *index = folder_index_of_overlay(&changes->workspace.origin);
+    if (!begin_with(changes, index, false, false))
+        return false;
+    bool is_much = cache && folder_tree_survey(folder_index_tree(index)).names > OVERLAY_WALK_NAMES;
+    struct folder_index *next = is_much ? index_cache_add(cache, changes->workspace.fd) : NULL;
+    if (next)
+        index_cache_release(cache, next);
+    return true;
+}
+
 /* A small folder is walked before and after, which costs less than to watch it. */
 static bool begin(struct changes *changes, bool brief)
 {
@@ -75,10 +90,12 @@ static bool begin(struct changes *changes, bool brief)
     int fd = changes->workspace.fd;
     if (changes->workspace.fresh)
         return begin_with(changes, folder_index_new(FOLDER_INDEX_EMPTY), false, brief);
+    struct folder_index *kept = cache ? index_cache_find(cache, fd) : NULL;
+    if (kept)
+        return begin_with(changes, kept, true, brief);
+    if (changes->workspace.origin.is_overlay)
+        return !brief && begin_on_overlay(changes);
     if (cache) {
-        struct folder_index *kept = index_cache_find(cache, fd);
-        if (kept)
-            return begin_with(changes, kept, true, brief);
         if (begin_with(changes, folder_index_new(FOLDER_INDEX_WALKED), false, true))
             return true;
         if (brief)

@@ -19,6 +19,8 @@ enum folder_index_kind {
 struct folder_index;
 
 struct folder_index *folder_index_new(enum folder_index_kind kind);
+/* One that is walked, as folder_tree_start_from() says. Nothing about it is brief. */
+struct folder_index *folder_index_of_overlay(const struct origin *origin);
 /* Slow for a large or watched one. Accepts NULL. */
 void folder_index_free(struct folder_index *index);
 

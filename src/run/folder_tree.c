@@ -34,6 +34,7 @@ struct folder {
     LIST_HEAD(, item) items;
     STAILQ_ENTRY(folder) queue;
     bool known; /* a name that is not among the items was not there */
+    bool pristine; /* it has no items yet, and is as in the origin */
     char path[];
 };
 
@@ -42,6 +43,8 @@ struct folder_tree {
     struct folder *top;
     size_t bytes;
     struct buf path; /* for the hook */
+    struct origin origin;
+    bool recalling; /* a pristine folder is getting its items */
 
     uint64_t walk;
     size_t names_left;
@@ -117,6 +120,7 @@ static struct folder *folder_new(struct folder_tree *tree, const char *path, boo
     struct folder *folder = mem_alloc(folder_size(path));
     memcpy(folder->path, path, strlen(path) + 1);
     folder->known = known;
+    folder->pristine = tree->recalling;
     tree->bytes += folder_size(path);
     return folder;
 }
@@ -124,14 +128,17 @@ static struct folder *folder_new(struct folder_tree *tree, const char *path, boo
 static void tell(struct folder_tree *tree, const struct folder *folder, const char *name,
                  const struct file_stamp *before, const struct file_stamp *now)
 {
-    if (tree->hooks.differs)
+    if (tree->hooks.differs && !tree->recalling)
         tree->hooks.differs(tree->hooks.context, path_of(tree, folder, name), before, now);
 }
 
 static void remove_item(struct folder_tree *tree, struct folder *folder, struct item *item);
+static void recall(struct folder_tree *tree, struct folder *folder);
 
 static void folder_free(struct folder_tree *tree, struct folder *folder)
 {
+    if (tree->hooks.differs)
+        recall(tree, folder);
     for (struct item *item = LIST_FIRST(&folder->items), *next; item; item = next) {
         next = LIST_NEXT(item, link);
         remove_item(tree, folder, item);
@@ -210,6 +217,8 @@ static int visit(struct folder_tree *tree, struct folder *folder, int fd,
         return 0;
     if (!fits(folder, name))
         return -ENAMETOOLONG;
+    if (tree->recalling && origin_hides(&tree->origin, path_of(tree, folder, name)))
+        return 0;
     struct file_stamp now = a_folder;
     int rc = found->d_type == DT_DIR ? 0 : read_stamp(fd, name, &now);
     if (rc < 0 || now.kind == STAMP_ABSENT)
@@ -219,6 +228,10 @@ static int visit(struct folder_tree *tree, struct folder *folder, int fd,
         tree->survey.names--;
         tell(tree, folder, name, &unknown, &now);
         return -ENOBUFS;
+    }
+    if (tree->recalling) {
+        restamp(tree, folder, item, &now);
+        return 0;
     }
     /* A folder that changes while it is read can give a name twice. */
     if (item->walk == tree->walk)
@@ -249,6 +262,19 @@ static int visit_all(struct folder_tree *tree, struct folder *folder, int fd)
         }
     }
     return failure;
+}
+
+static void recall(struct folder_tree *tree, struct folder *folder)
+{
+    if (!folder->pristine)
+        return;
+    folder->pristine = false;
+    AUTO_FD fd = origin_open(&tree->origin, folder->path);
+    tree->recalling = true;
+    int rc = fd < 0 ? fd : visit_all(tree, folder, fd);
+    tree->recalling = false;
+    folder->known = rc == 0;
+    tree->survey.cut |= rc == -E2BIG || rc == -ENOBUFS;
 }
 
 static int open_folder(int top, const struct folder *folder, int flags)
@@ -285,6 +311,9 @@ static void remove_unseen(struct folder_tree *tree, struct folder *folder)
 
 static void read_folder(struct folder_tree *tree, int top, struct folder *folder)
 {
+    if (folder->pristine && origin_is_untouched(&tree->origin, folder->path))
+        return;
+    recall(tree, folder);
     AUTO_FD fd = open_folder(top, folder, O_RDONLY);
     if (fd >= 0 && tree->hooks.enters)
         tree->hooks.enters(tree->hooks.context, folder->path, fd);
@@ -384,6 +413,12 @@ struct folder_tree *folder_tree_new(struct folder_tree_hooks hooks, bool empty)
     tree->path = buf_with_max(PATH_MAX);
     tree->top = folder_new(tree, "", empty);
     return tree;
+}
+
+void folder_tree_start_from(struct folder_tree *tree, const struct origin *origin)
+{
+    tree->origin = *origin;
+    tree->top->pristine = tree->top->known = true;
 }
 
 void folder_tree_free(struct folder_tree *tree)

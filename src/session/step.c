@@ -76,7 +76,7 @@ static void finish(void *context, const struct setback *none)
     if (lost && step->end.status == 0 && !run_is_stopped(step->run))
         run_warn(step->run, step->postscript);
     step->end.postscript = step->postscript;
-    step->end.files_undone = step->rolled_back && !parts->setup->layout.work_dir;
+    step->end.files_undone = step->rolled_back && !undo_leaves_workspace(parts->undo);
     step->end.extra = json_pack("{so sb sb}", "session_id", codec_json_string(parts->id),
                                 "state_lost", lost, "rolled_back", step->rolled_back);
     run_end(step->run, &step->end);

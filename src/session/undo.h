@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pool/setup.h"
+#include "session/folder_undo/folder_marks.h"
 #include "session/worker.h"
 
 /* The marks that a session keeps. One more drops the oldest, with a warning. */
@@ -10,8 +11,9 @@
 
 struct undo;
 
+/* Takes over `folder`, which may be NULL. */
 struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
-                      struct supervisor *supervisor, struct worker *worker);
+                      struct supervisor *supervisor, struct worker *worker, struct folder_marks *folder);
 /* Accepts NULL. */
 void undo_free(struct undo *undo);
 
@@ -33,5 +35,7 @@ void undo_end_step(struct undo *undo);
 /* Before a step that is not atomic: frees those copies. */
 void undo_drop_step_files(struct undo *undo);
 
+/* Has the last going back left changes in the workspace? */
+bool undo_leaves_workspace(const struct undo *undo);
 /* What the last checkpoint won't undo, or what the last going back did not. */
 const struct strlist *undo_warnings(const struct undo *undo);
