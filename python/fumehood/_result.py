@@ -197,6 +197,12 @@ class Result(Record):
         return list(self._fields.get("deleted", ()))
 
     @property
+    def change_set(self) -> str | None:
+        """Under review, the id of its changes; None if a single run left none."""
+        found: str | None = self._fields.get("change_set")
+        return found
+
+    @property
     def usage(self) -> Usage:
         return Usage(self._fields["usage"])
 

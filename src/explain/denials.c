@@ -46,7 +46,11 @@ static bool deny(const struct inquiry *inquiry, const char *kind, const char *ta
 
 static bool deny_guarded(const struct inquiry *inquiry, const char *path)
 {
-    denials_add_guarded(path, inquiry->denials);
+    const struct evidence *evidence = inquiry->evidence;
+    if (evidence->policy->work_dir_mode == WORK_DIR_READ_ONLY && path_within(path, evidence->workspace))
+        denials_add_read_only(path, inquiry->denials);
+    else
+        denials_add_guarded(path, inquiry->denials);
     return true;
 }
 
@@ -138,7 +142,8 @@ static bool meant_the_hosts_tmp(struct bytes code, const char *path, bool writin
 static bool judge_relative(const struct inquiry *inquiry, int error, const char *name)
 {
     const struct evidence *evidence = inquiry->evidence;
-    if (!name[0] || (error != EROFS && error != EBUSY))
+    bool by_landlock = error == EACCES && evidence->policy->work_dir_mode == WORK_DIR_READ_ONLY;
+    if (!name[0] || (error != EROFS && error != EBUSY && !by_landlock))
         return false;
     AUTO_FREE char *path = path_from(evidence->workspace, name);
     if (path && within_any(path, evidence->guarded))
@@ -147,9 +152,21 @@ static bool judge_relative(const struct inquiry *inquiry, int error, const char 
     return error == EROFS && !may_be_guarded && deny(inquiry, "write", name);
 }
 
+static bool judge_hidden(const struct inquiry *inquiry, const struct fault *fault, const char *name)
+{
+    const char *cwd = inquiry->cwd[0] == '/' ? inquiry->cwd : inquiry->evidence->workspace;
+    AUTO_FREE char *path = path_from(cwd, name);
+    bool is_hidden = path && fault->error != ENOENT && within_any(path, inquiry->evidence->hidden);
+    if (is_hidden)
+        denials_add_hidden(path, inquiry->denials);
+    return is_hidden;
+}
+
 static bool judge_path(const struct inquiry *inquiry, const struct fault *fault, const char *name)
 {
     const struct evidence *evidence = inquiry->evidence;
+    if (judge_hidden(inquiry, fault, name))
+        return true;
     AUTO_FREE char *path = full_path(inquiry, name);
     bool writing = fault->intent == INTENT_WRITE || fault->error == EROFS || fault->error == EPERM;
     const char *kind = writing ? "write" : "read";

@@ -11,6 +11,8 @@
 static bool is_heavy(const struct plan *plan, int scratch_fd)
 {
     struct statvfs info;
+    if (plan_find(plan, GRANT_OVERLAY).path)
+        return true;
     return plan_traits(plan)->private_root && fstatvfs(scratch_fd, &info) == 0 &&
            (info.f_files - info.f_ffree > LIGHT_INODES ||
             (info.f_blocks - info.f_bfree) * info.f_frsize > LIGHT_BYTES);

@@ -66,6 +66,14 @@ struct folder_index *folder_index_new(enum folder_index_kind kind)
     return index;
 }
 
+struct folder_index *folder_index_of_overlay(const struct origin *origin)
+{
+    struct folder_index *index = folder_index_new(FOLDER_INDEX_WALKED);
+    folder_tree_start_from(index->tree, origin);
+    index->large = true;
+    return index;
+}
+
 void folder_index_free(struct folder_index *index)
 {
     if (!index)

@@ -41,6 +41,8 @@ static int create(struct lent_script *script, const struct workspace *workspace,
 {
     AUTO_FREE char *wanted = path_absolute(workspace->path, name);
     AUTO_FREE char *parent = path_parent(wanted);
+    if (workspace->guarded && path_holder(workspace->guarded, workspace->path))
+        return -EROFS;
     if (!workspace->guarded || !path_holder(workspace->guarded, parent))
         script->folder = workspace_open_parent(workspace, name, NULL);
     bool beside = script->folder >= 0;

@@ -48,6 +48,7 @@ void result_gather(struct result *result, const struct pool *pool, struct box *b
     for (size_t i = 0; i < warnings.count; i++)
         transcript_warn(result->transcript, "%s", warnings.items[i]);
     result->folders = box_folders(box);
+    result->provision = box_provision(box);
     result->refusals = json_array_size(state->denials) ? json_deep_copy(state->denials) : NULL;
     result->network = box_collect_network(box, !request->session, result->denials);
 }
@@ -71,7 +72,7 @@ static bool find_changes(struct result *result, bool brief)
 
 bool result_try_begin(struct result *result)
 {
-    return transcript_size(result->transcript) + result->facts.program->code.len <= LIGHT_BYTES &&
+    return !provision_changeset(result->provision) && transcript_size(result->transcript) + result->facts.program->code.len <= LIGHT_BYTES &&
            staging_is_light(result->staging) && find_changes(result, true);
 }
 
@@ -106,16 +107,21 @@ static void list_paths(const struct result *result, struct strlist *readable,
 
 /* Of our limits, only that on the box's own file system makes a write fail. The program may have
  * deleted its files since, so a disk counts as full if it could not hold what the limit allows. */
-static bool host_refused_space(const struct ending_facts *facts)
+static bool host_refused_space(const struct result *result)
 {
+    const struct ending_facts *facts = &result->facts;
     const struct layout *layout = &facts->program->setup->layout;
     uint64_t allowed = facts->program->request.policy->limits.disk_bytes;
     if (!facts->inferred_limit || strcmp(facts->inferred_limit, "disk") != 0 || facts->is_full)
         return false;
     bool is_short = !plan_traits(&layout->box)->private_root;
-    for (size_t i = 0; !is_short && i < layout->writable.count; i++) {
+    AUTO_STRLIST disks = {0};
+    strlist_add_all(&disks, &layout->writable);
+    if (layout->host_folders.store)
+        strlist_add(&disks, layout->host_folders.store);
+    for (size_t i = 0; !is_short && i < disks.count; i++) {
         struct statvfs info;
-        is_short = statvfs(layout->writable.items[i], &info) == 0 && info.f_blocks &&
+        is_short = statvfs(disks.items[i], &info) == 0 && info.f_blocks &&
                    (info.f_bavail * info.f_frsize < allowed || (info.f_files && !info.f_favail));
     }
     return is_short;
@@ -137,6 +143,7 @@ static void weigh_evidence(struct result *result, struct bytes errors)
         .readable = &readable,
         .writable = &writable,
         .guarded = &program->setup->layout.guarded,
+        .hidden = &result->folders->hidden,
         .git_folder = program->setup->layout.git_folder,
         .failed = result->facts.failed,
         .errors = {errors.data + skipped, errors.len - skipped},
@@ -147,7 +154,7 @@ static void weigh_evidence(struct result *result, struct bytes errors)
         json_array_extend(result->denials, result->refusals);
     denials_infer(&evidence, result->denials);
     result->facts.inferred_limit = denials_infer_limit(&evidence);
-    result->facts.host_is_full = host_refused_space(&result->facts);
+    result->facts.host_is_full = host_refused_space(result);
     if (result->facts.host_is_full)
         result->facts.inferred_limit = NULL;
 }
@@ -214,6 +221,18 @@ static void put_optional(const struct result *result, const struct bytes streams
         json_object_update(result->json, result->facts.end->extra);
 }
 
+/* A session's set may get more, so each step names it. A single run's vanishes if it is empty. */
+static json_t *close_change_set(const struct result *result)
+{
+    struct changeset *set = provision_changeset(result->provision);
+    struct err err;
+    int rc = set && !result->facts.program->request.session ? changeset_finish(set, &err) : 1;
+    if (rc < 0)
+        transcript_warn(result->transcript, "the changes are kept, but can't be listed yet: %s",
+                        err.text);
+    return codec_json_string(set && rc ? changeset_id(set) : NULL);
+}
+
 void result_write(void *context)
 {
     struct result *result = context;
@@ -238,6 +257,7 @@ void result_write(void *context)
     put(json, "files", json_incref(result->changes.files));
     put(json, "links", json_incref(result->changes.links));
     put(json, "deleted", json_incref(result->changes.deleted));
+    put(json, "change_set", close_change_set(result));
     put(json, "usage", describe_usage(result));
     put(json, "isolation", json_incref(result->isolation));
     put_optional(result, streams);

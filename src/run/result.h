@@ -14,6 +14,7 @@ struct result {
     struct staging *staging;
 
     const struct box_folders *folders;
+    const struct provision *provision;
     struct change_list changes;
     json_t *denials;
     json_t *refusals; /* the broker's, which count unless the program got over them */

@@ -103,7 +103,7 @@ static void take_done(struct single *single, const struct frame *frame)
     run_stop_clock(single->run, (uint64_t)frame_get_number(frame, "at_us", 0));
     if (box_state(box)->ended)
         return;
-    if (is_being_stopped || (single->program->setup->layout.writable.count &&
+    if (is_being_stopped || (layout_writes_host(&single->program->setup->layout) &&
                              (box_has_guards(box) || !box_kill_if_alone(box)))) {
         box_stop(box);
         return;
@@ -207,9 +207,10 @@ static void take_box(struct single *single, bool may_be_warm)
 {
     static const struct box_hooks hooks = {on_ready, on_output, on_frame, .ended = on_ended};
     const struct program *program = single->program;
-    struct bytes imports = program->request.kind == REQUEST_RUN ? program->code : bytes_of("");
     struct err err;
-    int rc = pool_take(single->pool, may_be_warm, imports, &single->box, &err);
+    int rc = program->request.kind == REQUEST_VALIDATE
+                 ? pool_take_trial(single->pool, may_be_warm, &single->box, &err)
+                 : pool_take(single->pool, may_be_warm, program->code, &single->box, &err);
     run_use_box(single->run, single->box, false);
     if (rc < 0) {
         single->end.fault = err;

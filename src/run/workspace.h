@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strlist.h"
+#include "pool/origin.h"
 #include "sandbox/plan.h"
 
 /* All borrowed. */
@@ -16,6 +17,7 @@ struct workspace {
     const struct strlist *guarded; /* absolute paths that nothing may replace, or NULL */
     bool own_disk;                 /* its file system is the sandbox's, as large as limits.disk */
     bool fresh;                    /* nothing has been put in it yet */
+    struct origin origin;
 };
 
 /* The clock that file systems stamp files by. */

@@ -44,7 +44,9 @@ static void on_timer(int fd, short what, void *context)
 
 static void on_ready(void *context, struct box *box)
 {
-    const struct opening *opening = context;
+    struct opening *opening = context;
+    err_set(&opening->err, -ETIMEDOUT, "the interpreter took too long to start");
+    loop_set_timer(opening->timer, OPEN_MS);
     box_open_network(box);
     box_watch(box, workspace_now());
     guest_send_session(box, pool_setup(opening->pool), &opening->env,
@@ -94,8 +96,7 @@ static void take_box(struct opening *opening, bool may_be_warm)
         loop_wake(opening->timer);
         return;
     }
-    err_set(&opening->err, -ETIMEDOUT, "the interpreter took too long to start");
-    loop_set_timer(opening->timer, OPEN_MS);
+    event_remove_timer(opening->timer);
     box_attach(opening->box, &hooks, opening);
     if (box_state(opening->box)->ready)
         on_ready(opening, opening->box);

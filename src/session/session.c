@@ -198,7 +198,9 @@ struct session *session_new(const struct session_start *start)
     parts->gate = gate_new(on_activity, session);
     parts->supervisor = supervisor_new(parts->events, parts->box);
     parts->worker = worker_new(parts->events, parts->supervisor);
-    parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker);
+    struct workspace workspace = staging_workspace(parts->setup, parts->box);
+    parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker,
+                           folder_marks_new(parts->workers, &workspace));
     parts->output = output_pipes_new(parts->events, parts->box);
     box_attach(parts->box, &hooks, session);
     on_activity(session);
@@ -223,7 +225,8 @@ struct policy *session_policy(const struct session *session)
 json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
-    return json_pack("{so so sb sI so}", "session_id", codec_json_string(parts->id), "isolation",
+    const struct changeset *set = provision_changeset(box_provision(parts->box));
+    return json_pack("{so so so sb sI so}", "change_set", codec_json_string(set ? changeset_id(set) : NULL), "session_id", codec_json_string(parts->id), "isolation",
                      pool_isolation(parts->pool, parts->box), "busy", gate_is_busy(parts->gate),
                      "steps", (json_int_t)session->steps, "marks", undo_list_marks(parts->undo));
 }

@@ -19,6 +19,7 @@ struct undo {
     const struct pool_setup *setup;
     struct supervisor *supervisor;
     struct worker *worker;
+    struct folder_marks *folder; /* NULL unless the workspace is under review */
 
     struct mark marks[UNDO_MARKS_MAX];
     size_t mark_count;
@@ -30,6 +31,8 @@ struct undo {
     struct part_reply reply;
     struct mark *target;
     struct peer *returning;
+    struct buf files; /* the supervisor's answer, while the reviewed folder has its turn */
+    bool leaves_folder;
     bool has_setback;
     struct setback setback;
     struct strlist warnings;
@@ -38,7 +41,7 @@ struct undo {
 static void begin(struct undo *undo, struct part_reply reply)
 {
     undo->reply = reply;
-    undo->has_setback = false;
+    undo->has_setback = undo->leaves_folder = false;
     strlist_free(&undo->warnings);
 }
 
@@ -100,6 +103,30 @@ static void check_files(struct undo *undo, const struct frame *files, const char
                    text.data);
 }
 
+static bool is_direct(const struct undo *undo)
+{
+    const struct policy *policy = undo->setup->policy;
+    return policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT;
+}
+
+static void keep_answer(struct undo *undo, const struct frame *files)
+{
+    buf_free(&undo->files);
+    undo->files = buf_with_max(FRAME_STREAM_MAX / 2);
+    buf_add(&undo->files, files->pairs.data, files->pairs.len);
+}
+
+static void check_folder(struct undo *undo, const struct folder_outcome *outcome)
+{
+    undo->leaves_folder = outcome->err || outcome->warning;
+    if (outcome->err)
+        *set_back(undo, outcome->is_past_limit ? "disk" : NULL) = *outcome->err;
+    if (outcome->warning)
+        strlist_add(&undo->warnings, outcome->warning);
+    for (size_t i = 0; i < outcome->moved->count; i++)
+        frame_add_text(&undo->files, "moved", outcome->moved->items[i]);
+}
+
 static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
                                const struct frame *files)
 {
@@ -109,7 +136,7 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
         bool applies;
         const char *text;
     } warnings[] = {
-        {setup->layout.work_dir != NULL, "changes to the host work directory are not undone"},
+        {is_direct(undo), "changes to the host work directory are not undone"},
         {setup->policy->write.count > 0, "changes under filesystem.write are not undone"},
         {frame_get_number(&fork, "threads", 0) > 0,
          "threads were running at the checkpoint, and do not come back with it"},
@@ -129,6 +156,7 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
 static void drop_files(struct undo *undo, const char *name)
 {
     struct frame_stream *stream = supervisor_stream(undo->supervisor);
+    folder_marks_drop(undo->folder, name);
     frame_add_text(frame_stream_begin(stream, "drop"), "mark", name);
     frame_stream_send(stream);
 }
@@ -165,10 +193,8 @@ static void keep_fresh(struct undo *undo)
     undo->fresh.fork = NULL;
 }
 
-static void on_saved(void *context, const struct frame *files)
+static void finish_mark(struct undo *undo, const struct frame *files)
 {
-    struct undo *undo = context;
-    check_files(undo, files, "copy the files for a checkpoint");
     if (undo->has_setback) {
         peer_free(mem_take(&undo->fresh.fork));
     } else if (!is_step(&undo->fresh)) {
@@ -176,6 +202,28 @@ static void on_saved(void *context, const struct frame *files)
         keep_fresh(undo);
     }
     answer(undo);
+}
+
+static void on_folder_saved(void *context, const struct folder_outcome *outcome)
+{
+    struct undo *undo = context;
+    check_folder(undo, outcome);
+    if (undo->has_setback)
+        drop_files(undo, undo->fresh.name);
+    finish_mark(undo, &(struct frame){.pairs = buf_bytes(&undo->files)});
+}
+
+static void on_saved(void *context, const struct frame *files)
+{
+    struct undo *undo = context;
+    check_files(undo, files, "copy the files for a checkpoint");
+    if (undo->has_setback || !undo->folder) {
+        finish_mark(undo, files);
+        return;
+    }
+    keep_answer(undo, files);
+    folder_marks_save(undo->folder, undo->fresh.name, facts_of(&undo->fresh).pairs,
+                      (struct folder_reply){on_folder_saved, undo});
 }
 
 static void save_files(struct undo *undo)
@@ -273,16 +321,33 @@ static void wake_fork(struct undo *undo, const struct frame *files)
     (once ? peer_await_again : peer_await)(undo->returning, reply);
 }
 
-static void on_restored(void *context, const struct frame *files)
+static void finish_restoring(struct undo *undo, const struct frame *files)
 {
-    struct undo *undo = context;
-    check_files(undo, files, "restore the files");
     if (files)
         warn_of_what_stays(undo, undo->target, files);
     if (files && undo->target->fork)
         wake_fork(undo, files);
     else
         answer(undo);
+}
+
+static void on_folder_restored(void *context, const struct folder_outcome *outcome)
+{
+    struct undo *undo = context;
+    check_folder(undo, outcome);
+    finish_restoring(undo, &(struct frame){.pairs = buf_bytes(&undo->files)});
+}
+
+static void on_restored(void *context, const struct frame *files)
+{
+    struct undo *undo = context;
+    check_files(undo, files, "restore the files");
+    if (!files || !undo->folder) {
+        finish_restoring(undo, files);
+        return;
+    }
+    keep_answer(undo, files);
+    folder_marks_restore(undo->folder, undo->target->name, (struct folder_reply){on_folder_restored, undo});
 }
 
 static void restore_files(void *context, const struct setback *none)
@@ -353,16 +418,21 @@ json_t *undo_list_marks(const struct undo *undo)
     return names;
 }
 
+bool undo_leaves_workspace(const struct undo *undo)
+{
+    return is_direct(undo) || undo->leaves_folder;
+}
+
 const struct strlist *undo_warnings(const struct undo *undo)
 {
     return &undo->warnings;
 }
 
 struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
-                      struct supervisor *supervisor, struct worker *worker)
+                      struct supervisor *supervisor, struct worker *worker, struct folder_marks *folder)
 {
     struct undo *undo = mem_alloc(sizeof *undo);
-    *undo = (struct undo){events, setup, supervisor, worker};
+    *undo = (struct undo){events, setup, supervisor, worker, folder};
     return undo;
 }
 
@@ -372,6 +442,8 @@ void undo_free(struct undo *undo)
         return;
     for (size_t i = 0; i < undo->mark_count; i++)
         peer_free(undo->marks[i].fork);
+    folder_marks_free(undo->folder);
+    buf_free(&undo->files);
     strlist_free(&undo->warnings);
     free(undo);
 }

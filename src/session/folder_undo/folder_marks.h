@@ -1,0 +1,34 @@
+/* The part of a session's marks that covers a reviewed folder. The engine keeps it, since only it can
+ * read the folder as it was. Each call that answers comes only after the last has answered. */
+#pragma once
+
+#include "base/frame.h"
+#include "io/workers.h"
+#include "run/workspace.h"
+
+struct folder_marks;
+
+/* Borrowed for the reply. */
+struct folder_outcome {
+    const struct err *err;       /* NULL if it went well */
+    bool is_past_limit;          /* that is limits.disk */
+    const char *warning;         /* or NULL */
+    const struct strlist *moved; /* as the supervisor tells of them */
+};
+
+struct folder_reply {
+    void (*done)(void *context, const struct folder_outcome *outcome);
+    void *context;
+};
+
+/* NULL if the workspace is not under review. What that borrows must last while a call is open. */
+struct folder_marks *folder_marks_new(struct workers *workers, const struct workspace *workspace);
+/* Accepts NULL. */
+void folder_marks_free(struct folder_marks *marks);
+
+/* Replaces any mark of that name. `facts` are a paused interpreter's, or empty. */
+void folder_marks_save(struct folder_marks *marks, const char *name, struct bytes facts,
+                       struct folder_reply reply);
+void folder_marks_restore(struct folder_marks *marks, const char *name, struct folder_reply reply);
+/* Its room is given back by the next call. Accepts NULL. */
+void folder_marks_drop(struct folder_marks *marks, const char *name);

@@ -1,0 +1,49 @@
+/* What a reviewed workspace held at one moment. Only what differs from its origin is copied; the
+ * rest can be had from there again. Code in the sandbox controls every name, and may be at work
+ * meanwhile, so no link is followed. Failures are negative errnos. */
+#pragma once
+
+#include "run/workspace.h"
+#include "session/folder_undo/pack.h"
+
+/* A name in it: a plain value. */
+struct picture {
+    char *name;
+    mode_t mode;
+    off_t size;
+    struct timespec modified;
+    struct timespec changed;
+    ino_t inode;
+    ino_t open_as;       /* its inode, if the paused interpreter may write it; else 0 */
+    char *target;        /* of a link */
+    struct packed *copy; /* of a file, unless that was as in the origin */
+    bool is_unread;      /* a folder that was as in the origin */
+    bool is_closed;      /* a folder that neither we nor the run may enter */
+    struct picture *children; /* by name */
+    size_t count;
+};
+
+/* One walk of the workspace. */
+struct picture_walk {
+    const struct workspace *workspace;
+    struct pack *pack;
+    struct timespec began;       /* no file that has changed since is as in the origin */
+    const struct strlist *writing; /* inode numbers of files that may change with no new stamp */
+    struct buf path;             /* where it is, or failed */
+    size_t names;
+    struct timespec newest;
+};
+
+int picture_take(struct picture_walk *walk, struct picture *top);
+/* Gives an unread folder, which is at the walk's path, the origin's names. */
+int picture_recall(struct picture_walk *walk, struct picture *folder);
+struct picture *picture_find(const struct picture *folder, const char *name);
+void picture_free(struct picture *picture, struct pack *pack);
+
+/* For walks. The first returns the length to go back to. */
+size_t picture_walk_enter(struct picture_walk *walk, const char *name);
+/* Opens a name as the run, who may give itself the right to for that moment. A folder keeps all
+ * its owner's rights: give it its mode back. */
+int picture_walk_open(const struct picture_walk *walk, int parent, const char *name, int flags);
+int picture_walk_list(int folder, struct strlist *names);
+bool picture_same_time(struct timespec left, struct timespec right);
