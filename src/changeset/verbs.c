@@ -12,24 +12,24 @@
 
 #include <string.h>
 
-const char *const changes_verb_names[] = {"sets", "list", "diff", "apply", "discard", "revert"};
+const char *const changeset_verb_names[] = {"sets", "list", "diff", "apply", "discard", "revert"};
 
 /* One verb, on one set. */
 struct work {
-    const struct changes_order *order;
-    struct changes_outcome *outcome;
+    const struct changeset_task *order;
+    struct changeset_outcome *outcome;
     struct kept_set *set;
     struct pending pending;
     struct strlist warnings;
     struct err *err;
 };
 
-void changes_outcome_free(struct changes_outcome *outcome)
+void changeset_outcome_free(struct changeset_outcome *outcome)
 {
     json_decref(outcome->answer);
     strlist_free(&outcome->touched);
     strlist_free(&outcome->conflicts);
-    *outcome = (struct changes_outcome){0};
+    *outcome = (struct changeset_outcome){0};
 }
 
 static bool is_in_scope(const struct kept_set *set, const char *scope)
@@ -199,7 +199,7 @@ static int choose_again(struct work *work)
 
 static int apply(struct work *work)
 {
-    const struct changes_order *order = work->order;
+    const struct changeset_task *order = work->order;
     AUTO_FD lock = store_lock_folder(work->set->store_fd, work->set->folder_fd, work->err);
     if (lock < 0)
         return lock;
@@ -306,7 +306,7 @@ static int perform_on_set(struct work *work, int store_fd)
         [CHANGES_LIST] = list,       [CHANGES_DIFF] = diff,     [CHANGES_APPLY] = apply,
         [CHANGES_DISCARD] = discard, [CHANGES_REVERT] = revert,
     };
-    const struct changes_order *order = work->order;
+    const struct changeset_task *order = work->order;
     int rc = kept_set_open(work->set, store_fd, order->id, work->err);
     if (!is_in_scope(work->set, order->scope))
         return store_refuse_missing(order->id, work->err);
@@ -317,8 +317,8 @@ static int perform_on_set(struct work *work, int store_fd)
     return rc;
 }
 
-int changes_perform(const struct changes_order *order, struct changes_outcome *outcome,
-                    struct err *err)
+int changeset_perform(const struct changeset_task *order, struct changeset_outcome *outcome,
+                      struct err *err)
 {
     AUTO_FD store_fd = store_open(order->tenant, NULL, err);
     if (store_fd < 0)

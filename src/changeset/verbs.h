@@ -5,7 +5,7 @@
 #include "base/err.h"
 #include "base/strlist.h"
 
-enum changes_verb {
+enum changeset_verb {
     CHANGES_SETS, /* lists those that have something to review, the newest first */
     CHANGES_LIST,
     CHANGES_DIFF,
@@ -15,10 +15,10 @@ enum changes_verb {
 };
 
 /* As the command line and the routes spell them. */
-extern const char *const changes_verb_names[CHANGES_REVERT + 1];
+extern const char *const changeset_verb_names[CHANGES_REVERT + 1];
 
-struct changes_order {
-    enum changes_verb verb;
+struct changeset_task {
+    enum changeset_verb verb;
     const char *tenant; /* NULL for the user's own */
     /* Only sets for this folder, or for one inside it, exist for the caller. NULL for any. */
     const char *scope;
@@ -28,12 +28,12 @@ struct changes_order {
 };
 
 /* A zeroed one is empty. */
-struct changes_outcome {
+struct changeset_outcome {
     json_t *answer;           /* as /openapi.json describes it */
     struct strlist touched;   /* for the audit record: the host's paths */
     struct strlist conflicts; /* with ERR_BUSY, from an apply */
 };
 
-void changes_outcome_free(struct changes_outcome *outcome);
-int changes_perform(const struct changes_order *order, struct changes_outcome *outcome,
-                    struct err *err);
+void changeset_outcome_free(struct changeset_outcome *outcome);
+int changeset_perform(const struct changeset_task *order, struct changeset_outcome *outcome,
+                      struct err *err);

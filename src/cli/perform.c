@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/member.h"
+#include "cli/changes/question.h"
 #include "cli/gallery.h"
 #include "cli/output.h"
 
@@ -115,6 +116,12 @@ int perform(struct backend *backend, const struct request *request, const char *
         return output_error(&err);
     }
     int status = conclude(&ending, dir_fd, output_dir, json);
+    const char *change_set = member_text(ending.result, "change_set");
+    if (change_set && !json) {
+        end_line(&ending);
+        if (changes_conclude(backend, change_set, !ending.signal) != 0)
+            status = EXIT_OURS;
+    }
     backend_close(backend);
     return ending.signal ? ending_raise(&ending) : status;
 }

@@ -18,7 +18,7 @@ struct call {
     struct audit_ticket *ticket;
     struct audit_outcome facts;
     json_t *result;
-    struct changes_outcome outcome;
+    struct changeset_outcome outcome;
     int rc;
     struct err err;
 };
@@ -53,7 +53,7 @@ static void nothing(void *context)
 static void free_call(void *context)
 {
     struct call *call = context;
-    changes_outcome_free(&call->outcome);
+    changeset_outcome_free(&call->outcome);
     free(call);
 }
 
@@ -106,8 +106,8 @@ static void on_performed(void *context)
 static void perform(void *context)
 {
     struct call *call = context;
-    struct changes_outcome *outcome = &call->outcome;
-    call->rc = changes_perform(&call->request.order, outcome, &call->err);
+    struct changeset_outcome *outcome = &call->outcome;
+    call->rc = changeset_perform(&call->request.order, outcome, &call->err);
     if (call->rc == 0)
         return;
     json_decref(outcome->answer);
@@ -125,7 +125,7 @@ static void on_begun(void *context, struct audit_ticket *ticket, const struct er
     answer_soon(call);
 }
 
-static const char *action_of(enum changes_verb verb)
+static const char *action_of(enum changeset_verb verb)
 {
     static const char *const actions[] = {[CHANGES_APPLY] = AUDIT_APPLY,
                                           [CHANGES_DISCARD] = AUDIT_DISCARD,

@@ -10,7 +10,7 @@ struct change_calls;
 
 /* All that it points to is borrowed until the reply, but for the policy. */
 struct change_request {
-    struct changes_order order;
+    struct changeset_task order;
     struct policy *policy; /* names the audit log */
     const char *agent_id;  /* may be NULL */
 };

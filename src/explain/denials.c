@@ -47,7 +47,8 @@ static bool deny(const struct inquiry *inquiry, const char *kind, const char *ta
 static bool deny_guarded(const struct inquiry *inquiry, const char *path)
 {
     const struct evidence *evidence = inquiry->evidence;
-    if (evidence->policy->work_dir_mode == WORK_DIR_READ_ONLY && path_within(path, evidence->workspace))
+    if (evidence->policy->work_dir_mode == WORK_DIR_READ_ONLY &&
+        path_within(path, evidence->workspace))
         denials_add_read_only(path, inquiry->denials);
     else
         denials_add_guarded(path, inquiry->denials);

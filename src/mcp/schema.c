@@ -1,6 +1,7 @@
 #include "mcp/schema.h"
 
 #include "base/asset.h"
+#include "base/member.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -75,7 +76,14 @@ static void add_network(struct buf *text, const struct policy *policy)
 
 static void add_rules(struct buf *text, const struct policy *policy)
 {
-    if (policy->work_dir)
+    if (policy->work_dir_mode == WORK_DIR_REVIEW)
+        buf_add_text(text,
+                     " The workspace starts as a folder of the user's. What a session, or a call "
+                     "without one, changes there is its own until the user applies it, so work "
+                     "in one session. `diff` shows the changes.");
+    else if (policy->work_dir_mode == WORK_DIR_READ_ONLY)
+        buf_add_text(text, " The workspace is a folder of the user's, and is read-only.");
+    else if (policy->work_dir)
         buf_add_text(text,
                      " The workspace is a real folder of the user's: its files outlast calls, "
                      "sessions and resets.");
@@ -88,6 +96,13 @@ static void add_rules(struct buf *text, const struct policy *policy)
     add_names(text, "Python code is rejected if it imports", &policy->validator.deny_imports);
     add_names(text, "Python code is rejected if it calls", &policy->validator.deny_calls);
     add_names(text, "These calls are exempt:", &policy->validator.allow);
+}
+
+static void drop_tool(json_t *tools, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (member_is(json_array_get(tools, i), "name", name))
+            json_array_remove(tools, i);
 }
 
 json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
@@ -103,7 +118,10 @@ json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
     json_object_update_new(
         json_object_get(run_code, "annotations"),
         json_pack("{sb sb}", "openWorldHint", has_network(policy), "destructiveHint",
-                  policy->work_dir || policy->write.count || has_network(policy)));
+                  (policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT) ||
+                      policy->write.count || has_network(policy)));
+    if (policy->work_dir_mode != WORK_DIR_REVIEW)
+        drop_tool(described, "diff");
     return described;
 }
 

@@ -124,7 +124,8 @@ static int protect_all(const struct guards_order *order, struct err *err)
 {
     AUTO_STRLIST own = {0};
     AUTO_STRLIST installed = {0};
-    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir(), *store = changeset_home();
+    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir(),
+         *store = changeset_home();
     if (binary)
         strlist_push(&own, binary);
     if (cache)

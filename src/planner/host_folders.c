@@ -24,7 +24,8 @@ static int find_store(struct host_folders *folders, struct err *err)
                           "changes under review have no home: set XDG_STATE_HOME or HOME");
     if (path_make_dirs(AT_FDCWD, home, 0700) < 0 || !(folders->store = realpath(home, NULL)))
         return err_sys(err, "make %s", home);
-    if (path_within(folders->store, folders->reviewed) || path_within(folders->reviewed, folders->store))
+    if (path_within(folders->store, folders->reviewed) ||
+        path_within(folders->reviewed, folders->store))
         return err_refuse(err, ERR_INVALID,
                           "work_dir overlaps %s, where changes under review are kept; set "
                           "XDG_STATE_HOME to another folder",
@@ -56,7 +57,8 @@ static int check_level(const struct host_folders_order *order, const struct host
         return err_refuse(err, ERR_INVALID,
                           "filesystem.hide: the landlock level can hide files of the work "
                           "directory only with work_dir_mode: review");
-    if (view_shows(order->view, order->work_dir) || overlapping(&order->view->granted, order->work_dir))
+    if (view_shows(order->view, order->work_dir) ||
+        overlapping(&order->view->granted, order->work_dir))
         return err_refuse(err, ERR_INVALID,
                           "filesystem.hide: runs may read in %s itself, where the landlock level "
                           "can hide nothing; move it out of the system's folders and "

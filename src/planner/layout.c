@@ -62,7 +62,8 @@ bool layout_writes_host(const struct layout *layout)
 }
 
 /* Adds its real path to `list`. */
-static int name_grant(struct draft *draft, const char *key, const char *path, struct strlist *list, struct err *err)
+static int name_grant(struct draft *draft, const char *key, const char *path, struct strlist *list,
+                      struct err *err)
 {
     path_watch_identity(&draft->layout->box_watch, path);
     AUTO_FREE char *real = view_follow(&draft->view, GRANT_DIR, path);

@@ -37,7 +37,7 @@ struct plan box_plan_make(struct zone *zone, const struct layout *layout, bool w
     AUTO_FREE char *own = zone_name_plan(zone, &plan);
     work_dir &= layout->work_dir != NULL;
     folders->workspace = work_dir ? mem_strdup(layout->work_dir)
-                                          : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
+                                  : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
     folders->home = add_folder(&plan, layout->home, own, "home");
     folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
     folders->temp = add_folder(&plan, "/tmp", own, "tmp");

@@ -171,7 +171,8 @@ static void prove_namespaces(struct making *making)
     static const struct box_hooks hooks = {.ready = on_first_ready, .ended = on_first_ended};
     struct pool_setup *setup = making->setup;
     struct box_spec spec = {making->maker->options.boxes, setup->zone, &setup->layout,
-                            setup->policy, .is_trial = host_folders_need_work(&setup->layout.host_folders)};
+                            setup->policy,
+                            .is_trial = host_folders_need_work(&setup->layout.host_folders)};
     if (box_order(&spec, NULL, &making->first, &making->err) == 0)
         box_attach(making->first, &hooks, making);
     else

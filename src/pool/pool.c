@@ -42,11 +42,12 @@ struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *set
                                                 &setup->layout.box,
                                                 &setup->early,
                                                 setup->interpreter->executable,
-                                                &setup->policy->preload, setup->layout.host_folders.store};
+                                                &setup->policy->preload,
+                                                setup->layout.host_folders.store};
     }
     struct bytes greeting = pool->greeting.overflowed ? bytes_of("") : buf_bytes(&pool->greeting);
-    pool->spec =
-        (struct box_spec){commons->boxes, setup->zone, &setup->layout, setup->policy, greeting, setup->tenant};
+    pool->spec = (struct box_spec){commons->boxes, setup->zone, &setup->layout,
+                                   setup->policy,  greeting,    setup->tenant};
     pool->spares = spares_new(commons->stock, &pool->spec);
     if (host_folders_need_work(&setup->layout.host_folders))
         box_free(first);
@@ -165,7 +166,9 @@ int pool_take_trial(struct pool *pool, bool python, struct box **out, struct err
     struct box_spec spec = pool->spec;
     spec.is_trial = true;
     bool warm = python && can_be_warm(pool);
-    return box_order(&spec, warm ? templates_choose(pool->commons->templates, &pool->recipe, 0) : NULL, out, err);
+    return box_order(&spec,
+                     warm ? templates_choose(pool->commons->templates, &pool->recipe, 0) : NULL,
+                     out, err);
 }
 
 void pool_restock_soon(const struct pool *pool)

@@ -45,7 +45,8 @@ static bool is_reviewed(const struct provision *provision, const char *path)
 static int find_hidden(struct provision *provision, struct err *err)
 {
     const struct strlist *hidden = &provision->hidden;
-    int rc = hidden_find(&provision->folders.hide, &provision->folders.searched, &provision->hidden, err);
+    int rc = hidden_find(&provision->folders.hide, &provision->folders.searched, &provision->hidden,
+                         err);
     if (rc == 0 && provision->folders.review && path_holder(hidden, provision->folders.reviewed))
         return err_refuse(err, ERR_INVALID, "filesystem.hide: it hides the work directory itself");
     for (size_t i = 0; rc == 0 && i < hidden->count; i++)
@@ -123,7 +124,8 @@ const char *provision_workspace(const struct provision *provision)
 {
     if (!provision->changeset)
         return NULL;
-    return has_mounts(provision) ? provision->folders.reviewed : changeset_tree(provision->changeset);
+    return has_mounts(provision) ? provision->folders.reviewed
+                                 : changeset_tree(provision->changeset);
 }
 
 struct origin provision_origin(const struct provision *provision)

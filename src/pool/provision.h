@@ -1,5 +1,5 @@
-/* What one box needs of the host's folders, and can't be built ahead with: the names to hide as they
- * are now, and a change set of its own. */
+/* What one box needs of the host's folders, and can't be built ahead with: the names to hide as
+ * they are now, and a change set of its own. */
 #pragma once
 
 #include "changeset/changeset.h"

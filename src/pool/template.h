@@ -25,7 +25,7 @@ struct template_recipe {
     const struct strlist *env;
     const char *python;
     const struct strlist *modules; /* the policy's own list */
-    const char *store; /* of the change sets that its forks write in, or NULL */
+    const char *store;             /* of the change sets that its forks write in, or NULL */
 };
 
 struct templates *templates_new(struct event_base *events, struct templates_hooks hooks);

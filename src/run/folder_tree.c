@@ -33,7 +33,7 @@ struct folder {
     void *by_name;
     LIST_HEAD(, item) items;
     STAILQ_ENTRY(folder) queue;
-    bool known; /* a name that is not among the items was not there */
+    bool known;    /* a name that is not among the items was not there */
     bool pristine; /* it has no items yet, and is as in the origin */
     char path[];
 };

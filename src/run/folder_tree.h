@@ -52,8 +52,8 @@ struct folder_survey {
 };
 
 struct folder_tree *folder_tree_new(struct folder_tree_hooks hooks, bool empty);
-/* For a new tree of an overlay, which is only ever walked. A folder is then not read until something
- * in it has changed, and until then it held what the origin holds. */
+/* For a new tree of an overlay, which is only ever walked. A folder is then not read until
+ * something in it has changed, and until then it held what the origin holds. */
 void folder_tree_start_from(struct folder_tree *tree, const struct origin *origin);
 void folder_tree_free(struct folder_tree *tree);
 

@@ -72,7 +72,8 @@ static bool find_changes(struct result *result, bool brief)
 
 bool result_try_begin(struct result *result)
 {
-    return !provision_changeset(result->provision) && transcript_size(result->transcript) + result->facts.program->code.len <= LIGHT_BYTES &&
+    return !provision_changeset(result->provision) &&
+           transcript_size(result->transcript) + result->facts.program->code.len <= LIGHT_BYTES &&
            staging_is_light(result->staging) && find_changes(result, true);
 }
 

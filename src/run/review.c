@@ -88,9 +88,10 @@ void review_add_warnings(const struct program *program, struct transcript *trans
     const struct layout *layout = &program->setup->layout;
     for (size_t i = 0; i < layout->warnings.count; i++)
         transcript_warn(transcript, "%s", layout->warnings.items[i]);
-    AUTO_FREE char *caller = program->request.caller && layout->work_dir && !layout->host_folders.review
-                                 ? realpath(program->request.caller, NULL)
-                                 : NULL;
+    AUTO_FREE char *caller =
+        program->request.caller && layout->work_dir && !layout->host_folders.review
+            ? realpath(program->request.caller, NULL)
+            : NULL;
     if (caller && !path_holder(&layout->guarded, caller) && path_within(caller, layout->work_dir))
         transcript_warn(transcript,
                         "the work directory holds the calling program, %s, so a run can change it",

@@ -15,10 +15,12 @@
 
 struct workspace staging_workspace(const struct pool_setup *setup, const struct box *box)
 {
-    return (struct workspace){box_workspace_fd(box), &box_plan(box)->settings,
-                              box_folders(box)->workspace, &box_folders(box)->guarded,
+    return (struct workspace){box_workspace_fd(box),
+                              &box_plan(box)->settings,
+                              box_folders(box)->workspace,
+                              &box_folders(box)->guarded,
                               .own_disk = !setup->layout.work_dir && box_scratch_fd(box) >= 0,
- .origin = provision_origin(box_provision(box))};
+                              .origin = provision_origin(box_provision(box))};
 }
 
 static struct workspace workspace_of(const struct staging *staging)

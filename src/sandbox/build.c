@@ -37,8 +37,9 @@ typedef int build_step(struct build *build, struct err *err);
 
 static struct build build_new(const struct site *site, struct order *order)
 {
-    return (struct build){site, order, &order->plan.settings,
-                          .init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1}};
+    return (struct build){
+        site, order, &order->plan.settings,
+        .init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1}};
 }
 
 static void take_steps(struct build *build, build_step *const *steps, size_t count)
@@ -189,8 +190,9 @@ static int shed_capabilities(struct build *build, struct err *err)
 void build_in_namespaces(const struct site *site, struct order *order)
 {
     static build_step *const steps[] = {
-        leave_builder,  map_user,     add_mounts, add_overlay,  add_guards,          mount_proc,
-        set_up_network, make_ruleset, prepare_init, start_first_process, shed_capabilities,
+        leave_builder,     map_user,       add_mounts,   add_overlay,  add_guards,
+        mount_proc,        set_up_network, make_ruleset, prepare_init, start_first_process,
+        shed_capabilities,
     };
     struct build build = build_new(site, order);
     take_steps(&build, steps, COUNT_OF(steps));

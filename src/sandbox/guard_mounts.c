@@ -76,7 +76,8 @@ static const char *top_of(const struct plan *box, const char *path)
 static int add_guard(struct guard_mounts *guards, const struct plan *box, const struct grant *grant,
                      struct err *err)
 {
-    const char *path = grant->path, *top = grant->kind == GRANT_HIDDEN ? grant->data.data : top_of(box, path);
+    const char *path = grant->path,
+               *top = grant->kind == GRANT_HIDDEN ? grant->data.data : top_of(box, path);
     if (!top)
         return err_set(err, -EINVAL, "the guard on %s is in no writable folder", path);
     const struct place *known = find(guards, top, GRANT_WRITE);
@@ -134,7 +135,8 @@ static int watch_folder(struct place *place, int fd, struct err *err)
 }
 
 /* -ENOENT if nothing has the name. */
-static int mount_place(const struct guard_mounts *guards, struct place *place, bool watching, struct err *err)
+static int mount_place(const struct guard_mounts *guards, struct place *place, bool watching,
+                       struct err *err)
 {
     bool is_folder = !grant_is_guard(place->kind), hides = place->kind == GRANT_HIDDEN;
     for (int try = 0; try < TRIES; try++) {
@@ -147,10 +149,12 @@ static int mount_place(const struct guard_mounts *guards, struct place *place, b
         if (fd < 0)
             return err_sys(err, "open %s", place->path);
         /* The first mount is ours whatever is there, so that it covers the mounts beneath. */
-        if (stands(place, fd) && (hides ? is_blank(guards, fd) : is_folder || try > 0 || place->present))
+        if (stands(place, fd) &&
+            (hides ? is_blank(guards, fd) : is_folder || try > 0 || place->present))
             return is_folder && watching && place->watch_fd < 0 ? watch_folder(place, fd, err) : 0;
         fd_close(&place->watch_fd);
-        int rc = hides ? mount_blank(guards, fd, place->path, err) : mount_over_itself(fd, place->path, is_folder ? 0 : TREE_READ_ONLY, err);
+        int rc = hides ? mount_blank(guards, fd, place->path, err)
+                       : mount_over_itself(fd, place->path, is_folder ? 0 : TREE_READ_ONLY, err);
         if (rc < 0 && rc != -ENOENT)
             return rc;
     }
@@ -229,7 +233,8 @@ static int renew_all(struct guard_mounts *guards, enum guard_occasion occasion,
     return failure ? err_wrap(err, failure, "a guard can't be kept") : 0;
 }
 
-int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out, struct err *err)
+int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out,
+                     struct err *err)
 {
     struct grant grant;
     int rc = 0;

@@ -14,7 +14,8 @@ struct guard_mounts;
 
 /* Mounts the plan's guards, once its writable paths are attached. `*out` stays NULL if there are
  * none, and otherwise lasts as long as the process. */
-int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out, struct err *err);
+int guard_mounts_new(const struct plan *box, int scratch_fd, struct guard_mounts **out,
+                     struct err *err);
 
 enum guard_occasion {
     GUARD_CHANGE, /* a folder has changed; the host may be halfway through a save */

@@ -383,7 +383,8 @@ void init_serve(struct init *init)
         .control = fd_take(&fds[FD_CONTROL]),
         .program_fd = -1,
         .listener = -1,
-        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd, init->upper_fd},
+        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd,
+                init->upper_fd},
         .exit = {.value = -1},
     };
     fd_close_each(fds, FD_COUNTERS);

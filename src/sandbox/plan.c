@@ -95,12 +95,14 @@ bool grant_is_zone_tree(enum grant_kind kind)
 
 bool grant_is_box_tree(enum grant_kind kind)
 {
-    return kind == GRANT_WRITE || kind == GRANT_STAND_IN || kind == GRANT_OVERLAY || kind == GRANT_PRIVATE;
+    return kind == GRANT_WRITE || kind == GRANT_STAND_IN || kind == GRANT_OVERLAY ||
+           kind == GRANT_PRIVATE;
 }
 
 bool grant_is_guard(enum grant_kind kind)
 {
-    return kind == GRANT_GUARD || kind == GRANT_GUARD_NAME || kind == GRANT_BARRED || kind == GRANT_HIDDEN;
+    return kind == GRANT_GUARD || kind == GRANT_GUARD_NAME || kind == GRANT_BARRED ||
+           kind == GRANT_HIDDEN;
 }
 
 void plan_encode(const struct plan *plan, struct buf *into)

@@ -39,7 +39,7 @@ static void on_answer(void *context, json_t *answer, const struct err *err)
         api_fail(asking->call, err);
 }
 
-static void ask(struct api_call *call, enum changes_verb verb)
+static void ask(struct api_call *call, enum changeset_verb verb)
 {
     const struct body *body = api_body(call);
     struct asking *asking = mem_alloc(sizeof *asking);
@@ -69,9 +69,9 @@ void route_change_sets(struct api_call *call)
 
 void route_changes(struct api_call *call)
 {
-    enum changes_verb verb = CHANGES_REVERT;
+    enum changeset_verb verb = CHANGES_REVERT;
     while (verb > CHANGES_LIST &&
-           strcmp(changes_verb_names[verb], path_name(api_head(call)->path)) != 0)
+           strcmp(changeset_verb_names[verb], path_name(api_head(call)->path)) != 0)
         verb--;
     ask(call, verb);
 }

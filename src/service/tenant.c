@@ -175,8 +175,9 @@ int tenant_changes(struct tenant *tenant, struct change_request request, struct 
         return refuse_removed(err);
     bool is_bound = tenant->config->policy;
     const struct policy *policy = request.policy;
-    if (is_bound && !policy->work_dir)
-        return err_refuse(err, ERR_FORBIDDEN, "the policy has no work_dir, and so no changes");
+    if (is_bound &&
+        (!policy->work_dir || tenant->config->policy->work_dir_mode == WORK_DIR_READ_ONLY))
+        return err_refuse(err, ERR_FORBIDDEN, "the policy has no work_dir that can be changed");
     request.order.tenant = tenant->name;
     if (is_bound)
         request.order.scope = policy->work_dir;

@@ -226,7 +226,9 @@ json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
     const struct changeset *set = provision_changeset(box_provision(parts->box));
-    return json_pack("{so so so sb sI so}", "change_set", codec_json_string(set ? changeset_id(set) : NULL), "session_id", codec_json_string(parts->id), "isolation",
+    return json_pack("{so so so sb sI so}", "change_set",
+                     codec_json_string(set ? changeset_id(set) : NULL), "session_id",
+                     codec_json_string(parts->id), "isolation",
                      pool_isolation(parts->pool, parts->box), "busy", gate_is_busy(parts->gate),
                      "steps", (json_int_t)session->steps, "marks", undo_list_marks(parts->undo));
 }

@@ -347,7 +347,8 @@ static void on_restored(void *context, const struct frame *files)
         return;
     }
     keep_answer(undo, files);
-    folder_marks_restore(undo->folder, undo->target->name, (struct folder_reply){on_folder_restored, undo});
+    folder_marks_restore(undo->folder, undo->target->name,
+                         (struct folder_reply){on_folder_restored, undo});
 }
 
 static void restore_files(void *context, const struct setback *none)
@@ -429,7 +430,8 @@ const struct strlist *undo_warnings(const struct undo *undo)
 }
 
 struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
-                      struct supervisor *supervisor, struct worker *worker, struct folder_marks *folder)
+                      struct supervisor *supervisor, struct worker *worker,
+                      struct folder_marks *folder)
 {
     struct undo *undo = mem_alloc(sizeof *undo);
     *undo = (struct undo){events, setup, supervisor, worker, folder};

@@ -13,7 +13,8 @@ struct undo;
 
 /* Takes over `folder`, which may be NULL. */
 struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
-                      struct supervisor *supervisor, struct worker *worker, struct folder_marks *folder);
+                      struct supervisor *supervisor, struct worker *worker,
+                      struct folder_marks *folder);
 /* Accepts NULL. */
 void undo_free(struct undo *undo);
 

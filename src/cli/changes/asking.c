@@ -22,7 +22,7 @@ static void on_answer(void *context, json_t *answer, const struct err *err)
         *waiting->answer = json_incref(answer);
 }
 
-static int ask_engine(struct backend *backend, const struct changes_order *order, json_t **answer,
+static int ask_engine(struct backend *backend, const struct changeset_task *order, json_t **answer,
                       struct err *err)
 {
     struct waiting waiting = {.answer = answer, .err = err};
@@ -36,7 +36,7 @@ static int ask_engine(struct backend *backend, const struct changes_order *order
     return rc < 0 ? rc : waiting.rc;
 }
 
-static int ask_server(const struct options *options, const struct changes_order *order,
+static int ask_server(const struct options *options, const struct changeset_task *order,
                       json_t **answer, struct err *err)
 {
     if (order->verb == CHANGES_SETS)
@@ -49,11 +49,11 @@ static int ask_server(const struct options *options, const struct changes_order 
     if (options->agent_id)
         json_object_set_new(body, "agent_id", codec_json_string(options->agent_id));
     AUTO_FREE char *path =
-        mem_printf("/v1/changes/%s/%s", order->id, changes_verb_names[order->verb]);
+        mem_printf("/v1/changes/%s/%s", order->id, changeset_verb_names[order->verb]);
     return remote_call(options->server, "POST", path, body, answer, err);
 }
 
-int changes_ask(struct backend *backend, const struct changes_order *order, json_t **answer,
+int changes_ask(struct backend *backend, const struct changeset_task *order, json_t **answer,
                 struct err *err)
 {
     const struct options *options = backend_options(backend);

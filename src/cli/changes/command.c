@@ -39,7 +39,7 @@ static const struct flag list_flags[] = {
 #define RECORDED " The policy options only say which audit log records it."
 
 static const struct {
-    enum changes_verb verb;
+    enum changeset_verb verb;
     const char *summary;
     struct usage usage;
 } commands[] = {
@@ -98,7 +98,7 @@ static int choose_newest(const json_t *sets, const char *here, const json_t **ch
 }
 
 /* Inside the set's folder a path counts from where the user is, as for git. */
-static int find_set(struct backend *backend, struct changes_order *order, struct strlist *paths,
+static int find_set(struct backend *backend, struct changeset_task *order, struct strlist *paths,
                     json_t **listing, struct err *err)
 {
     bool is_remote = backend_options(backend)->server;
@@ -107,7 +107,7 @@ static int find_set(struct backend *backend, struct changes_order *order, struct
         return 0;
     if (!is_remote && !here)
         return err_sys(err, "find the current folder");
-    int rc = changes_ask(backend, &(struct changes_order){CHANGES_SETS}, listing, err);
+    int rc = changes_ask(backend, &(struct changeset_task){CHANGES_SETS}, listing, err);
     const json_t *sets = json_object_get(*listing, "change_sets"), *set = NULL;
     if (rc < 0 || (!order->id && (rc = choose_newest(sets, here, &set, err)) < 0))
         return rc;
@@ -123,7 +123,7 @@ static int find_set(struct backend *backend, struct changes_order *order, struct
     return 0;
 }
 
-static int show(enum changes_verb verb, const json_t *answer)
+static int show(enum changeset_verb verb, const json_t *answer)
 {
     int status = verb == CHANGES_DIFF ? show_diff(answer) : 0;
     if (verb == CHANGES_SETS)
@@ -137,7 +137,7 @@ static int show(enum changes_verb verb, const json_t *answer)
     return status;
 }
 
-static int carry_out(const struct options *options, struct changes_order order)
+static int carry_out(const struct options *options, struct changeset_task order)
 {
     AUTO_STRLIST paths = {0};
     for (size_t i = options->before_dashes; i < options->operands.count; i++)
@@ -160,7 +160,7 @@ static int carry_out(const struct options *options, struct changes_order order)
     return options->json ? output_report(answer) : show(order.verb, answer);
 }
 
-static int run(enum changes_verb verb, const struct usage *usage, int argc, char **argv)
+static int run(enum changeset_verb verb, const struct usage *usage, int argc, char **argv)
 {
     struct settings settings = {0};
     AUTO_OPTIONS options = {0};
@@ -176,8 +176,8 @@ static int run(enum changes_verb verb, const struct usage *usage, int argc, char
     /* As when a script's list of paths turns out to be empty. */
     if (strcmp(argv[argc - 1], "--") == 0 && options.operands.count == options.before_dashes)
         return options_refuse(usage, "no path follows '--'");
-    return carry_out(&options, (struct changes_order){settings.all ? CHANGES_SETS : verb,
-                                                      .with_ignored = settings.ignored});
+    return carry_out(&options, (struct changeset_task){settings.all ? CHANGES_SETS : verb,
+                                                       .with_ignored = settings.ignored});
 }
 
 static int print_help(void)
@@ -186,7 +186,8 @@ static int print_help(void)
     buf_add_text(&help, "Usage: fumehood changes COMMAND [OPTIONS] " OPERANDS "\n\n"
                         "Reviews what runs under --review changed.\n\nCommands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buf_printf(&help, "  %-9s%s\n", changes_verb_names[commands[i].verb], commands[i].summary);
+        buf_printf(&help, "  %-9s%s\n", changeset_verb_names[commands[i].verb],
+                   commands[i].summary);
     return output_bytes(buf_bytes(&help));
 }
 
@@ -198,7 +199,7 @@ int command_changes(int argc, char **argv)
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         return print_help();
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], changes_verb_names[commands[i].verb]) == 0)
+        if (strcmp(argv[1], changeset_verb_names[commands[i].verb]) == 0)
             return run(commands[i].verb, &commands[i].usage, argc - 1, argv + 1);
     return options_refuse(&usage, "unknown command '%s': use list, diff, apply, discard or revert",
                           argv[1]);

@@ -14,18 +14,18 @@ static void print_commands(const struct backend *backend, const char *id)
 {
     const char *server = backend_options(backend)->server;
     err_log("the changes are kept for review:");
-    for (enum changes_verb verb = CHANGES_DIFF; verb <= CHANGES_DISCARD; verb++)
-        err_log("  fumehood changes %s %s%s%s", changes_verb_names[verb], id,
+    for (enum changeset_verb verb = CHANGES_DIFF; verb <= CHANGES_DISCARD; verb++)
+        err_log("  fumehood changes %s %s%s%s", changeset_verb_names[verb], id,
                 server ? " --server " : "", server ? server : "");
 }
 
 /* What was typed before the question was meant for the run, or was the terminal's answer to it.
  * Returns the verb; CHANGES_LIST stands for keeping them. */
-static enum changes_verb ask(void)
+static enum changeset_verb ask(void)
 {
     static const struct {
         const char *word;
-        enum changes_verb verb;
+        enum changeset_verb verb;
     } answers[] = {{"apply", CHANGES_APPLY},
                    {"show", CHANGES_DIFF},
                    {"keep", CHANGES_LIST},
@@ -48,10 +48,10 @@ static enum changes_verb ask(void)
 static int converse(struct backend *backend, const char *id)
 {
     int status = 0;
-    for (enum changes_verb verb; (verb = ask()) != CHANGES_LIST;) {
+    for (enum changeset_verb verb; (verb = ask()) != CHANGES_LIST;) {
         json_auto_t *answer = NULL;
         struct err err;
-        if (changes_ask(backend, &(struct changes_order){verb, .id = id}, &answer, &err) < 0) {
+        if (changes_ask(backend, &(struct changeset_task){verb, .id = id}, &answer, &err) < 0) {
             status = output_error(&err);
         } else if (verb == CHANGES_DIFF) {
             show_diff(answer);
@@ -68,11 +68,11 @@ int changes_conclude(struct backend *backend, const char *id, bool may_ask)
 {
     json_auto_t *listing = NULL;
     struct err err;
-    if (changes_ask(backend, &(struct changes_order){CHANGES_LIST, .id = id}, &listing, &err) < 0)
+    if (changes_ask(backend, &(struct changeset_task){CHANGES_LIST, .id = id}, &listing, &err) < 0)
         err_log("%s", err.text);
     show_changes(stderr, listing, SUMMARY_LINES);
     show_warnings(listing);
-    if (may_ask && listing && isatty(STDIN_FILENO) && isatty(STDERR_FILENO))
+    if (may_ask && listing && tcgetpgrp(STDIN_FILENO) == getpgrp() && isatty(STDERR_FILENO))
         return converse(backend, id);
     print_commands(backend, id);
     return 0;

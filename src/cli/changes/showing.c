@@ -90,7 +90,7 @@ void show_warnings(const json_t *answer)
             err_log("%s", json_string_value(json_array_get(warnings, i)));
 }
 
-void show_done(enum changes_verb verb, const json_t *answer)
+void show_done(enum changeset_verb verb, const json_t *answer)
 {
     static const char *const done[] = {[CHANGES_APPLY] = "applied",
                                        [CHANGES_DISCARD] = "discarded",

@@ -12,7 +12,7 @@ void show_changes(FILE *to, const json_t *answer, size_t most);
 /* On standard error. */
 void show_warnings(const json_t *answer);
 /* What an apply, a discard or a revert did, with its warnings, on standard error. */
-void show_done(enum changes_verb verb, const json_t *answer);
+void show_done(enum changeset_verb verb, const json_t *answer);
 /* On standard output: as it is, or for a terminal coloured, escaped and paged. Returns an exit
  * status. */
 int show_diff(const json_t *answer);

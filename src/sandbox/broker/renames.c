@@ -84,7 +84,8 @@ static int copy_up(const struct call *call, int parent, const char *name, int de
     return rc;
 }
 
-static int move(const struct call *call, int from, const char *name, int to, const char *new_name, int depth);
+static int move(const struct call *call, int from, const char *name, int to, const char *new_name,
+                int depth);
 
 static int move_contents(const struct call *call, int from, int to, int depth)
 {
@@ -96,7 +97,8 @@ static int move_contents(const struct call *call, int from, int to, int depth)
 }
 
 /* Into a folder that is there already, if we are taking back a move that failed. */
-static int move_folder(const struct call *call, int from, const char *name, int to, const char *new_name, int depth)
+static int move_folder(const struct call *call, int from, const char *name, int to,
+                       const char *new_name, int depth)
 {
     struct stat info;
     AUTO_FD old = fd_open_beneath(from, name, O_RDONLY | O_DIRECTORY, 0);
@@ -113,7 +115,8 @@ static int move_folder(const struct call *call, int from, const char *name, int 
     return rc;
 }
 
-static int move(const struct call *call, int from, const char *name, int to, const char *new_name, int depth)
+static int move(const struct call *call, int from, const char *name, int to, const char *new_name,
+                int depth)
 {
     /* Only so that the watchdog gets its turns: this must not stop halfway. */
     call->config->copying(call->config->context, 0);

@@ -72,8 +72,9 @@ static int add_root(struct disk_meter *meter, int fd, const char *path, struct e
     return rc < 0 ? err_wrap(err, rc, "watch %s", path) : 0;
 }
 
-int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree, const struct disk_notes *notes,
-                   struct timespec began, struct disk_meter **meter, struct err *err)
+int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree,
+                   const struct disk_notes *notes, struct timespec began, struct disk_meter **meter,
+                   struct err *err)
 {
     const struct limits *limits = &box->settings.limits;
     struct disk_meter *made = *meter = mem_alloc(sizeof *made);
@@ -92,7 +93,9 @@ int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree
     int rc = 0;
     PLAN_EACH (box, grant)
         if (rc == 0 && grant_is_box_tree(grant.kind))
-            rc = add_root(made, grant.kind == GRANT_OVERLAY ? upper_fd : open(grant.path, O_PATH | O_CLOEXEC), grant.path, err);
+            rc = add_root(
+                made, grant.kind == GRANT_OVERLAY ? upper_fd : open(grant.path, O_PATH | O_CLOEXEC),
+                grant.path, err);
     made->used_at_start = made->used_at_measure = disk_account_used(made->account);
     return rc;
 }
@@ -133,7 +136,8 @@ static bool is_hiding(const struct disk_meter *meter, const struct tree_list *me
 }
 
 /* An overlay makes up a device for each of its layers. */
-static bool is_on_our_disks(const struct disk_meter *meter, int folder, const char *name, dev_t device)
+static bool is_on_our_disks(const struct disk_meter *meter, int folder, const char *name,
+                            dev_t device)
 {
     if (disk_account_covers(meter->account, device))
         return true;

@@ -8,9 +8,11 @@
 
 struct disk_meter;
 
-/* For a plan of which walls_watch_disk() holds. `notes` is NULL where there is no broker. Of an overlay, only `upper_fd` takes space. */
-int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree, const struct disk_notes *notes,
-                   struct timespec began, struct disk_meter **meter, struct err *err);
+/* For a plan of which walls_watch_disk() holds. `notes` is NULL where there is no broker. Of an
+ * overlay, only `upper_fd` takes space. */
+int disk_meter_new(const struct plan *box, int upper_fd, const struct tree *tree,
+                   const struct disk_notes *notes, struct timespec began, struct disk_meter **meter,
+                   struct err *err);
 /* Brings the run's account up to date, as a check does. The first reading should be early. */
 int disk_meter_read(struct disk_meter *meter, const struct tree_list *members, struct err *err);
 /* Counts what was written on the run's behalf as its own. */

@@ -104,7 +104,8 @@ static void restore(void *context)
     struct folder_marks *marks = context;
     struct picture_walk walk = walk_of(marks);
     free_all(&marks->to_free, marks->pack);
-    marks->rc = marks->target ? restore_picture(&walk, &marks->target->top, &marks->notes) : -ENOENT;
+    marks->rc =
+        marks->target ? restore_picture(&walk, &marks->target->top, &marks->notes) : -ENOENT;
     marks->rc = marks->rc == -EDQUOT ? -ENOSPC : marks->rc;
     explain(marks, "restore the files", buf_text(&walk.path));
     buf_free(&walk.path);
@@ -118,10 +119,13 @@ static void answer(void *context)
     marks->notes = (struct restore_notes){0};
     strlist_free(&marks->writing);
     AUTO_FREE char *warning =
-        notes.unrestored ? mem_printf("the host no longer has %.200s%s as at the checkpoint, so that "
-                                      "is not undone", notes.first, notes.unrestored > 1 ? " and other files" : "")
-                         : NULL;
-    struct folder_outcome outcome = {marks->rc < 0 ? &err : NULL, marks->rc == -EDQUOT, warning, &notes.moved};
+        notes.unrestored
+            ? mem_printf("the host no longer has %.200s%s as at the checkpoint, so that "
+                         "is not undone",
+                         notes.first, notes.unrestored > 1 ? " and other files" : "")
+            : NULL;
+    struct folder_outcome outcome = {marks->rc < 0 ? &err : NULL, marks->rc == -EDQUOT, warning,
+                                     &notes.moved};
     marks->reply.done(marks->reply.context, &outcome);
     strlist_free(&notes.moved);
     free(notes.first);

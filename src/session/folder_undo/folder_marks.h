@@ -1,5 +1,5 @@
-/* The part of a session's marks that covers a reviewed folder. The engine keeps it, since only it can
- * read the folder as it was. Each call that answers comes only after the last has answered. */
+/* The part of a session's marks that covers a reviewed folder. The engine keeps it, since only it
+ * can read the folder as it was. Each call that answers comes only after the last has answered. */
 #pragma once
 
 #include "base/frame.h"

@@ -72,19 +72,26 @@ static bool is_later(struct timespec left, struct timespec right)
 }
 
 /* Adds a name to a folder that has room for it. NULL if it is gone. */
-static struct picture *add_child(struct picture *folder, int fd, const char *name, struct stat *info)
+static struct picture *add_child(struct picture *folder, int fd, const char *name,
+                                 struct stat *info)
 {
     char target[PATH_MAX] = "";
     if (fstatat(fd, name, info, AT_SYMLINK_NOFOLLOW) < 0 ||
         (S_ISLNK(info->st_mode) && readlinkat(fd, name, target, sizeof target - 1) < 0))
         return NULL;
     struct picture *child = &folder->children[folder->count++];
-    *child = (struct picture){mem_strdup(name), info->st_mode, info->st_size, info->st_mtim,
-                              info->st_ctim, info->st_ino, .target = target[0] ? mem_strdup(target) : NULL};
+    *child = (struct picture){mem_strdup(name),
+                              info->st_mode,
+                              info->st_size,
+                              info->st_mtim,
+                              info->st_ctim,
+                              info->st_ino,
+                              .target = target[0] ? mem_strdup(target) : NULL};
     return child;
 }
 
-static int list_for(struct picture_walk *walk, struct picture *folder, int fd, struct strlist *names)
+static int list_for(struct picture_walk *walk, struct picture *folder, int fd,
+                    struct strlist *names)
 {
     int rc = picture_walk_list(fd, names);
     if (rc == 0 && (walk->names += names->count) > NAMES_MAX)
@@ -93,8 +100,10 @@ static int list_for(struct picture_walk *walk, struct picture *folder, int fd, s
     return rc;
 }
 
-/* A file keeps its stamps when its folder is renamed, so they alone don't say where it came from. */
-static bool is_as_in_origin(const struct picture_walk *walk, int origin_fd, const struct picture *file)
+/* A file keeps its stamps when its folder is renamed, so they alone don't say where it came from.
+ */
+static bool is_as_in_origin(const struct picture_walk *walk, int origin_fd,
+                            const struct picture *file)
 {
     struct stat there;
     return !is_later(file->changed, walk->began) && origin_fd >= 0 &&
@@ -110,8 +119,8 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     char number[24];
     snprintf(number, sizeof number, "%lu", (unsigned long)info->st_ino);
     file->open_as = strlist_has(walk->writing, number) ? info->st_ino : 0;
-    if (!file->open_as && (is_as_in_origin(walk, origin_fd, file) ||
-                           (file->copy = pack_find(walk->pack, info))))
+    if (!file->open_as &&
+        (is_as_in_origin(walk, origin_fd, file) || (file->copy = pack_find(walk->pack, info))))
         return 0;
     if (is_later(file->changed, walk->newest))
         walk->newest = file->changed;

@@ -14,11 +14,11 @@ struct picture {
     struct timespec modified;
     struct timespec changed;
     ino_t inode;
-    ino_t open_as;       /* its inode, if the paused interpreter may write it; else 0 */
-    char *target;        /* of a link */
-    struct packed *copy; /* of a file, unless that was as in the origin */
-    bool is_unread;      /* a folder that was as in the origin */
-    bool is_closed;      /* a folder that neither we nor the run may enter */
+    ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
+    char *target;             /* of a link */
+    struct packed *copy;      /* of a file, unless that was as in the origin */
+    bool is_unread;           /* a folder that was as in the origin */
+    bool is_closed;           /* a folder that neither we nor the run may enter */
     struct picture *children; /* by name */
     size_t count;
 };
@@ -27,9 +27,9 @@ struct picture {
 struct picture_walk {
     const struct workspace *workspace;
     struct pack *pack;
-    struct timespec began;       /* no file that has changed since is as in the origin */
+    struct timespec began;         /* no file that has changed since is as in the origin */
     const struct strlist *writing; /* inode numbers of files that may change with no new stamp */
-    struct buf path;             /* where it is, or failed */
+    struct buf path;               /* where it is, or failed */
     size_t names;
     struct timespec newest;
 };

@@ -42,10 +42,12 @@ static bool is_same_kind(int fd, const struct picture *then)
 {
     struct stat now;
     char target[PATH_MAX] = "";
-    if (fstatat(fd, then->name, &now, AT_SYMLINK_NOFOLLOW) < 0 || ((now.st_mode ^ then->mode) & S_IFMT))
+    if (fstatat(fd, then->name, &now, AT_SYMLINK_NOFOLLOW) < 0 ||
+        ((now.st_mode ^ then->mode) & S_IFMT))
         return false;
     if (then->target)
-        return readlinkat(fd, then->name, target, sizeof target - 1) > 0 && strcmp(target, then->target) == 0;
+        return readlinkat(fd, then->name, target, sizeof target - 1) > 0 &&
+               strcmp(target, then->target) == 0;
     /* Writing in place would change its other names too. */
     return !S_ISREG(now.st_mode) || now.st_nlink == 1 || now.st_ino == then->inode;
 }
@@ -58,7 +60,8 @@ static int remove_newcomers(struct restore *restore, int fd, const struct pictur
     for (size_t i = 0; rc == 0 && i < names.count; i++) {
         const struct picture *then = picture_find(folder, names.items[i]);
         size_t len = picture_walk_enter(restore->walk, names.items[i]);
-        if (!(then && is_same_kind(fd, then)) && !is_untouched(restore) && (rc = act(restore, true)) == 0)
+        if (!(then && is_same_kind(fd, then)) && !is_untouched(restore) &&
+            (rc = act(restore, true)) == 0)
             rc = fd_remove_tree(fd, names.items[i]);
         act(restore, false);
         if (rc == 0)
@@ -103,13 +106,15 @@ static int open_original(const struct restore *restore, int origin_fd, const str
     return is_fit ? fd_take(&fd) : -ENOENT;
 }
 
-static int write_file(struct restore *restore, int fd, int origin_fd, struct picture *file, bool exists)
+static int write_file(struct restore *restore, int fd, int origin_fd, struct picture *file,
+                      bool exists)
 {
     struct stat info;
     AUTO_FD original = file->copy ? -1 : open_original(restore, origin_fd, file, &info);
     if (!file->copy && original < 0)
         return note_unrestored(restore);
-    if (!file->copy && (info.st_size != file->size || !picture_same_time(info.st_mtim, file->modified)))
+    if (!file->copy &&
+        (info.st_size != file->size || !picture_same_time(info.st_mtim, file->modified)))
         note_unrestored(restore);
     int rc = exists ? 0 : make_again(restore, fd, file);
     AUTO_FD target = rc < 0 ? rc : picture_walk_open(restore->walk, fd, file->name, O_WRONLY);
