@@ -25,7 +25,13 @@ struct file_state file_state_of(const struct stat *info)
 
 static int open_place(int top, const char *path)
 {
-    return fd_open_beneath(top, path, O_PATH | O_NOFOLLOW, 0);
+    int fd = fd_open_beneath(top, path, O_PATH | O_NOFOLLOW, 0);
+    return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? -ESTALE : fd;
+}
+
+int file_refuse_unsteady(const char *path, struct err *err)
+{
+    return err_refuse(err, ERR_BUSY, "%s is still being changed in the sandbox", path);
 }
 
 int file_state_at(int top, const char *path, struct file_state *state)
@@ -33,7 +39,7 @@ int file_state_at(int top, const char *path, struct file_state *state)
     *state = (struct file_state){0};
     AUTO_FD fd = open_place(top, path);
     if (fd < 0)
-        return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? 0 : fd;
+        return fd == -ESTALE ? 0 : fd;
     struct stat info;
     if (fstat(fd, &info) < 0)
         return -errno;
@@ -96,7 +102,7 @@ int file_read(int top, const char *path, const struct file_state *state, bool is
         return fd < 0 ? fd : fd_read_all(fd, into);
     char target[PATH_MAX];
     ssize_t len = readlinkat(fd, "", target, sizeof target);
-    return len < 0 ? -errno : buf_add(into, target, (size_t)len);
+    return len < 0 ? -ESTALE : buf_add(into, target, (size_t)len);
 }
 
 /* copy_file_range() shares blocks where a file system can, but does not cross to another. */

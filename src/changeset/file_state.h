@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/err.h"
 
 #include <sys/stat.h>
 
@@ -32,7 +33,9 @@ int file_open(int top, const char *path, bool is_ours);
 /* Adds a regular file's content, or a link's target. */
 int file_read(int top, const char *path, const struct file_state *state, bool is_ours,
               struct buf *into);
-/* Copies `size` bytes into an empty file, sharing blocks where it can, and keeping holes. */
+/* Those two give -ESTALE if there is no longer such a thing. This says so of the run's tree. */
+int file_refuse_unsteady(const char *path, struct err *err);
+/* Copies a file into an empty one, sharing blocks where it can, and keeping holes. */
 int file_copy(int from, int to, const struct stat *info);
 /* Gives the owner `rights` over a folder of the run's tree, if it lacks them. */
 void file_unlock_folder(int parent, const char *name, mode_t rights);

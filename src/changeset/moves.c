@@ -143,9 +143,8 @@ int moves_stage(const struct moves *moves, int tree_fd, struct err *err)
     for (size_t i = 0; i < moves->ledger->count; i++) {
         const struct ledger_entry *entry = &moves->ledger->entries[i];
         int rc = entry->tree.mode ? stage_one(moves, tree_fd, i) : 0;
-        if (rc == -ESTALE || rc == -ENOENT)
-            return err_refuse(err, ERR_BUSY, "%s is still being changed in the sandbox",
-                              entry->path);
+        if (rc == -ESTALE)
+            return file_refuse_unsteady(entry->path, err);
         if (rc < 0)
             return err_set(err, rc, "prepare %s: %s", entry->path, strerror(-rc));
     }

@@ -43,6 +43,8 @@ static int write_file(int stream, const struct kept_set *set, const struct chang
                        &content);
     if (rc == -EMSGSIZE)
         return refuse_size(err);
+    if (is_after && rc == -ESTALE)
+        return file_refuse_unsteady(change->path, err);
     if (rc < 0)
         return err_set(err, rc, "read %s: %s", change->path, strerror(-rc));
     const char *mode = S_ISLNK(state->mode)    ? "120000"
@@ -161,7 +163,7 @@ static int compare(char *git, const struct kept_set *set, const struct pending *
     lseek(stream, 0, SEEK_SET);
     char *import[] = {git, "fast-import", "--quiet", "--depth=0", NULL};
     char *diff[] = {git,           "diff-tree",  "--patch", "--binary", "--no-renames",
-                    "refs/before", "refs/after", NULL};
+                    "refs/before", "refs/after", "--",      NULL};
     rc = run_git(repository, import, stream, patch, err);
     return rc < 0 ? rc : run_git(repository, diff, stream, patch, err);
 }

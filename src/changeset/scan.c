@@ -32,6 +32,12 @@ static int fail(const struct scanner *scanner)
     return err_sys(scanner->err, "look for changes at %s", scanner->walk.path);
 }
 
+/* Of a folder that was there a moment ago. */
+static bool has_gone(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}
+
 static int look(const struct scanner *scanner, DIR *dir, const char *name, struct stat *info)
 {
     if (dir && fstatat(dirfd(dir), name, info, AT_SYMLINK_NOFOLLOW) == 0)
@@ -63,7 +69,7 @@ static int scan_copy(struct scanner *scanner, int parent, const char *name)
 {
     AUTO_DIR dir = enter_tree(parent, name);
     if (!dir)
-        return errno == ENOENT && scanner->walk.len ? 0 : fail(scanner);
+        return has_gone() && scanner->walk.len ? 0 : fail(scanner);
     size_t len = scanner->walk.len;
     for (struct dirent *entry; errno = 0, (entry = fd_next_entry(dir));) {
         walk_to(&scanner->walk, len, entry->d_name);
@@ -117,7 +123,7 @@ static int descend(struct scanner *scanner, const struct layers *above, const ch
 {
     AUTO_DIR upper = S_ISDIR(tree->mode) ? enter_tree(dirfd(above->upper), name) : NULL;
     if (S_ISDIR(tree->mode) && !upper)
-        return errno == ENOENT ? 0 : fail(scanner);
+        return has_gone() ? 0 : fail(scanner);
     AUTO_DIR lower = S_ISDIR(host->mode) ? fd_open_dir(dirfd(above->lower), name) : NULL;
     if (S_ISDIR(host->mode) && !lower && errno != EACCES)
         return fail(scanner);

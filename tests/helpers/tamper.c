@@ -1,4 +1,4 @@
-/* tamper [-a ABI] [-c CALLS] [-e ERRNO] [-f LABEL] [-i NAME] [-o LOG] -- COMMAND...
+/* tamper [-a ABI] [-c CALLS] [-e ERRNO] [-f LABEL] [-i NAME] [-k] [-o LOG] -- COMMAND...
  *
  * Changes the kernel's answers to a command and all its descendants, from outside, so that the
  * product needs no hooks for its tests. It returns once they have all ended.
@@ -9,6 +9,7 @@
  *   -e  the errno to fail with, by default EPERM. With 0 the call is skipped, and seems to succeed
  *   -f  the label to fail, which is written to LOG as "failed"
  *   -i  count only in processes whose name starts with NAME, or with "!NAME" only in the others
+ *   -k  kill the process ahead of that call, instead of failing it
  *
  * Counting ends when anyone calls sched_get_priority_max(STARTED). */
 #include "base/fd.h"
@@ -43,7 +44,7 @@ struct tamper {
     const char *calls, *failing, *process;
     FILE *log;
     struct process processes[PROCESSES_MAX];
-    bool started;
+    bool kills, started;
 };
 
 static void load_filter(const struct tamper *tamper)
@@ -114,6 +115,8 @@ static void count_call(struct tamper *tamper, pid_t pid, int number)
     bool fails = strcmp(label, tamper->failing) == 0;
     if (fails)
         answer_instead(pid, -tamper->error);
+    if (fails && tamper->kills)
+        kill(pid, SIGKILL);
     if (tamper->log)
         dprintf(fileno(tamper->log), "%s\n", fails ? "failed" : label);
 }
@@ -172,7 +175,7 @@ static pid_t start(const struct tamper *tamper, char **command)
 int main(int argc, char **argv)
 {
     struct tamper tamper = {.error = EPERM, .calls = "", .failing = "", .process = ""};
-    for (int option; (option = getopt(argc, argv, "+a:c:e:f:i:o:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+a:c:e:f:i:ko:")) != -1;) {
         if (option == 'a')
             tamper.abi = strtol(optarg, NULL, 10);
         else if (option == 'c')
@@ -183,6 +186,8 @@ int main(int argc, char **argv)
             tamper.failing = optarg;
         else if (option == 'i')
             tamper.process = optarg;
+        else if (option == 'k')
+            tamper.kills = true;
         else if (option != 'o' || !(tamper.log = fopen(optarg, "we")))
             errx(2, "bad option");
     }

@@ -1,0 +1,60 @@
+"""Many random trees, and an apply that is killed, or fails, at every one of its steps."""
+
+import errno
+
+import pytest
+
+from support.reviews import Interrupted, check_agreement, check_recovery, picture
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_applying_patching_and_changing_directly_agree(make_executor, tmp_path, seed):
+    check_agreement(make_executor, tmp_path, seed)
+
+
+@pytest.mark.parametrize(("revert", "in_session"), [(True, False), (False, False), (True, True)])
+def test_killed_at_each_step(cli, make_executor, tmp_path, revert, in_session):
+    trial = Interrupted(make_executor, tmp_path, in_session=in_session)
+    trial.renew()
+    steps = trial.steps()
+    reverted = [step for step in steps if check_recovery(cli, trial, step, revert=revert)]
+    assert len(steps) > 60
+    assert len(reverted) > 30 or not revert
+
+
+def test_taking_back_is_killed_at_each_step(cli, make_executor, tmp_path):
+    trial = Interrupted(make_executor, tmp_path)
+    trial.renew()
+    last_move = [step for step in trial.steps() if step.startswith("renameat2")][-1]
+
+    def interrupt():
+        trial.renew()
+        trial.tampered("apply", "-k", "-f", last_move)
+
+    interrupt()
+    for step in trial.steps("revert"):
+        assert cli("changes", "discard", trial.id).returncode == 0
+        interrupt()
+        trial.tampered("revert", "-k", "-f", step)
+        trial.assert_whole()
+        cli("changes", "revert", trial.id)
+        assert picture(trial.folder) == trial.before, step
+        assert not any(change.conflict for change in trial.executor.changes(trial.id)), step
+
+
+def test_each_step_fails(cli, make_executor, tmp_path):
+    trial = Interrupted(make_executor, tmp_path)
+    trial.renew()
+    refusals = 0
+    for step in trial.steps():
+        trial.renew()
+        done = trial.tampered("apply", "-f", step, "-e", str(errno.ENOSPC))
+        trial.assert_whole()
+        if "nothing was applied" in done.stderr:
+            refusals += 1
+            assert "No space left" in done.stderr
+            assert picture(trial.folder) == trial.before, step
+        cli("changes", "apply", trial.id)
+        found = picture(trial.folder)
+        assert {n: found[n] for n in found if b"-originals-" not in n} == trial.after, step
+    assert refusals > 20
