@@ -217,7 +217,7 @@ static const struct field {
     {"base_dir", read_text, AT(policy.base_dir), POLICIES | BODY_PRIVATE},
     {"default_python", read_text, AT(policy.default_python), POLICIES | BODY_PRIVATE},
     {"environ", read_inherited, AT(inherited), POLICIES | BODY_PRIVATE},
-    {"caller", read_text, AT(request.caller), JOBS | BODY_OPEN | BODY_PRIVATE},
+    {"caller", read_text, AT(request.caller), JOBS | BODY_OPEN | BODY_CHANGES | BODY_PRIVATE},
     {"audit_record", read_flag, AT(audit_record), JOBS | BODY_OPEN | BODY_PRIVATE},
 };
 #undef AT

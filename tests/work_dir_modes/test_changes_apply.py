@@ -136,7 +136,8 @@ def test_what_git_ignores_stays_pending_until_asked_for(reviewing, folder):
 def test_git_and_special_files_and_bits_are_never_applied(reviewing, folder):
     git(folder, "init", "-q")
     before = stamps(folder / ".git")
-    script = """mkdir -p sub/.git/hooks sub/.GIT; echo x | tee sub/.git/hooks/h sub/.GIT/config .envrc
+    script = """mkdir -p sub/.git/hooks sub/.GIT
+        echo x | tee sub/.git/hooks/h sub/.GIT/config .envrc
         echo x >tool; chmod 777 tool; mkfifo pipe; ln -s /etc out; ln -s ../README src/near"""
     executor = reviewing()
     changes = change(executor, f"{COMMIT}; {script}")
@@ -233,7 +234,8 @@ if not os.fork():
 
 def test_git_reads_nothing_that_the_run_wrote(reviewing, folder, tmp_path, cli):
     git(folder, "init", "-q")
-    evil = f"[diff]\nexternal = touch {tmp_path}/ran\nnoprefix\n[core]\nfsmonitor = touch {tmp_path}/ran\n"
+    touch = f"touch {tmp_path}/ran"
+    evil = f"[diff]\nexternal = {touch}\nnoprefix\n[core]\nfsmonitor = {touch}\n"
     script = (
         f"printf '{evil}' | tee .gitconfig >>.git/config || true; echo '* -diff' >.gitattributes"
     )

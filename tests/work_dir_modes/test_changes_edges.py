@@ -104,7 +104,7 @@ def test_in_a_terminal_it_asks(binary, here, folder, state, answer):
         shown = terminal.until(b"[d]iscard? ")
         os.write(terminal.fd, f"{answer}\n".encode())
     os.close(terminal.fd)
-    assert b"paged:\033[32m+a\\x1b]0;title\\x07\tb\\r\033[m" in shown
+    assert b"paged:\033[32m+a\\x1b]0;title\\x07\tb\\x0d\033[m" in shown
     assert terminal.process.returncode == 0
     assert ("title" in (folder / "README").read_text()) == (answer == "a")
     assert bool(here("changes", "list", "--all").stdout) == (answer == "Keep")
