@@ -61,6 +61,16 @@ bool file_state_same(const struct file_state *one, const struct file_state *othe
            (S_ISDIR(one->mode) || one->changed_ns == other->changed_ns);
 }
 
+bool file_is_foreign(const struct stat *info, int folder_fd)
+{
+    struct stat top;
+    if ((info->st_mode & S_IROTH) || geteuid() != 0)
+        return false;
+    return fstat(folder_fd, &top) < 0 ||
+           !(info->st_uid == top.st_uid ||
+             (info->st_gid == top.st_gid && (info->st_mode & S_IRGRP)));
+}
+
 int file_open_parent(int top, const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);

@@ -26,6 +26,10 @@ bool file_state_same(const struct file_state *one, const struct file_state *othe
 /* The same but for the change time, which our own renaming moves. */
 bool file_state_alike(const struct file_state *one, const struct file_state *other);
 
+/* Is it another user's, and closed to the owner of the host's folder? Only root can read such a
+ * file, and must not do so for a run. */
+bool file_is_foreign(const struct stat *info, int folder_fd);
+
 /* An O_PATH descriptor of the folder that holds `path`. */
 int file_open_parent(int top, const char *path);
 /* Opens a regular file for reading. With `is_ours`, whatever mode the run has left it in. */

@@ -29,7 +29,7 @@ const char *withheld_reason(enum withheld why)
     static const char *const reasons[] = {
         [WITHHELD_GIT] = "it is git's own",
         [WITHHELD_GUARDED] = "it is guarded",
-        [WITHHELD_HIDDEN] = "the host's file of that name is hidden",
+        [WITHHELD_HIDDEN] = "the host's file of that name is hidden, or another user's",
         [WITHHELD_SPECIAL] = "it is a socket, a pipe or a device",
         [WITHHELD_DEEP] = "it is nested too deeply",
     };
@@ -92,12 +92,27 @@ static bool is_special(const struct file_state *state)
     return state->mode && !S_ISREG(state->mode) && !S_ISDIR(state->mode) && !S_ISLNK(state->mode);
 }
 
+/* A folder that is closed hides all that is in it. */
+static bool is_hidden(const struct kept_set *set, const struct change *change)
+{
+    if (gitignore_covers(&set->hide, change->path, S_ISDIR(change->before.mode)))
+        return true;
+    AUTO_FREE char *path = geteuid() == 0 ? mem_strdup(change->path) : NULL;
+    for (char *end = path ? path + strlen(path) : NULL; end; end = strrchr(path, '/')) {
+        *end = '\0';
+        struct stat info;
+        if (fstatat(set->folder_fd, path, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+            file_is_foreign(&info, set->folder_fd))
+            return true;
+    }
+    return false;
+}
+
 static enum withheld why_withheld(const struct kept_set *set, const struct change *change)
 {
     if (after_git_folder(change->path))
         return WITHHELD_GIT;
-    if (change->before.mode &&
-        gitignore_covers(&set->hide, change->path, S_ISDIR(change->before.mode)))
+    if (change->before.mode && is_hidden(set, change))
         return WITHHELD_HIDDEN;
     if (is_guarded(set, change->path))
         return WITHHELD_GUARDED;

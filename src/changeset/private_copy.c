@@ -55,7 +55,7 @@ static int copy_file(struct copier *copier, struct source *source)
     AUTO_FD from = fd_open_beneath(source->from, source->name, O_RDONLY, 0);
     if (from < 0 || fstat(from, &source->info) < 0)
         return skip_or_fail(copier);
-    if (!S_ISREG(source->info.st_mode))
+    if (!S_ISREG(source->info.st_mode) || file_is_foreign(&source->info, copier->order->folder_fd))
         return 0;
     AUTO_FD to = openat(source->to, source->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                         source->info.st_mode & 0777);
@@ -86,6 +86,8 @@ static int copy_entries(struct copier *copier, DIR *from, int to);
 
 static int copy_folder(struct copier *copier, const struct source *source)
 {
+    if (file_is_foreign(&source->info, copier->order->folder_fd))
+        return 0;
     if (!walk_can_enter(copier->walk.path))
         return err_refuse(copier->err, ERR_TOO_LARGE, "folders are nested too deeply to review: %s",
                           copier->walk.path);

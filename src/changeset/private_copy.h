@@ -12,6 +12,6 @@ struct private_copy_order {
 };
 
 /* Fills the tree, and adds each path that it copied to `baseline`. It leaves out what is hidden,
- * special files, and what we may not read. */
+ * special files, and what we or the folder's owner may not read. */
 int private_copy_make(const struct private_copy_order *order, struct ledger *baseline,
                       struct err *err);

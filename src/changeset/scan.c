@@ -12,7 +12,7 @@
 struct scanner {
     const struct scan_order *order;
     struct ledger *touched;
-    bool *is_seen;          /* for each entry of a copy's baseline */
+    bool *is_seen;          /* for each entry of the baseline */
     struct strlist orphans; /* copied up from files that the host no longer has */
     bool has_removed;
     struct walk walk;
@@ -85,6 +85,7 @@ static int scan_copy(struct scanner *scanner, int parent, const char *name)
     return errno ? fail(scanner) : 0;
 }
 
+/* In an overlay too: what the run made itself leaves no whiteout, even once it has been applied. */
 static int note_unseen(struct scanner *scanner)
 {
     const struct ledger *baseline = scanner->order->baseline;
@@ -154,8 +155,7 @@ static int scan_entry(struct scanner *scanner, const struct layers *layers, cons
         strlist_add(&scanner->orphans, path);
     bool is_stale = host.mode && !S_ISDIR(host.mode) &&
                     (layers->was_moved || is_recent(scanner, host.changed_ns));
-    if (!file_state_same(&tree, &host))
-        rc = note(scanner, tree, is_stale ? FILE_STATE_UNKNOWN : host);
+    rc = note(scanner, tree, is_stale ? FILE_STATE_UNKNOWN : host);
     if (rc == 0 && (S_ISDIR(tree.mode) || S_ISDIR(host.mode)) && walk_can_enter(path))
         rc = descend(scanner, layers, name, &tree, &host);
     return rc;
@@ -214,10 +214,10 @@ int scan_tree(const struct scan_order *order, struct ledger *touched, struct err
 {
     AUTO_FREE bool *is_seen = mem_alloc(order->baseline->count + 1);
     struct scanner scanner = {order, touched, is_seen, .err = err};
-    int rc;
-    if (order->manifest->kind == CHANGESET_OVERLAY)
-        rc = scan_overlay(&scanner);
-    else if ((rc = scan_copy(&scanner, order->set_fd, order->tree_name)) == 0)
+    int rc = order->manifest->kind == CHANGESET_OVERLAY
+                 ? scan_overlay(&scanner)
+                 : scan_copy(&scanner, order->set_fd, order->tree_name);
+    if (rc == 0)
         rc = note_unseen(&scanner);
     ledger_sort(touched);
     mark_orphans(&scanner);

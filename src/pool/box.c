@@ -302,8 +302,10 @@ static void on_provided(void *context)
     HELD box = context;
     struct err *why = &box->state.why;
     if (box->unsent && (box_plan_provide(&box->plan, box->provision, &box->folders, why) < 0 ||
-                        send_order(box, box->unsent, why) < 0))
+                        send_order(box, box->unsent, why) < 0)) {
         box->state.failed = true;
+        init_link_expect(box->init, BUILD_MS); /* or its end would go unheard */
+    }
     drop_unsent(box);
 }
 

@@ -7,9 +7,8 @@ import shutil
 import stat
 import subprocess
 
-from support.trees import plant
-
 from support.hosts import HELPERS
+from support.trees import plant
 
 STEPS = """mkdirat renameat renameat2 linkat symlinkat unlinkat fsync fchmod fchownat write
     copy_file_range"""
@@ -32,6 +31,10 @@ def picture(top, *, as_git=False):
             elif not as_git:
                 found[name] = ("folder" if stat.S_ISDIR(mode) else "special", None)
     return found
+
+
+def assert_same(found, expected):
+    assert found == expected, sorted(found.items() ^ expected.items(), key=str)
 
 
 def git_apply(folder, patch):
@@ -140,9 +143,9 @@ def check_agreement(make_executor, top, seed):
         shutil.rmtree(patched, ignore_errors=True)
         plant_as_git(reviewed, patched)
         git_apply(patched, changes.diff())
-        assert picture(patched, as_git=True) == picture(direct, as_git=True)
+        assert_same(picture(patched, as_git=True), picture(direct, as_git=True))
         changes.apply()
-        assert picture(reviewed) == picture(direct)
+        assert_same(picture(reviewed), picture(direct))
     os.umask(mask)
 
 

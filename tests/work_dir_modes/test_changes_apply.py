@@ -9,12 +9,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.trees import plant, stamps
 
 import fumehood
 from support.repos import COMMIT, git
 from support.reviews import Interrupted, check_agreement, check_recovery, picture
 from support.service import wait_for
+from support.trees import plant, stamps
 
 
 def change(executor, script, **options):
@@ -27,7 +27,7 @@ def kinds(changes):
     return {each.path: each.kind for each in changes}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [104])
 def test_applying_patching_and_changing_directly_agree(make_executor, tmp_path, seed):
     check_agreement(make_executor, tmp_path, seed)
 

@@ -164,6 +164,16 @@ def test_root_leaves_the_files_to_the_folders_owner(here, review, folder):
     assert {path.lstat()[4:6] for path in folder.rglob("*")} == {(54321, 54321)}
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can read another user's files")
+def test_root_shows_no_file_that_the_folders_owner_could_not_read(here, review, folder):
+    for name, mode in ((".env", 0o600), ("keys", 0o700)):
+        os.chown(folder / name, 54321, 54321)
+        (folder / name).chmod(mode)
+    done, _ = review("cat .env keys/server.pem || true; rm -f .env README; mv keys k || true")
+    assert "canary" not in done.stdout + here("changes", "diff").stdout
+    assert here("changes", "list").stdout == "deleted   README\n"
+
+
 def test_each_tenant_has_only_its_own(binary, cli, level, folder, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     policy = {"isolation": level, "work_dir": str(folder), "work_dir_mode": "review"}

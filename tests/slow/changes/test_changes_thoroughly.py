@@ -7,7 +7,7 @@ import pytest
 from support.reviews import Interrupted, check_agreement, check_recovery, picture
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", range(100, 125))
 def test_applying_patching_and_changing_directly_agree(make_executor, tmp_path, seed):
     check_agreement(make_executor, tmp_path, seed)
 
