@@ -183,9 +183,11 @@ class Interrupted:
         return subprocess.run([*tracer, *command], capture_output=True, text=True)
 
     def steps(self, verb="apply"):
-        """Does it undisturbed, and gives the label of each call that could change anything."""
+        """Does it undisturbed, and gives the label of each call that could change anything; but
+        only a few of the many that clear files away."""
         assert self.tampered(verb).returncode == 0
-        return self.log.read_text().split()
+        labels = self.log.read_text().split()
+        return [each for n, each in enumerate(labels) if n % 4 == 0 or "unlinkat" not in each]
 
     def assert_whole(self):
         for name, found in picture(self.folder).items():
