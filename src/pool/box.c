@@ -277,10 +277,8 @@ static int connect_to(struct box *box, const struct template *template, struct o
 static int send_order(struct box *box, struct order *order, struct err *err)
 {
     order->plan = plan_copy(&box->plan);
-    int rc = zone_send(box->zone, order, err);
-    if (rc == 0)
-        init_link_expect(box->init, BUILD_MS);
-    return rc;
+    init_link_expect(box->init, BUILD_MS);
+    return zone_send(box->zone, order, err);
 }
 
 /* That closes the far end of its control socket, so a box that was never ordered ends. */
@@ -304,6 +302,8 @@ static void on_provided(void *context)
     if (box->unsent && (box_plan_provide(&box->plan, box->provision, &box->folders, why) < 0 ||
                         send_order(box, box->unsent, why) < 0))
         box->state.failed = true;
+    if (box->state.failed)
+        box_stop(box);
     drop_unsent(box);
 }
 

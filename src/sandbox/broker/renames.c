@@ -1,12 +1,12 @@
 #include "sandbox/broker/renames.h"
 
-#include "base/codec.h"
 #include "base/path.h"
 #include "base/whole_file.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/limits/disk_notes.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -84,7 +84,8 @@ static int copy_up(const struct call *call, int parent, const char *name, int de
     return rc;
 }
 
-static int move(const struct call *call, int from, const char *name, int to, const char *new_name, int depth);
+static int move(const struct call *call, int from, const char *name, int to, const char *new_name,
+                int depth);
 
 static int move_contents(const struct call *call, int from, int to, int depth)
 {
@@ -96,7 +97,8 @@ static int move_contents(const struct call *call, int from, int to, int depth)
 }
 
 /* Into a folder that is there already, if we are taking back a move that failed. */
-static int move_folder(const struct call *call, int from, const char *name, int to, const char *new_name, int depth)
+static int move_folder(const struct call *call, int from, const char *name, int to,
+                       const char *new_name, int depth)
 {
     struct stat info;
     AUTO_FD old = fd_open_beneath(from, name, O_RDONLY | O_DIRECTORY, 0);
@@ -113,7 +115,8 @@ static int move_folder(const struct call *call, int from, const char *name, int 
     return rc;
 }
 
-static int move(const struct call *call, int from, const char *name, int to, const char *new_name, int depth)
+static int move(const struct call *call, int from, const char *name, int to, const char *new_name,
+                int depth)
 {
     /* Only so that the watchdog gets its turns: this must not stop halfway. */
     call->config->copying(call->config->context, 0);
@@ -129,9 +132,7 @@ static int lift(const struct call *call, const struct place *place)
     if (fstatat(place->folder, place->name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
         !S_ISDIR(info.st_mode))
         return 0;
-    char random[CODEC_UUID_SIZE];
-    codec_uuid(random);
-    AUTO_FREE char *aside = mem_printf(WHOLE_FILE_PREFIX "%s", random);
+    AUTO_FREE char *aside = mem_printf(WHOLE_FILE_PREFIX "%" PRIx64, call->id);
     int folder = place->folder, rc = 0;
     if (renameat2(folder, place->name, folder, aside, RENAME_NOREPLACE) < 0) {
         if (errno != EXDEV)
