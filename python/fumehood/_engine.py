@@ -70,6 +70,11 @@ def _relay(source: IO[bytes]) -> None:
                 print(line.decode(errors="replace"), end="", flush=True)
 
 
+def _name_own_environment() -> dict[str, str]:
+    """So that no run writes what this program will import, whichever Python the runs get."""
+    return {"FUMEHOOD_CALLER_ENVIRONMENT": sys.prefix} if sys.prefix != sys.base_prefix else {}
+
+
 class _Process:
     """A running `fumehood serve --private`. It exits when its standard input is closed, which the
     kernel does however we end."""
@@ -88,6 +93,7 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 cwd="/",
+                env=os.environ | _name_own_environment(),
                 start_new_session=True,  # Ctrl-C is the caller's to handle
             )
         except OSError as error:

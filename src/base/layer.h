@@ -30,6 +30,7 @@ struct limits {
     uint64_t millicpus;
     uint64_t memory_bytes;
     uint64_t address_space_bytes;
+    uint64_t stack_bytes;
     uint64_t processes;
     uint64_t open_files;
     uint64_t file_size_bytes;

@@ -68,6 +68,14 @@ char *path_absolute(const char *base, const char *path)
     return joined;
 }
 
+void path_list_folders(const char *list, struct strlist *folders)
+{
+    AUTO_FREE char *copy = mem_strdup(list);
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
+        if (folder[0] == '/')
+            strlist_push(folders, path_absolute(NULL, folder));
+}
+
 char *path_search(const char *name, const char *folders)
 {
     for (const char *folder = folders; folder && *folder;) {

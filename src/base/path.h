@@ -17,6 +17,8 @@ char *path_parent(const char *path);
 /* Joins a relative `path` to `base` (NULL: the current folder), and drops "." and repeated
  * slashes. ".." stays, since only the file system knows what it means. */
 char *path_absolute(const char *base, const char *path);
+/* Adds the absolute folders of a colon-separated list, which may be NULL. */
+void path_list_folders(const char *list, struct strlist *folders);
 /* The first executable `name` in a colon-separated list of absolute folders, or NULL. */
 char *path_search(const char *name, const char *folders);
 /* "fumehood" in the XDG folder that `variable` names, else under ~/`fallback`; NULL with no home.

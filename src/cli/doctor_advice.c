@@ -123,9 +123,10 @@ char *advice_for(enum layer layer, const json_t *isolation, const struct policy 
     case LAYER_PROCESSES:
         return enforced ? NULL : get_cgroup(host);
     case LAYER_DISK:
-        if (!enforced && (policy->work_dir || policy->write.count))
-            return mem_strdup("host folders are only watched: leave work_dir and filesystem.write "
-                              "unset, or put them on a file system of bounded size");
+        if (!enforced && (policy->work_dir || policy->home || policy->write.count))
+            return mem_strdup(
+                "host folders are only watched: leave work_dir, home and "
+                "filesystem.write unset, or put them on a file system of bounded size");
         return enforced ? NULL : get_namespaces(policy);
     default:
         return enforced ? NULL : mem_strdup(layers_remedy(layer));

@@ -84,6 +84,7 @@ static int step(struct way *way, struct err *err)
 static int resolve(struct way *way, const struct policy *policy, const char *path, struct err *err)
 {
     add_writable(way, policy ? policy->work_dir : NULL);
+    add_writable(way, policy ? policy->home : NULL);
     for (size_t i = 0; policy && i < policy->write.count; i++)
         add_writable(way, policy->write.items[i]);
     if (!way->writable.count || !*path)

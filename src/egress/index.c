@@ -113,7 +113,7 @@ static bool run_can_write(const struct policy *policy, const char *path)
         if (writable && (lies_in(path, writable) || lies_in(folder, writable)))
             return true;
     }
-    return false;
+    return policy->home && (lies_in(path, policy->home) || lies_in(folder, policy->home));
 }
 
 static const char *variable_or(const char *name, const char *fallback)

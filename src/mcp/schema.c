@@ -103,7 +103,7 @@ json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
     json_object_update_new(
         json_object_get(run_code, "annotations"),
         json_pack("{sb sb}", "openWorldHint", has_network(policy), "destructiveHint",
-                  policy->work_dir || policy->write.count || has_network(policy)));
+                  policy->work_dir || policy->home || policy->write.count || has_network(policy)));
     return described;
 }
 

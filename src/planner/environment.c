@@ -87,7 +87,9 @@ void environment_base(const struct layout *layout, const struct policy *policy,
     strlist_add(env, "PYTHONUNBUFFERED=1");
     strlist_add(env, "MPLBACKEND=Agg");
     /* git gives up where /etc/gitconfig can be seen but not read. */
-    if (!plan_traits(&layout->view)->private_root)
+    if (policy->git_identity)
+        strlist_push(env, mem_printf("GIT_CONFIG_SYSTEM=%s/" VIEW_GITCONFIG, own_dir));
+    else if (!plan_traits(&layout->view)->private_root)
         strlist_add(env, "GIT_CONFIG_NOSYSTEM=1");
     /* The leak checker stops its program with ptrace, and fails it if it can't. */
     strlist_add(env, "LSAN_OPTIONS=detect_leaks=0");

@@ -103,6 +103,23 @@ static int protect_launcher(const struct guards_order *order, struct err *err)
     return protect(order, GRANT_GUARD, "the interpreter", interpreter->launcher, err);
 }
 
+/* The Python client names the environment that it runs on, which need not be the runs'. One that
+ * was made in a project's own folder holds the work directory. */
+static int protect_caller(const struct guards_order *order, struct err *err)
+{
+    const char *named = getenv("FUMEHOOD_CALLER_ENVIRONMENT");
+    AUTO_FREE char *prefix = named ? realpath(named, NULL) : NULL;
+    AUTO_STRLIST parts = {0};
+    if (prefix && strlist_has(order->list->writable, prefix)) {
+        strlist_push(&parts, path_absolute(prefix, "bin"));
+        strlist_push(&parts, path_absolute(prefix, "lib"));
+        strlist_push(&parts, path_absolute(prefix, "pyvenv.cfg"));
+    } else if (prefix && guard_list_holder(order->list, prefix)) {
+        strlist_add(&parts, prefix);
+    }
+    return protect_each(order, GRANT_GUARD, "the calling program's environment", &parts, err);
+}
+
 static void protect_read_grants(const struct guards_order *order)
 {
     for (size_t i = 0; i < order->view->granted.count; i++) {
@@ -135,6 +152,8 @@ static int protect_all(const struct guards_order *order, struct err *err)
         rc = protect_each(order, GRANT_GUARD, "the interpreter", &installed, err);
     if (rc == 0)
         rc = protect_launcher(order, err);
+    if (rc == 0)
+        rc = protect_caller(order, err);
     if (rc == 0)
         rc = protect_each(order, GRANT_GUARD, "fumehood's own files", &own, err);
     if (rc == 0)

@@ -19,6 +19,8 @@ void host_writes_gather(const struct policy *policy, struct strlist *changeable)
         add_real(changeable, policy->write.items[i]);
     for (size_t i = 0; i < policy->given_up.count; i++)
         add_real(changeable, policy->given_up.items[i]);
+    if (policy->home)
+        add_real(changeable, policy->home);
     if (policy->work_dir)
         add_real(changeable, policy->work_dir);
 }

@@ -21,11 +21,7 @@ static const char *const shim_files[] = {".python-version", ".tool-versions", "m
 
 static void list_folders(struct strlist *folders)
 {
-    AUTO_FREE char *list =
-        mem_strdup(getenv("PATH") ? getenv("PATH") : "/usr/local/bin:/usr/bin:/bin");
-    for (char *rest = list, *folder; (folder = strsep(&rest, ":"));)
-        if (folder[0] == '/')
-            strlist_push(folders, path_absolute(NULL, folder));
+    path_list_folders(getenv("PATH") ? getenv("PATH") : "/usr/local/bin:/usr/bin:/bin", folders);
 }
 
 /* The user chose such an environment, and it is guarded from the first run on. */
@@ -98,7 +94,7 @@ int launcher_locate(const char *python, const struct strlist *changeable, char *
     return rc == -ENOENT ? REFUSE(err, rc, "the interpreter %s is not on PATH", name) : rc;
 }
 
-static char *search_path(const struct strlist *changeable)
+char *launcher_safe_path(const struct strlist *changeable)
 {
     AUTO_STRLIST folders = {0};
     AUTO_STRLIST kept = {0};
@@ -138,7 +134,7 @@ int launcher_prepare(const char *launcher, const struct strlist *changeable, str
     char start[3];
     if (fd_read_text_at(AT_FDCWD, launcher, start, sizeof start) != 2 || strcmp(start, "#!") != 0)
         return 0;
-    AUTO_FREE char *folders = search_path(changeable), *shims = path_parent(launcher);
+    AUTO_FREE char *folders = launcher_safe_path(changeable), *shims = path_parent(launcher);
     strlist_set(env, "PATH", folders);
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < COUNT_OF(shim_variables); i++)

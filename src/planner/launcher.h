@@ -14,3 +14,5 @@ int launcher_locate(const char *python, const struct strlist *changeable, char *
  * any program, and then it must not be started. */
 int launcher_prepare(const char *launcher, const struct strlist *changeable, struct strlist *env,
                      struct buf *key, struct err *err);
+/* Our PATH, without the folders that a run could have put a program in. The caller frees it. */
+char *launcher_safe_path(const struct strlist *changeable);

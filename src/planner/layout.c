@@ -6,9 +6,12 @@
 #include "egress/egress.h"
 #include "planner/allowlist.h"
 #include "planner/git_guards.h"
+#include "planner/git_identity.h"
 #include "planner/guards.h"
 #include "planner/guest_files.h"
-#include "planner/languages.h"
+#include "planner/home.h"
+#include "planner/run_path.h"
+#include "planner/toolchains.h"
 #include "sandbox/mount.h"
 #include "sandbox/order.h"
 
@@ -40,6 +43,7 @@ void layout_free(struct layout *layout)
     free(layout->work_dir);
     free(layout->git_folder);
     free(layout->home);
+    free(layout->lasting_home);
     free(layout->path);
     free(layout->temp);
     strlist_free(&layout->readable);
@@ -48,6 +52,7 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->writable);
     strlist_free(&layout->guarded);
     strlist_free(&layout->warnings);
+    strlist_free(&layout->tool_variables);
 }
 
 /* Adds its real path to `named`. */
@@ -65,14 +70,6 @@ static int name_writable(struct draft *draft, const char *key, const char *path,
     return 0;
 }
 
-static bool is_home_or_above(const char *path)
-{
-    AUTO_FREE char *home = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
-    AUTO_FREE char *parent = path_parent(path);
-    return (home && path_within(home, path)) || path_within("/home", path) ||
-           strcmp(path, "/root") == 0 || strcmp(parent, "/home") == 0;
-}
-
 static int add_work_dir(struct draft *draft, struct err *err)
 {
     const char *given = draft->policy->work_dir;
@@ -85,7 +82,7 @@ static int add_work_dir(struct draft *draft, struct err *err)
     struct stat info;
     if (stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
         return err_refuse(err, ERR_INVALID, "work_dir: %s is not a folder", given);
-    if (is_home_or_above(real) && !strlist_has(&others, real))
+    if (home_is_or_holds_one(real) && !strlist_has(&others, real))
         return err_refuse(
             err, ERR_INVALID,
             "work_dir: %s is or holds a home folder, with its keys and start-up files; "
@@ -101,6 +98,8 @@ static int gather_writable(struct draft *draft, struct err *err)
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < policy->write.count; i++)
         rc = name_writable(draft, "filesystem.write", policy->write.items[i], err);
+    if (rc == 0 && policy->home && (rc = name_writable(draft, "home", policy->home, err)) == 0)
+        draft->layout->lasting_home = mem_strdup(named->items[named->count - 1]);
     if (rc == 0 && policy->work_dir)
         rc = add_work_dir(draft, err);
     if (rc == 0 && strlist_has(named, "/") && path_trace_root(named) < 0)
@@ -112,6 +111,19 @@ static int gather_writable(struct draft *draft, struct err *err)
     if (rc == 0 && writable->count >= ORDER_TREES_MAX - 5)
         return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
                           ORDER_TREES_MAX - 6);
+    return rc;
+}
+
+static int gather_tools(struct draft *draft, struct err *err)
+{
+    const struct layout_order *order = draft->order;
+    struct layout *layout = draft->layout;
+    AUTO_STRLIST folders = {0};
+    struct toolchains_order tools = {order->policy, order->changeable,       &draft->view,
+                                     &folders,      &layout->tool_variables, &layout->warnings};
+    int rc = toolchains_add(&tools, err);
+    layout->path =
+        run_path_make(order->program, order->interpreter, &folders, &order->policy->read);
     return rc;
 }
 
@@ -129,7 +141,7 @@ static int gather_paths(struct draft *draft, struct err *err)
         return rc;
     if (order->program)
         view_add_program(&draft->view, order->program);
-    if ((rc = gather_writable(draft, err)) < 0)
+    if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0)
         return rc;
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
@@ -233,15 +245,6 @@ static int choose_user(struct draft *draft, struct plan_settings *settings, stru
     return 0;
 }
 
-static char *search_path(const struct layout_order *order)
-{
-    AUTO_FREE char *python =
-        order->interpreter ? path_parent(order->interpreter->executable) : NULL;
-    AUTO_FREE char *program = order->program ? path_parent(order->program) : NULL;
-    return mem_printf("%s%s%s%s" SYSTEM_PATH, program ? program : "", program ? ":" : "",
-                      python ? python : "", python ? ":" : "");
-}
-
 static void fit_private_root(struct draft *draft)
 {
     struct layout *layout = draft->layout;
@@ -249,7 +252,9 @@ static void fit_private_root(struct draft *draft)
     for (size_t i = 0; i < draft->view.count; i++) /* a granted folder, or a link */
         covered |= path_within(VIEW_HOME, draft->view.entries[i].path);
     layout->home = mem_strdup(covered ? OTHER_HOME : VIEW_HOME);
-    view_add_fittings(&draft->view, &layout->account, layout->home);
+    view_add(&draft->view, GRANT_DIR, layout->home, NULL);
+    view_add_fittings(&draft->view, &layout->account,
+                      layout->lasting_home ? layout->lasting_home : layout->home);
     AUTO_STRLIST paths = {0};
     strlist_add_all(&paths, &layout->writable);
     if (layout->temp)
@@ -279,7 +284,10 @@ static void write_view(struct draft *draft)
         if (entry->kind != GRANT_DIR)
             strlist_add(&layout->readable, entry->path);
     }
-    guest_files_add(&layout->view, interpreter);
+    guest_files_add(&layout->view, interpreter,
+                    draft->policy->toolchains_auto || draft->policy->toolchains.count);
+    if (draft->policy->git_identity)
+        git_identity_add(&layout->view, layout->work_dir, draft->order->changeable);
 
     strlist_add_all(&layout->granted, &draft->view.granted);
     strlist_add_all(&layout->trusted, &draft->view.trusted);
@@ -323,8 +331,7 @@ static void write_box(struct draft *draft)
 
 int layout_make(const struct layout_order *order, struct layout *layout, struct err *err)
 {
-    *layout = (struct layout){plan_new(), plan_new(), .path = search_path(order),
-                              .packages = egress_wanted(order->policy)};
+    *layout = (struct layout){plan_new(), plan_new(), .packages = egress_wanted(order->policy)};
     struct draft draft = {order, order->policy, level_traits(order->level), layout};
     struct plan_settings *settings = &layout->view.settings;
     settings->level = layout->box.settings.level = order->level;

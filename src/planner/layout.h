@@ -24,12 +24,13 @@ struct layout {
     struct path_watch view_watch;
     struct path_watch box_watch;
     struct account account;
-    char *work_dir;   /* without links; NULL if the workspace is the box's own */
-    char *git_folder; /* what git must write to work in `work_dir`, if that is not granted */
-    char *home;       /* at the namespaces level */
-    char *path;       /* PATH, after our own folder */
-    bool packages;    /* the network is on, so pip has somewhere to install */
-    char *temp;       /* on the host, for its zone's folders; NULL if that needs none */
+    char *work_dir;     /* without links; NULL if the workspace is the box's own */
+    char *git_folder;   /* what git must write to work in `work_dir`, if that is not granted */
+    char *home;         /* at the namespaces level */
+    char *lasting_home; /* the policy's, without links; else NULL */
+    char *path;         /* PATH, after our own folder */
+    bool packages;      /* the network is on, so pip has somewhere to install */
+    char *temp;         /* on the host, for its zone's folders; NULL if that needs none */
     enum temp_dir temp_place;
     temp_dir_set exposed; /* by its own grants */
     struct strlist readable;
@@ -38,6 +39,7 @@ struct layout {
     struct strlist writable; /* on the host */
     struct strlist guarded;
     struct strlist warnings;
+    struct strlist tool_variables; /* what its toolchains need */
 };
 
 /* Any thread may call it. On failure, too, `layout` is to be freed. */

@@ -233,7 +233,6 @@ void view_add_fittings(struct view *view, const struct account *account, const c
 {
     for (size_t i = 0; i < COUNT_OF(empty_folders); i++)
         view_add(view, GRANT_DIR, empty_folders[i], NULL);
-    view_add(view, GRANT_DIR, home, NULL);
     for (size_t i = 0; i < COUNT_OF(device_links); i++)
         view_add(view, GRANT_LINK, device_links[i][0], device_links[i][1]);
 

@@ -11,6 +11,7 @@
 #define VIEW_SHIM "shim.so"
 #define VIEW_BIN "bin"
 #define VIEW_SITE "site"
+#define VIEW_GITCONFIG "gitconfig"
 
 #define VIEW_HOME "/home/sandbox"
 #define VIEW_WORKSPACE "/workspace"

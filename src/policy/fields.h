@@ -24,6 +24,10 @@ struct policy {
     struct strlist read;
     struct strlist write;
     bool exec_workspace;
+    char *home; /* NULL: private, and ends with the run */
+    bool toolchains_auto;
+    struct strlist toolchains;
+    bool git_identity;
     struct strlist env; /* NAME=VALUE */
     struct strlist env_pass;
     char *user;

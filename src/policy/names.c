@@ -36,6 +36,16 @@ char *name_profile(const char *text, const char *base_dir, struct err *err)
     return refuse(err, text, "standard, strict or coding");
 }
 
+char *name_toolchain(const char *text, const char *base_dir, struct err *err)
+{
+    (void)base_dir;
+    static const char *const toolchains[] = {"cargo", "go", "java", "node"};
+    for (size_t i = 0; i < COUNT_OF(toolchains); i++)
+        if (spelling_same(text, toolchains[i]))
+            return mem_strdup(toolchains[i]);
+    return refuse(err, text, "cargo, go, java or node");
+}
+
 char *name_home(void)
 {
     const char *home = getenv("HOME");

@@ -50,8 +50,8 @@ static bool grants(const struct key *key, const struct policy *base, const char 
         return allows_host(base, entry);
     if (key->order == ORDER_COMMANDS && strchr(entry, '/'))
         return !base->any_command && strlist_has(&base->allowed_commands, entry);
-    /* `any` has every command, but `auto` has not every module: a template imports them. */
-    return (key->order == ORDER_COMMANDS && base->any_command) ||
+    /* A word stands for every entry, but for preload's: a template imports those modules. */
+    return (key->word && key->order != ORDER_PRELOAD && *key_word(key, base)) ||
            strlist_has(key_field(key, base), entry);
 }
 
@@ -105,7 +105,8 @@ static bool is_writable(const struct policy *policy, const char *path)
     for (size_t i = 0; i < policy->write.count; i++)
         if (lies_in(path, policy->write.items[i]))
             return true;
-    return policy->work_dir && lies_in(path, policy->work_dir);
+    return (policy->work_dir && lies_in(path, policy->work_dir)) ||
+           (policy->home && lies_in(path, policy->home));
 }
 
 /* A grant can be a guard as well. The errors name no path, since those are the owner's. */

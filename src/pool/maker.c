@@ -2,6 +2,7 @@
 
 #include "explain/layers.h"
 #include "planner/environment.h"
+#include "planner/home.h"
 #include "planner/host_writes.h"
 #include "planner/template_safety.h"
 
@@ -250,10 +251,12 @@ static void inquire(void *context)
     struct making *making = context;
     struct pool_setup *setup = making->setup;
     host_writes_gather(setup->policy, &making->changeable);
-    making->rc = find_interpreter(making);
+    making->rc = home_make(setup->policy->home, &making->changeable, &making->err);
+    if (making->rc == 0)
+        making->rc = find_interpreter(making);
     if (making->rc == 0 && !setup->audit)
         making->rc = open_logs_open(setup->logs, setup->policy, &making->opened, &making->err);
-    if (making->rc == 0 && (setup->policy->work_dir || setup->policy->write.count))
+    if (making->rc == 0 && making->changeable.count)
         audit_paths(setup->audit ? setup->audit : making->opened, &making->trusted);
 }
 

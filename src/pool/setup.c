@@ -26,6 +26,10 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
     environment_add(&setup->early, passed);
     environment_add_early(&setup->early, &setup->policy->env);
     environment_tell_memory(setup->policy, &setup->late);
+    /* Not earlier: an interpreter that started with it would run what earlier runs left there. */
+    if (setup->layout.lasting_home)
+        strlist_set(&setup->late, "HOME", setup->layout.lasting_home);
+    environment_add(&setup->late, &setup->layout.tool_variables);
     environment_add(&setup->late, &setup->policy->env);
     egress_environment(setup->policy, &setup->late);
     strlist_add(&setup->layout.readable, own_dir);
@@ -63,7 +67,8 @@ char *pool_setup_template_kind(const struct pool_setup *setup)
     AUTO_FREE char *variables = strlist_join(&setup->early, "\n");
     AUTO_FREE char *modules = strlist_join(&setup->policy->preload, ",");
     AUTO_FREE char *kind =
-        mem_printf("%s\n%s\n%s", setup->interpreter->executable, modules, variables);
+        mem_printf("%s\n%lx\n%s\n%s", setup->interpreter->executable,
+                   (unsigned long)setup->policy->limits.stack_bytes, modules, variables);
     if (plan_traits(&layout->box)->private_root)
         return mem_take(&kind);
     /* Its Landlock domain bounds theirs. The watch tells a folder from a later one of its name. */

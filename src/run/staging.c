@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "planner/home.h"
 #include "run/delivery.h"
 #include "run/font_cache.h"
 #include "run/lent_script.h"
@@ -55,7 +56,8 @@ static bool begin(struct staging *staging, bool brief)
 {
     const struct request *request = &staging->program->request;
     struct workspace workspace = workspace_of(staging);
-    struct changes_order order = {staging->indexes, request->policy->write.count > 0,
+    struct changes_order order = {staging->indexes,
+                                  request->policy->write.count > 0 || request->policy->home,
                                   request->return_files ? ENGINE_FILES_MAX : 0};
     staging->began = workspace_now();
     return request->unlisted || (staging->changes = changes_begin(&workspace, order, brief));
@@ -104,11 +106,14 @@ static int write_files(struct staging *staging, const struct request_file *scrip
 }
 
 /* So that `git add -A` does not take the script. A session's second try finds the file there. */
-static void hide_from_git(const struct box *box)
+static void hide_from_git(const struct box *box, const char *lasting_home)
 {
     static const char line[] = LENT_SCRIPT_PATTERN "\n";
-    AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
-    struct workspace place = {home, &box_plan(box)->settings};
+    static const struct plan_settings as_ourselves = {0};
+    AUTO_FD home = lasting_home
+                       ? home_open_own(lasting_home)
+                       : workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
+    struct workspace place = {home, lasting_home ? &as_ourselves : &box_plan(box)->settings};
     AUTO_FD fd = workspace_open(&place, ".config/git/ignore", O_WRONLY | O_CREAT | O_EXCL);
     if (fd >= 0)
         fd_write_all(fd, line, strlen(line));
@@ -129,7 +134,7 @@ static int lend_script(struct staging *staging, const char *name)
     staging->script = mem_strdup(lent_script_path(staging->lent));
     free(staging->script_folder);
     staging->script_folder = path_parent(staging->script);
-    hide_from_git(staging->box);
+    hide_from_git(staging->box, program->setup->layout.lasting_home);
     return 0;
 }
 

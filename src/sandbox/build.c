@@ -245,7 +245,7 @@ static int settle_template(struct build *build, struct err *err)
     if (chdir(plan_find(&build->order->plan, GRANT_WORKSPACE).path) < 0 ||
         sigprocmask(SIG_SETMASK, &none, NULL) < 0 || fd_close_others(places, COUNT_OF(places)) < 0)
         return err_sys(err, "settle the template");
-    return 0;
+    return confine_size_stack(&build->settings->limits, err);
 }
 
 void build_for_template(const struct site *site, struct order *order)

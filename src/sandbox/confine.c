@@ -112,6 +112,11 @@ static int lower_rlimit(int resource, uint64_t soft, uint64_t hard, struct err *
     return setrlimit(resource, &limit) < 0 ? err_sys(err, "set a resource limit") : 0;
 }
 
+int confine_size_stack(const struct limits *limits, struct err *err)
+{
+    return lower_rlimit(RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes, err);
+}
+
 static int limit_tasks(struct entry *entry, struct err *err)
 {
     uint64_t limit = entry->settings->limits.processes;
@@ -209,6 +214,7 @@ static int set_rlimits(struct entry *entry, struct err *err)
         {RLIMIT_FSIZE, limits->file_size_bytes, limits->file_size_bytes},
         {RLIMIT_NOFILE, limits->open_files, limits->open_files},
         {RLIMIT_AS, limits->address_space_bytes, limits->address_space_bytes},
+        {RLIMIT_STACK, limits->stack_bytes, limits->stack_bytes},
     };
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < COUNT_OF(table); i++)

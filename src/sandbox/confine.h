@@ -11,3 +11,6 @@ void confine(struct order *order, unsigned filters);
 
 /* Moves each of `fds` to the number in `places`; any numbers may be in use. */
 int confine_place_fds(const int *fds, const int *places, size_t count, struct err *err);
+/* For a template, before it starts: room for the stack, and the size of each thread's, are settled
+ * when a program is executed, which its forks never are. */
+int confine_size_stack(const struct limits *limits, struct err *err);

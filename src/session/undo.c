@@ -110,6 +110,7 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
         const char *text;
     } warnings[] = {
         {setup->layout.work_dir != NULL, "changes to the host work directory are not undone"},
+        {setup->policy->home != NULL, "changes to the lasting home are not undone"},
         {setup->policy->write.count > 0, "changes under filesystem.write are not undone"},
         {frame_get_number(&fork, "threads", 0) > 0,
          "threads were running at the checkpoint, and do not come back with it"},

@@ -12,6 +12,7 @@ UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "ms": 1, "s": 1000, "
 HOSTS = ["a.example", "x.a.example", "y.x.a.example", "xa.example", "b.example", "10.0.0.1"]
 PATTERNS = [*HOSTS, "any", "*.a.example", "*.x.a.example", "*.example"]
 PATTERNS += ["a.example:443", "a.example:22", "*.a.example:22", "x.a.example:22"]
+TOOLCHAINS = ["cargo", "go", "java", "node"]
 COMMANDS = ["python3", "ls", "cat", "/opt/tool"]
 
 
@@ -32,6 +33,10 @@ VALUES = {
     ),
     **{f"limits.{name}": SIZES for name in ("memory", "address_space", "file_size", "disk")},
     **dict.fromkeys(["limits.packages", "limits.output", "network.max_bytes"], SIZES),
+    "limits.stack": SIZES,
+    "home": one(None, "/a", "/b"),
+    "toolchains": one("auto") | some(*TOOLCHAINS),
+    "git_identity": st.booleans(),
     **dict.fromkeys(["filesystem.read", "filesystem.write"], some("/a", "/a/b", "/")),
     **dict.fromkeys(
         ["filesystem.exec_workspace", "network.allow_package_index", "audit.store_code"],
@@ -57,7 +62,7 @@ VALUES = {
     "audit.sink": one("off", "/a/log"),
     "audit.max_size": SIZES,
 }
-FIXED = "python work_dir env user network.proxy".split()
+FIXED = "python work_dir home env user network.proxy".split()
 FIXED += [key for key in VALUES if key.startswith("audit.")]
 GRANTS = "env_pass filesystem.read filesystem.write network.allow_private validator.allow".split()
 
@@ -109,6 +114,8 @@ def assert_no_looser(policy, base):
             assert now == before or (before, now) == ("auto", "namespaces")
         elif key == "preload":
             assert now in (before, []) or (before != "auto" and set(now) <= set(before))
+        elif key == "toolchains":
+            assert now == before or set(now) <= set(TOOLCHAINS if before == "auto" else before)
         elif key == "allowed_commands":
             assert now == before or set(now) <= set(COMMANDS[:3] if before == "any" else before)
         elif key == "network.allow":

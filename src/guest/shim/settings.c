@@ -9,21 +9,23 @@
 #include <unistd.h>
 
 static const char *const optional[] = {
-    "/etc/profile",
-    "/etc/bash.bashrc",
-    "/etc/bash.bash_logout",
-    "/etc/gdb/gdbinit",
-    "/etc/wgetrc",
-    "/etc/R/Renviron.site",
-    "/usr/share/maven/conf/settings.xml",
-    "/usr/share/maven/conf/toolchains.xml",
+    "/etc/profile",         "/etc/bash.bashrc",     "/etc/bash.bash_logout", "/etc/gdb/gdbinit",
+    "/etc/wgetrc",          "/etc/R/Renviron.site", "/conf/settings.xml", /* Maven's, wherever it is
+                                                                             installed */
+    "/conf/toolchains.xml",
 };
+
+static bool ends_with(const char *path, size_t len, const char *end)
+{
+    return len >= strlen(end) && strcmp(path + len - strlen(end), end) == 0;
+}
 
 bool shim_seems_missing(const char *path)
 {
     static function next;
+    size_t len = strlen(path);
     for (size_t i = 0; i < sizeof optional / sizeof *optional; i++) {
-        if (strcmp(path, optional[i]) != 0)
+        if (!ends_with(path, len, optional[i]))
             continue;
         long fd = shim_next(&next, "syscall")(SYS_openat, AT_FDCWD, (long)path,
                                               O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, 0, 0);

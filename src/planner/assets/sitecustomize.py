@@ -28,6 +28,18 @@ def add_site_dir(folder: str) -> None:
     sys.path[:] = rest[:first] + added + rest[first:]
 
 
+def hide_from_git(packages: str) -> None:
+    """In a work directory, the folder above is ours too."""
+    ours = os.path.dirname(packages)
+    if os.path.basename(ours) != ".fumehood":
+        return
+    try:
+        with open(os.path.join(ours, ".gitignore"), "x") as patterns:
+            patterns.write("*\n")
+    except OSError:
+        pass  # it is there, or the run can't have put anything there either
+
+
 def pose_as_environment(folder: str) -> None:
     import sysconfig
 
@@ -89,6 +101,7 @@ def main() -> None:
     # An environment that the run made for itself is left as it is.
     if os.environ.get("FUMEHOOD_PACKAGES_FOR") == sys.prefix:
         add_site_dir(os.environ["FUMEHOOD_PACKAGES_SITE"])
+        hide_from_git(os.environ["FUMEHOOD_PACKAGES"])
         watcher = PipWatcher(os.environ["FUMEHOOD_PACKAGES"])
         sys.meta_path.insert(0, watcher)  # type: ignore[arg-type]
     run_hidden_sitecustomize()
