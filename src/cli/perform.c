@@ -4,6 +4,7 @@
 #include "base/member.h"
 #include "cli/gallery.h"
 #include "cli/output.h"
+#include "cli/remedy.h"
 
 #include <signal.h>
 #include <string.h>
@@ -73,6 +74,27 @@ static void explain(struct ending *ending)
     }
 }
 
+/* No flag loosens a server's policy. */
+static void advise(struct ending *ending, const struct backend *backend,
+                   const struct request *request)
+{
+    const json_t *result = ending->result;
+    if (!backend_policy(backend) || ending->signal ||
+        !(member_is(result, "status", "error") || member_is(result, "status", "rejected")))
+        return;
+    const char *errors = member_text_or(result, "stderr", "");
+    int status = exit_status(ending);
+    bool unstarted = request->kind == REQUEST_EXEC && !*errors &&
+                     (status == EXIT_NOT_FOUND || status == EXIT_REJECTED);
+    struct remedy_case failed = {backend_options(backend), backend_policy(backend), result, errors,
+                                 unstarted ? request->args.items[0] : NULL};
+    AUTO_FREE char *flags = remedy_find(&failed);
+    if (!flags)
+        return;
+    end_line(ending);
+    err_log("if you trust the run with it, add: %s", flags);
+}
+
 static int keep_outputs(struct ending *ending, int dir_fd, const char *output_dir, bool json)
 {
     const json_t *outputs = json_object_get(ending->result, "outputs");
@@ -115,6 +137,8 @@ int perform(struct backend *backend, const struct request *request, const char *
         return output_error(&err);
     }
     int status = conclude(&ending, dir_fd, output_dir, json);
+    if (!json && !ending.lost_errno)
+        advise(&ending, backend, request);
     backend_close(backend);
     return ending.signal ? ending_raise(&ending) : status;
 }

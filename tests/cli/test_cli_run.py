@@ -77,7 +77,7 @@ def test_exit_status_and_the_sentence_on_standard_error(cli, where, call, status
     done = cli(call[0], *where, *call[1:])
     assert done.returncode == status, done.stderr
     assert said in done.stderr
-    assert done.stderr.count("fumehood: ") == bool(said)
+    assert done.stderr.partition("fumehood: if you trust")[0].count("fumehood: ") == bool(said)
 
 
 def test_a_denial_is_explained_and_a_bug_is_not(cli, tmp_path):
