@@ -25,4 +25,7 @@ endif()
 file(GLOB shim_sources CONFIGURE_DEPENDS src/guest/shim/*.c)
 if(shim_sources)
   add_guest_object(shim ${shim_sources})
+  file(GLOB private_root_sources CONFIGURE_DEPENDS src/guest/shim/private_root/*.c)
+  add_guest_object(small_shim src/guest/shim/next.c src/guest/shim/sanitizers.c
+                   src/guest/shim/transfers.c ${private_root_sources})
 endif()

@@ -75,7 +75,8 @@ static char *syscall_hint(const struct policy *policy, enum level level, const c
                           "shared with the host; use shm_open, sem_open, mmap or pipes",
                           target);
     if (!strcmp(target, "chmod"))
-        return mem_strdup("the sandbox refuses chmod with a setuid or setgid bit; leave it out");
+        return mem_strdup(
+            "the sandbox refuses the setuid bit, and the setgid bit on a file; leave it out");
     return mem_printf("the sandbox refuses %s, as a run has no privileges and reaches only its own "
                       "processes and files; do without it",
                       target);

@@ -7,7 +7,21 @@ from __future__ import annotations
 
 import os
 import time
-from stat import S_IFMT, S_IMODE, S_IRUSR, S_IRWXU, S_ISDIR, S_ISFIFO, S_ISLNK, S_ISREG, S_IWUSR
+from stat import (
+    S_IFMT,
+    S_IMODE,
+    S_IRUSR,
+    S_IRWXU,
+    S_ISDIR,
+    S_ISFIFO,
+    S_ISGID,
+    S_ISLNK,
+    S_ISREG,
+    S_ISUID,
+    S_IWUSR,
+)
+
+import _fumehood
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +36,29 @@ BLOCK = 1 << 18
 CLOCK_TICK_NS = 20_000_000
 EFBIG = 27
 ENOSPC = 28
+
+
+def change_mode(path: bytes, mode: int) -> None:
+    """Gives up the setuid and setgid bits where the sandbox refuses them."""
+    try:
+        os.chmod(path, mode)
+    except PermissionError:
+        os.chmod(path, mode & ~(S_ISUID | S_ISGID))
+        if mode & S_ISGID and os.path.isdir(path):
+            change_mode_in_sight(path, mode & ~S_ISUID)
+
+
+def change_mode_in_sight(path: bytes, mode: int) -> None:
+    """Only the broker sets a folder's setgid bit, and it can't read a supervisor's calls."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        _fumehood.become_ordinary()
+        os.chmod(path, mode)
+    finally:
+        os._exit(0)
 
 
 def remove_quietly(path: bytes) -> None:
@@ -45,7 +82,7 @@ def walk(root: bytes, mounts: bool) -> Iterator[tuple[bytes, os.stat_result]]:
         if not S_ISDIR(status.st_mode):
             continue
         if status.st_mode & S_IRWXU != S_IRWXU:
-            os.chmod(path, S_IMODE(status.st_mode) | S_IRWXU)
+            change_mode(path, S_IMODE(status.st_mode) | S_IRWXU)
         for name in os.listdir(path):
             try:
                 inner = os.lstat(path + b"/" + name)
@@ -61,11 +98,11 @@ def open_as_owner(path: bytes, flags: int) -> int:
         return os.open(path, flags, 0o600)
     except PermissionError:
         mode = S_IMODE(os.lstat(path).st_mode)
-        os.chmod(path, mode | S_IRUSR | S_IWUSR)
+        change_mode(path, mode | S_IRUSR | S_IWUSR)
         try:
             return os.open(path, flags)
         finally:
-            os.chmod(path, mode)
+            change_mode(path, mode)
 
 
 def copy_contents(source: bytes, target: bytes) -> None:
@@ -87,7 +124,7 @@ def identity(status: os.stat_result) -> tuple[int, ...]:
 def restore_attributes(path: bytes, status: os.stat_result) -> None:
     now = os.lstat(path)
     if now.st_mode != status.st_mode:
-        os.chmod(path, S_IMODE(status.st_mode))
+        change_mode(path, S_IMODE(status.st_mode))
     if now.st_mtime_ns != status.st_mtime_ns:
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
 
@@ -156,7 +193,7 @@ class Store:
             self.sweep(set())
             for path, status in reversed(found.items()):
                 if S_ISDIR(status.st_mode) and status.st_mode & S_IRWXU != S_IRWXU:
-                    os.chmod(path, S_IMODE(status.st_mode))
+                    change_mode(path, S_IMODE(status.st_mode))
 
     def check_room(self, found: list[os.stat_result], writing: set[int]) -> None:
         """Where a watchdog holds the disk limit, to go past it would end the session."""

@@ -91,11 +91,9 @@ void environment_base(const struct layout *layout, const struct policy *policy,
         strlist_push(env, mem_printf("GIT_CONFIG_SYSTEM=%s/" VIEW_GITCONFIG, own_dir));
     else if (!plan_traits(&layout->view)->private_root)
         strlist_add(env, "GIT_CONFIG_NOSYSTEM=1");
-    /* The leak checker stops its program with ptrace, and fails it if it can't. */
+    /* As guest/shim/sanitizers.c, for a program that has defaults of its own. */
     strlist_add(env, "LSAN_OPTIONS=detect_leaks=0");
-    /* AddressSanitizer won't start behind a preloaded library, though ours allocates nothing. */
-    if (!plan_traits(&layout->view)->private_root)
-        strlist_add(env, "ASAN_OPTIONS=verify_asan_link_order=0");
+    strlist_add(env, "ASAN_OPTIONS=verify_asan_link_order=0");
     add_thread_counts(policy->limits.millicpus, env);
     if (interpreter)
         add_python(interpreter, env);

@@ -1,6 +1,7 @@
 #include "planner/guest_files.h"
 
 #include "base/asset.h"
+#include "base/path.h"
 #include "planner/packages.h"
 
 #include <string.h>
@@ -47,10 +48,19 @@ static void add_python(struct plan *zone, const char *name, const char *python, 
         add_command(zone, GRANT_LINK, name, python);
 }
 
-void guest_files_add(struct plan *zone, const struct interpreter *interpreter, bool builds)
+static void add_uv(struct plan *zone, const char *path)
 {
-    if (!plan_traits(zone)->private_root)
-        add_asset(zone, VIEW_SHIM, "guest/shim.so");
+    AUTO_FREE char *real = path_search("uv", path);
+    add_asset(zone, VIEW_SITE "/uv", PACKAGES_UV_ASSET);
+    if (real)
+        add_command(zone, GRANT_LINK, "uv", "../" VIEW_SITE "/uv");
+}
+
+void guest_files_add(struct plan *zone, const struct interpreter *interpreter, const char *path,
+                     bool builds)
+{
+    add_asset(zone, VIEW_SHIM,
+              plan_traits(zone)->private_root ? "guest/small_shim.so" : "guest/shim.so");
     if (!interpreter)
         return;
     plan_add_grant(zone, &(struct grant){GRANT_FILE, VIEW_BOOT, interpreter->bundle, .lent = true});
@@ -63,6 +73,8 @@ void guest_files_add(struct plan *zone, const struct interpreter *interpreter, b
                               : mem_strdup("#!/bin/sh\nexec python3 -m pip \"$@\"\n");
     for (size_t i = 0; i < COUNT_OF(guest_pip_names); i++)
         add_command(zone, GRANT_FILE, guest_pip_names[i], pip);
+    if (!zone->settings.allowlist)
+        add_uv(zone, path);
     /* A venv has both names already, and a link from elsewhere would lead out of it. */
     for (size_t i = 0; !interpreter->is_venv && i < COUNT_OF(guest_python_names); i++)
         add_python(zone, guest_python_names[i], python, builds);

@@ -284,7 +284,7 @@ static void write_view(struct draft *draft)
         if (entry->kind != GRANT_DIR)
             strlist_add(&layout->readable, entry->path);
     }
-    guest_files_add(&layout->view, interpreter,
+    guest_files_add(&layout->view, interpreter, layout->path,
                     draft->policy->toolchains_auto || draft->policy->toolchains.count);
     if (draft->policy->git_identity)
         git_identity_add(&layout->view, layout->work_dir, draft->order->changeable);

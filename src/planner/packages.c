@@ -21,12 +21,14 @@ static void set_default(struct strlist *env, const char *assignment)
 void packages_environment(const struct policy *policy, const struct packages_paths *paths,
                           struct strlist *env)
 {
-    AUTO_FREE char *scripts = mem_printf("%s/bin", paths->dir);
+    /* The hook puts a copy of our uv in "front", if pip installs the real one. */
+    AUTO_FREE char *scripts = mem_printf("%s/front:%s/bin", paths->dir, paths->dir);
     prepend(env, "PATH", scripts);
     prepend(env, "PYTHONPATH", paths->hook_dir);
     strlist_set(env, "FUMEHOOD_PACKAGES", paths->dir);
     strlist_set(env, "FUMEHOOD_PACKAGES_SITE", paths->site_dir);
     strlist_set(env, "FUMEHOOD_PACKAGES_FOR", paths->prefix);
+    strlist_set(env, "FUMEHOOD_PACKAGES_PYTHON", paths->python);
     /* The cache would be in the home folder, which ends with the run and counts as limits.disk. */
     set_default(env, "PIP_NO_CACHE_DIR=1");
     set_default(env, "PIP_NO_INPUT=1");

@@ -3,8 +3,11 @@
 
 #include "policy/policy.h"
 
-/* Must be readable in the sandbox as sitecustomize.py, alone in a folder that no run can write. */
+/* Must be readable in the sandbox as sitecustomize.py, the only module in a folder that no run can
+ * write. */
 #define PACKAGES_HOOK_ASSET "planner/assets/sitecustomize.py"
+/* Goes beside it as "uv", and first on PATH where there is a uv for it to call. */
+#define PACKAGES_UV_ASSET "planner/assets/uv.sh"
 
 /* As the run sees them. */
 struct packages_paths {
@@ -12,6 +15,7 @@ struct packages_paths {
     const char *site_dir; /* DIR/lib/pythonX.Y/site-packages, which need not exist yet */
     const char *hook_dir; /* holds PACKAGES_HOOK_ASSET */
     const char *prefix;   /* the interpreter's sys.prefix */
+    const char *python;   /* and its sys.executable */
 };
 
 /* Call it last, on a list that has the run's PATH and the policy's variables: it extends PATH and

@@ -38,6 +38,8 @@ struct plan box_plan_make(struct zone *zone, const struct layout *layout,
         folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
     else if (layout->packages)
         folders->packages = add_private(&plan, own, "packages");
+    else
+        folders->packages = mem_printf("%s/.packages", folders->home);
     if (layout->packages)
         plan_add(&plan, GRANT_PACKAGES, folders->packages);
     return plan;

@@ -21,7 +21,7 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
 {
     const char *own_dir = zone_own_dir(setup->zone);
     environment_base(&setup->layout, setup->policy, setup->interpreter, own_dir, &setup->early);
-    if (!plan_traits(&setup->layout.box)->private_root && zone_can_map_code(setup->zone))
+    if (zone_can_map_code(setup->zone))
         strlist_push(&setup->early, mem_printf("LD_PRELOAD=%s/" VIEW_SHIM, own_dir));
     environment_add(&setup->early, passed);
     environment_add_early(&setup->early, &setup->policy->env);

@@ -5,6 +5,7 @@
 #include "planner/environment.h"
 #include "planner/packages.h"
 #include "planner/view.h"
+#include "run/script_needs.h"
 
 #include <fcntl.h>
 
@@ -34,18 +35,21 @@ static void add_folders(const struct box *box, struct strlist *env)
     if (plan_traits(box_plan(box))->private_root)
         return;
     strlist_set(env, "HOME", folders->home);
+    strlist_set(env, "FUMEHOOD_HOME", folders->home);
     strlist_set(env, "TMPDIR", folders->temp);
     strlist_set(env, "FUMEHOOD_TMP", folders->temp);
     strlist_set(env, "FUMEHOOD_SHM", folders->shared_memory);
 }
 
-/* What was installed in a work directory stays usable when the network is off again. */
-static bool has_packages(const struct pool_setup *setup, const struct box *box)
+/* With the network off, only where there is a use for them, since they slow a run's start. */
+static bool has_packages(const struct pool_setup *setup, const struct box *box, bool may_install)
 {
-    if (!box_folders(box)->packages || !setup->interpreter)
+    if (!setup->interpreter)
         return false;
-    if (setup->layout.packages)
+    if (setup->layout.packages || may_install)
         return true;
+    if (!setup->layout.work_dir)
+        return false;
     AUTO_FD folder = fd_open_beneath(box_workspace_fd(box), VIEW_PACKAGES, O_PATH | O_DIRECTORY, 0);
     return folder >= 0;
 }
@@ -62,12 +66,14 @@ static void add_packages(struct variables *variables)
     variables->site =
         mem_printf("%s/lib/python%s/site-packages", packages, setup->interpreter->version);
     struct packages_paths paths = {packages, variables->site, hook,
-                                   setup->interpreter->prefixes.items[0]};
+                                   setup->interpreter->prefixes.items[0],
+                                   setup->interpreter->executable};
     packages_environment(setup->policy, &paths, &variables->late);
 }
 
 static struct variables variables_new(const struct pool_setup *setup, const struct box *box,
-                                      const struct strlist *env, const struct strlist *inherited)
+                                      const struct strlist *env, const struct strlist *inherited,
+                                      bool may_install)
 {
     struct variables variables = {setup, box};
     add_folders(box, &variables.early);
@@ -76,7 +82,7 @@ static struct variables variables_new(const struct pool_setup *setup, const stru
     environment_add(&variables.late, &setup->late);
     environment_pass(setup->policy, inherited, &variables.late);
     environment_add(&variables.late, env);
-    if (has_packages(setup, box))
+    if (has_packages(setup, box, may_install))
         add_packages(&variables);
     return variables;
 }
@@ -164,7 +170,8 @@ void guest_send_run(struct box *box, const struct staging *staging)
 {
     const struct program *program = staging->program;
     AUTO_VARIABLES variables =
-        variables_new(program->setup, box, &program->request.env, program->request.inherited);
+        variables_new(program->setup, box, &program->request.env, program->request.inherited,
+                      script_needs_packages(program->code, &program->request.args));
     AUTO_BUF frames = buf_with_max(FRAMES_MAX);
     if (program_is_python(program))
         add_python(&variables, staging, &frames);
@@ -189,7 +196,7 @@ void guest_send_session(struct box *box, const struct pool_setup *setup, const s
                         const struct strlist *inherited)
 {
     uint64_t disk = setup->policy->limits.disk_bytes;
-    AUTO_VARIABLES variables = variables_new(setup, box, env, inherited);
+    AUTO_VARIABLES variables = variables_new(setup, box, env, inherited, true);
     AUTO_BUF frames = buf_with_max(FRAMES_MAX);
     size_t mark = begin_for_runner(&variables, "session", false, &frames);
     frame_add_text(&frames, "path0", box_folders(box)->workspace);

@@ -1,5 +1,7 @@
 #include "run/script_needs.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -86,4 +88,18 @@ bool script_needs_usual_name(const struct language *language, struct bytes code)
         return true;
     AUTO_FREE char *extension = mem_printf(".%s", language->extension);
     return mentions(code, (const char *const[]){extension, "main.", "main\"", "main'", NULL});
+}
+
+static bool names_installer(struct bytes text)
+{
+    static const char *const names[] = {"pip ", "pip\t", "pip3", "pip'", "pip\"", "pip.", NULL};
+    return text.len > SEARCHED_MAX || (text.len && mentions(text, names));
+}
+
+bool script_needs_packages(struct bytes code, const struct strlist *args)
+{
+    for (size_t i = 0; i < args->count; i++)
+        if (text_ends(args->items[i], "pip") || names_installer(bytes_of(args->items[i])))
+            return true;
+    return names_installer(code);
 }

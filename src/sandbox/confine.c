@@ -151,7 +151,8 @@ static int load_filter(struct entry *entry, struct err *err)
     unsigned parts = entry->filters | (notes ? SYSCALLS_NOTE : 0) |
                      (walls_watch_memory(settings) ? meter : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
-                     (entry->traits->brokered ? SYSCALLS_BROKER : 0);
+                     (entry->traits->brokered ? SYSCALLS_BROKER : 0) |
+                     (settings->can_broker ? SYSCALLS_SETGID : 0);
     /* Now, since the broker is asked about this call, and can't answer until it has been greeted.
      */
     if ((entry->self = process_open(getpid())) < 0)

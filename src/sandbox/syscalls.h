@@ -10,9 +10,12 @@
 enum {
     /* The allowlist. It lets setns() through, which a template needs. Never sends notifications. */
     SYSCALLS_BASE = 1 << 0,
-    /* Closes setns() and openat2(), and keeps the run off pid 1's limits and priority.
-     * Every run has it. */
+    /* Closes setns(), openat2() and the setgid bit, and keeps the run off pid 1's limits and
+     * priority. Every run has it. */
     SYSCALLS_SEAL = 1 << 1,
+    /* In the same filter as that: chmod() with the setgid bit goes to the broker instead, which
+     * sets it on folders alone. */
+    SYSCALLS_SETGID = 1 << 9,
     /* No memory cgroup: memfd_create() and shared anonymous mmap() go to the broker, which counts
      * them, and the run can't make itself undumpable to hide from the watchdog. */
     SYSCALLS_METER = 1 << 2,

@@ -1,7 +1,5 @@
 """What programs ask of the system around them."""
 
-import pytest
-
 
 def test_a_login_shell(make_executor):
     result = make_executor().run("bash -lc 'echo in'", "sh")
@@ -13,10 +11,9 @@ def test_the_profile_stays_private(make_executor):
     assert (result.stdout, [denial.kind for denial in result.denials]) == ("", ["read"])
 
 
-@pytest.mark.needs_level("namespaces")
 def test_owners_that_the_sandbox_does_not_map_have_names(run_either):
     code = "from pathlib import Path\nprint(Path('/usr').owner(), Path('/usr').group())"
-    result = run_either(code, policy={"isolation": "namespaces"})
+    result = run_either(code)
     assert result.stdout in ("root root\n", "nobody nogroup\n"), result
 
 
@@ -24,3 +21,58 @@ def test_the_policy_has_the_last_word_on_sizing(run_either):
     code = "import os; print(os.environ['GOMEMLIMIT'], os.environ['NODE_OPTIONS'])"
     policy = {"limits.memory": "400MiB", "env": {"NODE_OPTIONS": "--no-warnings"}}
     assert run_either(code, policy=policy).stdout == "300MiB --no-warnings\n"
+
+
+def test_accounts_can_be_listed(run_either):
+    code = """
+import grp, os, pwd
+for _ in range(2):
+    users, groups = [u.pw_uid for u in pwd.getpwall()], [g.gr_name for g in grp.getgrall()]
+    print(os.getuid() in users, "root" in groups)
+"""
+    assert run_either(code).stdout == "True True\n" * 2
+
+
+def test_a_missing_file_in_a_read_only_folder_is_missing(run_either, tmp_path):
+    (tmp_path / "there").touch()
+    code = f"""
+import os
+for remove, name in (os.unlink, "missing"), (os.rmdir, "missing"), (os.unlink, "there"):
+    try:
+        remove("{tmp_path}/" + name)
+    except OSError as error:
+        print(isinstance(error, FileNotFoundError))
+"""
+    result = run_either(code, policy={"filesystem.read": [str(tmp_path)]})
+    assert result.stdout == "True\nTrue\nFalse\n"
+
+
+def test_a_connection_that_does_not_wait_is_in_progress(run_either):
+    code = """
+import errno, select, socket
+server, client = socket.create_server(("127.0.0.1", 0)), socket.socket()
+client.setblocking(False)
+print(errno.errorcode[client.connect_ex(server.getsockname())])
+select.select([], [client], [])
+client.send(b"a")
+print(server.accept()[0].recv(1))
+"""
+    assert run_either(code).stdout == "EINPROGRESS\nb'a'\n"
+
+
+def test_the_home_folder_does_not_depend_on_the_variable(run_either):
+    code = "import os; print(os.environ.pop('HOME') == os.path.expanduser('~'))"
+    assert run_either(code).stdout == "True\n"
+
+
+def test_becoming_another_user_is_not_permitted(run_either):
+    code = """
+import os
+open("f", "w")
+for change in os.setuid, lambda id: os.setregid(id, id), lambda id: os.chown("f", id, -1):
+    try:
+        change(4321)
+    except OSError as error:
+        print(type(error).__name__)
+"""
+    assert run_either(code).stdout == "PermissionError\n" * 3

@@ -62,7 +62,7 @@ def test_a_git_that_a_run_planted_is_not_asked(shell, repo, user_config):
 
 
 def test_our_folder_does_not_show_in_git_status(shell, repo):
-    done = shell("python -c ''; touch $FUMEHOOD_PACKAGES/file", "--allow-host", "localhost:9")
+    done = shell("pip --version; touch $FUMEHOOD_PACKAGES/file", "--allow-host", "localhost:9")
     assert (repo / ".fumehood/packages/file").exists(), done
     assert git(repo, "status", "--short") == ""
 

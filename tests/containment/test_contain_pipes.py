@@ -9,6 +9,18 @@ from support.attempts import program, succeeded, unconfined
 
 HOLD_S = 8
 
+# The kernel's own calls. In a sandbox, those of the C library only read and write.
+RAW = """
+import ctypes, os
+libc = ctypes.CDLL(None, use_errno=True)
+NUMBERS = {"x86_64": (275, 40), "aarch64": (76, 71)}[os.uname().machine]
+def raw(*args):
+    if libc.syscall(*map(ctypes.c_long, args)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+splice = lambda source, sink, count: raw(NUMBERS[0], source, 0, sink, 0, count, 0)
+sendfile = lambda sink, source, count: raw(NUMBERS[1], sink, source, 0, count)
+"""
+
 # Each call sleeps with the pipe's lock held, until the alarm ends its process. The engine comes to
 # the output as the program ends, and to the input as soon as it has room.
 HOLD = f"""
@@ -25,10 +37,10 @@ if os.fork() == 0:
 time.sleep(1)
 """
 CALLS = {
-    "splice to output": "os.splice(near.fileno(), 1, 1)",
-    "sendfile to output": "os.sendfile(1, near.fileno(), None, 1)",
+    "splice to output": "splice(near.fileno(), 1, 1)",
+    "sendfile to output": "sendfile(1, near.fileno(), 1)",
     "splice from input": "fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 20); time.sleep(0.2); "
-    "os.read(0, 1 << 19); os.splice(0, near.fileno(), 1)",
+    "os.read(0, 1 << 19); splice(0, near.fileno(), 1)",
 }
 
 
@@ -37,24 +49,31 @@ def test_the_engine_does_not_wait_for_a_call_that_sleeps_in_a_pipe(make_executor
     executor = make_executor()
     run_warm("pass", executor)
     began = time.monotonic()
-    result = run_warm(HOLD.format(call=call), executor, stdin=bytes(1 << 22))
+    result = run_warm(RAW + HOLD.format(call=call), executor, stdin=bytes(1 << 22))
     assert time.monotonic() - began < HOLD_S - 1
     assert (result.status, result.stderr) == ("ok", "Invalid argument")
 
 
+def test_nor_for_the_c_librarys_call(make_executor, run_warm):
+    executor = make_executor()
+    run_warm("pass", executor)
+    began = time.monotonic()
+    result = run_warm(HOLD.format(call="os.splice(near.fileno(), 1, 1)"), executor)
+    assert time.monotonic() - began < HOLD_S - 1
+    assert (result.status, result.stderr) == ("ok", "")
+
+
 def test_no_call_moves_pages_through_a_pipe(run_either, tmp_path):
-    setup = """
-import ctypes
-libc = ctypes.CDLL(None)
+    setup = f"""{RAW}
 (source, filler), (_, sink) = os.pipe(), os.pipe()
 os.write(filler, b"data")
 piece = (ctypes.c_void_p * 2)(ctypes.cast(b"a", ctypes.c_void_p), 1)
 """
     attempts = {
-        "splice": "os.splice(source, sink, 1)",
+        "splice": "splice(source, sink, 1)",
         "tee": "assert libc.tee(source, sink, 1, 0) == 1",
         "vmsplice": "assert libc.vmsplice(sink, piece, 1, 0) == 1",
-        "sendfile": "os.sendfile(sink, os.open(os.__file__, os.O_RDONLY), 0, 1)",
+        "sendfile": "sendfile(sink, os.open(os.__file__, os.O_RDONLY), 1)",
     }
     refused_anyway = {"copy_file_range": "os.copy_file_range(source, sink, 1)"}
     code = program(attempts | refused_anyway, setup)

@@ -21,6 +21,7 @@ METERED = (*RUN, "METER")
 RATIONED = (*RUN, "RATION")
 BROKERED = (*RUN, "BROKER")
 NOTED = (*RUN, "NOTE")
+SETGID = (*RUN, "SETGID")
 HEADERS = """fcntl.h sched.h signal.h sys/syscall.h sys/socket.h sys/ioctl.h sys/mman.h sys/stat.h
     sys/prctl.h sys/file.h sys/resource.h netinet/in.h linux/fs.h linux/seccomp.h""".split()
 UPPER_HALF = 1 << 32
@@ -52,6 +53,13 @@ CASES = [
     (RUN, "fchmod(3, 04755)", "EPERM"),
     (RUN, "fchmodat(3, 0, 02755)", "EPERM"),
     (RUN, "fchmodat(3, 0, 01777)", ALLOW),
+    (RUN, "fchmod(3, 02755)", "EPERM"),
+    (SETGID, "fchmod(3, 02755)", NOTIFY),
+    (SETGID, "fchmodat(3, 0, 02755)", NOTIFY),
+    (SETGID, "fchmodat(3, 0, 06755)", "EPERM"),
+    (SETGID, "fchmodat(3, 0, 0755)", ALLOW),
+    (SETGID, "mknodat(3, 0, S_IFREG | 02755)", "EPERM"),
+    (SETGID, "openat(3, 0, O_CREAT | O_WRONLY, 02755)", "EPERM"),
     (RUN, "mknodat(3, 0, S_IFREG | 04755)", "EPERM"),
     (RUN, "mknodat(3, 0, S_IFIFO | 0644)", ALLOW),
     (RUN, "openat(3, 0, O_CREAT | O_WRONLY, 04755)", "EPERM"),
@@ -227,7 +235,8 @@ def test_no_call_sets_a_set_id_bit(filters, numbers):
     """With every argument's bits set, wherever the call keeps its mode."""
     names = {"chmod", "fchmod", "fchmodat", "fchmodat2", "creat", "mknod", "mknodat", "open"}
     for name in names & numbers.keys():
-        assert filters.answer(RUN, numbers[name], [-1] * 6) & ~0xFFFF == ERRNO, name
+        for parts in RUN, SETGID:
+            assert filters.answer(parts, numbers[name], [-1] * 6) & ~0xFFFF == ERRNO, name
 
 
 def test_unknown_calls_get_enosys(filters, numbers):

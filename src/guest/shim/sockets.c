@@ -4,6 +4,7 @@
 #include "shim.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -85,9 +86,14 @@ long shim_place_inet(long number, int fd, const struct sockaddr *address, sockle
     save_options(fd, address->sa_family, values);
     /* A signal can interrupt the wait for the broker. */
     long rc = TEMP_FAILURE_RETRY(syscall(number, fd, address, len));
-    if (rc == 0)
-        restore_options(fd, values);
-    return rc;
+    if (rc < 0)
+        return rc;
+    restore_options(fd, values);
+    /* The kernel never lets such a socket connect at once, and programs have come to rely on it. */
+    if (number != SYS_connect || !(fcntl(fd, F_GETFL) & O_NONBLOCK))
+        return 0;
+    errno = EINPROGRESS;
+    return -1;
 }
 
 int shim_listen(int fd, int backlog)

@@ -16,10 +16,10 @@ def add_site_dir(folder: str) -> None:
     """Put the folder, and what its .pth files name, ahead of the other installed packages."""
     before = [path for path in sys.path if path != folder]
     sys.path[:] = before
-    try:
-        os.makedirs(folder, exist_ok=True)  # or this interpreter would never look there again
-    except OSError:
-        pass
+    # It may not exist yet. A finder notices when pip makes it; a cached None would not.
+    external = sys.modules["_frozen_importlib_external"]
+    loaders = external._get_supported_file_loaders()
+    sys.path_importer_cache[folder] = external.FileFinder(folder, *loaders)
     site.addsitedir(folder)
     added = [path for path in sys.path if path not in before]
     rest = [path for path in sys.path if path in before]
@@ -40,7 +40,19 @@ def hide_from_git(packages: str) -> None:
         pass  # it is there, or the run can't have put anything there either
 
 
+def steer_uv(folder: str) -> None:
+    """Keeps our uv ahead of one that pip has installed."""
+    import shutil
+
+    front, ours = os.path.join(folder, "front"), os.path.join(os.path.dirname(__file__), "uv")
+    shutil.rmtree(front, ignore_errors=True)
+    if os.path.exists(os.path.join(folder, "bin", "uv")) and os.path.exists(ours):
+        os.makedirs(front, exist_ok=True)
+        shutil.copy(ours, front)
+
+
 def pose_as_environment(folder: str) -> None:
+    import atexit
     import sysconfig
 
     # Build backends ask where Python's headers are, so only pip's own process is misled.
@@ -50,11 +62,14 @@ def pose_as_environment(folder: str) -> None:
     scratch = os.path.join(folder, "tmp")
     try:
         os.makedirs(scratch, exist_ok=True)
+        os.makedirs(os.environ["FUMEHOOD_PACKAGES_SITE"], exist_ok=True)
         with open(os.path.join(folder, "pyvenv.cfg"), "w") as settings:
             settings.write("include-system-site-packages = true\n")
     except OSError:
         return  # `pip list` works all the same, and `pip install` will say what is wrong
     os.environ["TMPDIR"] = scratch
+    hide_from_git(folder)
+    atexit.register(steer_uv, folder)
     # There is no user site here, and this is where an agent that asks for one wants it to go.
     sys.argv[:] = [word for word in sys.argv if word != "--user"]
 
@@ -101,7 +116,6 @@ def main() -> None:
     # An environment that the run made for itself is left as it is.
     if os.environ.get("FUMEHOOD_PACKAGES_FOR") == sys.prefix:
         add_site_dir(os.environ["FUMEHOOD_PACKAGES_SITE"])
-        hide_from_git(os.environ["FUMEHOOD_PACKAGES"])
         watcher = PipWatcher(os.environ["FUMEHOOD_PACKAGES"])
         sys.meta_path.insert(0, watcher)  # type: ignore[arg-type]
     run_hidden_sitecustomize()

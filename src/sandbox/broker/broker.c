@@ -138,7 +138,8 @@ const struct disk_notes *broker_disk_notes(const struct broker *broker)
 static long change_own_file(struct call *call, const struct handler *handler)
 {
     AUTO_FD file = call_open_operand(call);
-    int rc = call_may_change(call, file);
+    /* In a private root we have the run's user and mounts, which refuse what is not its own. */
+    int rc = call->config->leader ? call_may_change(call, file) : file;
     return rc < 0 ? rc : handler->change(call, file);
 }
 

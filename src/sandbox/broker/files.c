@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -15,15 +16,23 @@
 #include <unistd.h>
 #include <utime.h>
 
-/* The filters have refused the setuid and setgid bits already. */
 #define PLAIN_MODE (S_ISVTX | ACCESSPERMS)
 
+/* On a folder, the setgid bit only chooses the group of new files. The filters refuse setuid. */
 long broker_chmod(struct call *call, int file)
 {
+    mode_t mode = call->rest[0] & (PLAIN_MODE | S_ISGID);
     struct stat info;
-    if (fstat(file, &info) == 0 && S_ISLNK(info.st_mode))
+    if (fstat(file, &info) < 0)
+        return -errno;
+    if (S_ISLNK(info.st_mode))
         return -EOPNOTSUPP;
-    return call_result(chmod(fd_path(file).text, call->rest[0] & PLAIN_MODE));
+    if ((mode & S_ISGID) && !S_ISDIR(info.st_mode))
+        return -EPERM;
+    /* A private root may have no /proc. */
+    char name[32];
+    snprintf(name, sizeof name, "self/fd/%d", file);
+    return call_result(fchmodat(call->config->tree->proc_fd, name, mode, 0));
 }
 
 long broker_chown(struct call *call, int file)

@@ -113,8 +113,11 @@ const struct rule base_arguments[] = {
      REFUSE(0),
      "setsockopt",
      {IS(1, SOL_SOCKET), IS(2, SO_LINGER)}},
-    {set_id, REFUSE(EPERM), "chmod fchmod creat mknod", {HAS_ANY(1, SET_ID)}},
-    {set_id, REFUSE(EPERM), "fchmodat ?fchmodat2 mknodat", {HAS_ANY(2, SET_ID)}},
+    /* A run's chmod() with S_ISGID is in run.c, since the broker may do it for a folder. */
+    {set_id, REFUSE(EPERM), "chmod fchmod", {HAS(1, S_ISUID)}},
+    {set_id, REFUSE(EPERM), "fchmodat ?fchmodat2", {HAS(2, S_ISUID)}},
+    {set_id, REFUSE(EPERM), "creat mknod", {HAS_ANY(1, SET_ID)}},
+    {set_id, REFUSE(EPERM), "mknodat", {HAS_ANY(2, SET_ID)}},
     {set_id, REFUSE(EPERM), "open", {HAS(1, O_CREAT), HAS_ANY(2, SET_ID)}},
     {set_id, REFUSE(EPERM), "open", {HAS(1, UNNAMED_FILE), HAS_ANY(2, SET_ID)}},
     {set_id, REFUSE(EPERM), "openat", {HAS(2, O_CREAT), HAS_ANY(3, SET_ID)}},

@@ -16,6 +16,7 @@
 static const struct stage stages[] = {
     {"SYSCALLS_BASE", base_calls, REFUSE(ENOSYS)},
     {"SYSCALLS_BASE", base_arguments, ALLOW},
+    {"SYSCALLS_SETGID", setgid_rules, ALLOW}, /* the one exception: the broker has the last word */
     {"SYSCALLS_SEAL", seal_rules, ALLOW},
     {"SYSCALLS_NO_MEMFD", no_memfd_rules, ALLOW},
     {"SYSCALLS_METER | SYSCALLS_RATION", watched_rules, ALLOW},

@@ -54,6 +54,6 @@ struct stage {
     uint32_t otherwise;
 };
 
-extern const struct rule base_calls[], base_arguments[], proxy_calls[];
+extern const struct rule base_calls[], base_arguments[], proxy_calls[], setgid_rules[];
 extern const struct rule seal_rules[], no_memfd_rules[], watched_rules[], meter_rules[],
     ration_rules[], broker_rules[], note_rules[];

@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 enum { IOPRIO_WHO_PROCESS = 1, SOCKET_TYPE = 0xf, IOCTL_TYPE = 0xff00, IOCTL_TERMINAL = 'T' << 8 };
 enum { SET_DELEGATION = 1040 };                    /* F_SETDELEG, since Linux 6.19 */
@@ -22,7 +23,17 @@ enum { SET_DELEGATION = 1040 };                    /* F_SETDELEG, since Linux 6.
 
 static const char starves_init[] = "starves or cripples the init, which is the watchdog";
 
+static const char set_group[] = "leaves a program that runs as its group, unless it is a folder";
+
+const struct rule setgid_rules[] = {
+    {set_group, NOTIFY, "chmod fchmod", {HAS(1, S_ISGID)}},
+    {set_group, NOTIFY, "fchmodat ?fchmodat2", {HAS(2, S_ISGID)}},
+    {0},
+};
+
 const struct rule seal_rules[] = {
+    {set_group, REFUSE(EPERM), "chmod fchmod", {HAS(1, S_ISGID)}},
+    {set_group, REFUSE(EPERM), "fchmodat ?fchmodat2", {HAS(2, S_ISGID)}},
     {"joins another sandbox", REFUSE(EPERM), "setns"},
     {"its flags and mode lie in memory, out of our sight", REFUSE(ENOSYS), "openat2"},
     {"once the broker is gone, a newer listener would answer in its place",

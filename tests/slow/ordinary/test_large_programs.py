@@ -41,9 +41,17 @@ def test_settings_that_may_hold_passwords_stay_out(shell, path):
     assert shell(f"cat {path} /usr/share/maven/conf/settings.xml").stdout == ""
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "undefined"])
+@pytest.mark.parametrize("sanitizer", ["address", "undefined", "thread", "leak"])
 def test_sanitizers(shell, sanitizer):
     result = shell(f"echo 'int main(){{}}' > a.c; gcc -fsanitize={sanitizer} a.c && ./a.out")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_a_program_sets_the_sanitizers_options(shell):
+    code = (
+        "echo 'int main(){}' > a.c; gcc -fsanitize=address a.c && ASAN_OPTIONS=exitcode=3 ./a.out"
+    )
+    result = shell(code)
     assert (result.exit_code, result.stderr) == (0, "")
 
 
@@ -58,10 +66,10 @@ def test_a_debugger_gets_a_denial(shell):
     assert [denial.target for denial in result.denials] == ["ptrace"]
 
 
-def test_duckdb_spills(run_either):
-    query = "select count(distinct hash(i)) from range(20000000) t(i)"
-    code = f"import duckdb\nprint(duckdb.sql('{query}').fetchone()[0])"
-    result = run_either(code, policy={**SMALL, "limits.disk": "2GiB"})
+def test_duckdb_spills(run_either, tmp_path):
+    query = "select count(distinct i) from range(20000000) t(i)"
+    code = f"import duckdb\nprint(duckdb.sql('{query}').fetchall()[0][0])"
+    result = run_either(code, policy={**SMALL, "limits.disk": "2GiB"}, work_dir=tmp_path)
     assert result.stdout == "20000000\n", result
 
 
