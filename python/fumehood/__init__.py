@@ -17,7 +17,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._executor import AsyncExecutor, Executor, run
-from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, Result, Usage
+from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, Result, Stat, Usage
 from ._session import AsyncSession, Session
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "Output",
     "Result",
     "Session",
+    "Stat",
     "UnavailableError",
     "Usage",
     "run",

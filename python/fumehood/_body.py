@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from binascii import b2a_base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from json.encoder import encode_basestring_ascii
 from typing import NamedTuple
 
@@ -59,6 +59,13 @@ class Body:
                 yield piece
         if small:
             yield bytes(small)
+
+
+class Stream(NamedTuple):
+    """A body of unknown length. Each call of `pieces` starts anew, and taking one may block."""
+
+    pieces: Callable[[], Iterator[bytes]]
+    content_type: str
 
 
 def _encoded(parts: Iterable[bytes | _Base64]) -> Iterator[bytes | memoryview]:

@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._body import Member
 from ._cancel import Cancellation
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     import ssl
 
     from typing_extensions import Self, Unpack
+
+_Session = TypeVar("_Session", bound=_BaseSession)
 
 
 class _BaseExecutor:
@@ -88,9 +90,14 @@ class _BaseExecutor:
         answer = await self._client.call("POST /v1/validate", members, "violations", self._blocking)
         return list(answer["violations"])
 
+    async def _list_sessions(self, kind: type[_Session]) -> list[_Session]:
+        client = self._client
+        answer = await client.call("GET /v1/sessions", None, "sessions", self._blocking)
+        return [kind(client, {}, each["session_id"])._adopt(each) for each in answer["sessions"]]
+
     async def _close(self) -> None:
         for session in list(self._sessions):
-            await session._close(self._blocking)
+            await session._leave(self._blocking)
         if not self._client.transport.is_private:
             self._client.transport.drop_idle()
 
@@ -183,13 +190,25 @@ class Executor(_BaseExecutor, Closing):
                 theirs._unsubscribe(abandon.cancel)
 
     def session(
-        self, *, env: Mapping[str, str] | None = None, agent_id: str | None = None
+        self,
+        *,
+        env: Mapping[str, str] | None = None,
+        agent_id: str | None = None,
+        id: str | None = None,
     ) -> Session:
-        """Opens a sandbox whose variables and files last from step to step."""
-        session = Session(self._client, {"env": env, "agent_id": agent_id})
+        """Opens a sandbox whose variables and files last from step to step.
+
+        With `id`, attaches to one that is open. Then only its `close` ends it: leaving `with` or
+        dropping it does not.
+        """
+        session = Session(self._client, {"env": env, "agent_id": agent_id}, id)
         finish(session._open())
         self._sessions.add(session)
         return session
+
+    def sessions(self) -> list[Session]:
+        """This tenant's open sessions, oldest first, each attached as by `session(id=...)`."""
+        return finish(self._list_sessions(Session))
 
 
 class AsyncExecutor(_BaseExecutor):
@@ -242,12 +261,19 @@ class AsyncExecutor(_BaseExecutor):
                 task.cancel()
 
     def session(
-        self, *, env: Mapping[str, str] | None = None, agent_id: str | None = None
+        self,
+        *,
+        env: Mapping[str, str] | None = None,
+        agent_id: str | None = None,
+        id: str | None = None,
     ) -> AsyncSession:
         """Use it as `async with executor.session() as s`, or `s = await executor.session()`."""
-        session = AsyncSession(self._client, {"env": env, "agent_id": agent_id})
+        session = AsyncSession(self._client, {"env": env, "agent_id": agent_id}, id)
         self._sessions.add(session)
         return session
+
+    async def sessions(self) -> list[AsyncSession]:
+        return await self._list_sessions(AsyncSession)
 
 
 @cache

@@ -117,6 +117,15 @@ class Entry(Record):
     type: Literal["file", "directory", "link", "other"]
 
 
+class Stat(Entry):
+    """What a name in a session is. Of a link, it describes the link."""
+
+    __slots__ = ()
+    mode: int
+    modified: float  # seconds since 1970
+    target: str | None
+
+
 class Usage(Record):
     __slots__ = ()
     wall_ms: float

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._body import Body, Member
 from ._client import Client
@@ -27,7 +27,7 @@ from ._options import (
     list_member,
     member,
 )
-from ._result import Entry, Isolation, Mark, Result
+from ._result import Entry, Isolation, Mark, Result, Stat
 from ._transport import Request, Transport
 
 if TYPE_CHECKING:
@@ -45,6 +45,18 @@ def _quote(path: StrPath) -> str:
     from urllib.parse import quote
 
     return quote(as_bytes("path", as_path("path", path)), safe="")
+
+
+def _quote_given(path: StrPath) -> str:
+    if not (name := _quote(path)):
+        raise InvalidRequestError("path is empty")
+    return name
+
+
+def _local_path(local: StrPath) -> str:
+    if not (path := as_path("local", local)):
+        raise InvalidRequestError("local is empty")
+    return path
 
 
 async def _delete(transport: Transport, route: str, blocking: bool) -> None:
@@ -70,7 +82,13 @@ def _close_remote() -> None:
 class _BaseSession:
     _blocking: bool
 
-    def __init__(self, client: Client, options: Mapping[str, Any]) -> None:
+    def __init__(self, client: Client, options: Mapping[str, Any], id: str | None = None) -> None:
+        """With `id` it attaches to a session, which it then ends only when told to."""
+        if id is not None and not (isinstance(id, str) and id):
+            raise InvalidRequestError(f"id must be a session's id, not {id!r}")
+        if id and (given := [name for name, value in options.items() if value is not None]):
+            raise InvalidRequestError(f"{given[0]} is for a new session, and can't go with id")
+        self._attached_to = id
         self._client = client
         self._options = options
         self._opened: dict[str, Any] | None = None
@@ -80,6 +98,11 @@ class _BaseSession:
     @property
     def id(self) -> str:
         return str(self._description()["session_id"])
+
+    @property
+    def state(self) -> Literal["running", "paused"]:
+        """As it was when this object was made."""
+        return "paused" if self._description().get("state") == "paused" else "running"
 
     @property
     def isolation(self) -> Isolation:
@@ -100,9 +123,12 @@ class _BaseSession:
         if self._opened is not None:
             return
         client = self._client
+        if self._attached_to:
+            line = f"GET /v1/sessions/{_quote(self._attached_to)}"
+            self._adopt(await client.call(line, None, "session_id", self._blocking))
+            return
         members = [*client.policy.members(), *client.common_members(self._options, _OPEN_OPTIONS)]
-        self._opened = await client.call("POST /v1/sessions", members, "session_id", self._blocking)
-        self._path = f"/v1/sessions/{_quote(self.id)}"
+        self._adopt(await client.call("POST /v1/sessions", members, "session_id", self._blocking))
         self._pid = os.getpid()
         self._finalizer = weakref.finalize(
             self, _delete_dropped, client.transport, self._path, self._pid
@@ -111,10 +137,21 @@ class _BaseSession:
         if not client.transport.is_private:
             _remote.add(self)
 
+    def _adopt(self, description: dict[str, Any]) -> Self:
+        self._opened = description
+        self._path = f"/v1/sessions/{_quote(self.id)}"
+        return self
+
+    async def _leave(self, blocking: bool) -> None:
+        if not self._attached_to:
+            await self._close(blocking)
+
     async def _close(self, blocking: bool) -> None:
         self._closed = True
         # A forked child leaves its parent's session alone.
-        if self._opened and self._finalizer.detach() and os.getpid() == self._pid:
+        if self._opened and (
+            self._attached_to or (self._finalizer.detach() and os.getpid() == self._pid)
+        ):
             await _delete(self._client.transport, self._path, blocking)
 
     async def _step(self, verb: str, members: list[Member], options: Mapping[str, Any]) -> Result:
@@ -156,11 +193,29 @@ class _BaseSession:
         return await self._step("exec", [list_member("argv", argv)], options)
 
     async def _transfer(self, method: str, path: StrPath, content: bytes = b"") -> bytes:
-        if not (name := _quote(path)):
-            raise InvalidRequestError("path is empty")
-        line = f"{method} {self._route()}/files/{name}"
+        line = f"{method} {self._route()}/files/{_quote_given(path)}"
         request = Request(line, Body([content], "application/octet-stream"))
         return await self._client.perform(request, self._blocking)
+
+    async def _upload(self, local: StrPath, path: StrPath) -> None:
+        from ._transfer import upload
+
+        route = f"{self._route()}/archive?path={_quote_given(path)}"
+        await upload(self._client, route, _local_path(local), self._blocking)
+
+    async def _download(self, path: StrPath, local: StrPath) -> list[str]:
+        from ._transfer import download
+
+        route = f"{self._route()}/archive?path={_quote_given(path)}"
+        return await download(self._client, route, _local_path(local), self._blocking)
+
+    async def _stat(self, path: StrPath) -> Stat:
+        line = f"GET {self._route()}/stat?path={_quote_given(path)}"
+        return Stat(await self._client.call(line, None, "type", self._blocking))
+
+    async def _alter(self, verb: str, **paths: StrPath) -> None:
+        query = "&".join(f"{name}={_quote_given(path)}" for name, path in paths.items())
+        await self._client.perform(Request(f"POST {self._route()}/{verb}?{query}"), self._blocking)
 
     async def _list_files(self, path: StrPath) -> list[Entry]:
         line = f"GET {self._route()}/files?path={_quote(path)}"
@@ -184,6 +239,9 @@ class Session(_BaseSession, Closing):
     """From `Executor.session()`. It ends when closed, dropped or expired."""
 
     _blocking = True
+
+    def __exit__(self, *exception: object) -> None:
+        finish(self._leave(True))
 
     def close(self) -> None:
         """Kills all that runs in it, and discards its variables and its in-memory files."""
@@ -210,6 +268,31 @@ class Session(_BaseSession, Closing):
         """All that lies beneath a folder of the workspace."""
         return finish(self._list_files(path))
 
+    def upload(self, local: StrPath, path: StrPath) -> None:
+        """Copies a file or a folder of yours to `path`, with its modes and links, in constant
+        memory. A folder is merged with one that is there."""
+        finish(self._upload(local, path))
+
+    def download(self, path: StrPath, local: StrPath) -> list[str]:
+        """The other way. It writes nothing outside `local`, and returns warnings about what it
+        left out: links that lead out of it, and a .git that is there already."""
+        return finish(self._download(path, local))
+
+    def stat(self, path: StrPath) -> Stat:
+        return finish(self._stat(path))
+
+    def make_dir(self, path: StrPath) -> None:
+        """With the folders above it. It may be there already."""
+        finish(self._alter("make_dir", path=path))
+
+    def move(self, old: StrPath, new: StrPath) -> None:
+        """Renames a file or a folder, in place of a file or an empty folder that is there."""
+        finish(self._alter("move", path=old, to=new))
+
+    def remove(self, path: StrPath) -> None:
+        """Removes a file, a link, or a folder with all that is in it."""
+        finish(self._transfer("DELETE", path))
+
     def checkpoint(self) -> Mark:
         """Remembers the variables and files as they are now."""
         return finish(self._checkpoint())
@@ -232,7 +315,7 @@ class AsyncSession(_BaseSession):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.close()
+        await self._leave(False)
 
     async def close(self) -> None:
         await self._close(False)
@@ -253,6 +336,24 @@ class AsyncSession(_BaseSession):
 
     async def list_files(self, path: StrPath = "") -> list[Entry]:
         return await self._list_files(path)
+
+    async def upload(self, local: StrPath, path: StrPath) -> None:
+        await self._upload(local, path)
+
+    async def download(self, path: StrPath, local: StrPath) -> list[str]:
+        return await self._download(path, local)
+
+    async def stat(self, path: StrPath) -> Stat:
+        return await self._stat(path)
+
+    async def make_dir(self, path: StrPath) -> None:
+        await self._alter("make_dir", path=path)
+
+    async def move(self, old: StrPath, new: StrPath) -> None:
+        await self._alter("move", path=old, to=new)
+
+    async def remove(self, path: StrPath) -> None:
+        await self._transfer("DELETE", path)
 
     async def checkpoint(self) -> Mark:
         return await self._checkpoint()

@@ -11,7 +11,7 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ._body import Body
+from ._body import Body, Stream
 from ._connection import (
     Connection,
     Head,
@@ -50,7 +50,7 @@ class Request:
 
     __slots__ = ("body", "connection", "line", "patient", "sink")
 
-    def __init__(self, line: str, body: Body | None = None) -> None:
+    def __init__(self, line: str, body: Body | Stream | None = None) -> None:
         self.line = line  # "METHOD /path"
         self.body = body or Body()
         self.sink: Sink | None = None  # takes the body of a success as it comes
@@ -62,8 +62,8 @@ class _NotDeliveredError(Exception):
     """The server can't have had the whole request."""
 
 
-class _SinkError(Exception):
-    """Carries an OSError of the caller's own callback past the handling of ours."""
+class _CallersError(Exception):
+    """Carries an OSError of the caller's own callback, or files, past the handling of ours."""
 
 
 class Transport:
@@ -156,8 +156,11 @@ class Transport:
         method, _, path = request.line.partition(" ")
         start = (
             f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
-            f"Content-Type: {body.content_type}\r\nContent-Length: {body.length}\r\n"
+            f"Content-Type: {body.content_type}\r\n"
         ).encode()
+        if isinstance(body, Stream):
+            return await _send_stream(connection, start, body)
+        start += b"Content-Length: %d\r\n" % body.length
         if body.length < _ASK_FIRST:
             await connection.send(b"".join([start, b"\r\n", *body.pieces()]))
             return None
@@ -179,6 +182,8 @@ class Transport:
                 head = await self._send(connection, request)
         except OSError:  # a refusal may have come before the server closed, so still read
             sent = connection.reusable = False
+        except _CallersError as carrier:
+            raise carrier.args[0] from None
         try:
             while head is None or head.status == _CONTINUE:
                 head = await connection.read_head()
@@ -191,7 +196,7 @@ class Transport:
             return head, await connection.read_body(head, sink)
         except OSError as error:
             raise self._lost(error) from error
-        except _SinkError as carrier:
+        except _CallersError as carrier:
             raise carrier.args[0] from None
 
     def _lost(self, error: OSError) -> ConnectionLostError:
@@ -259,6 +264,28 @@ class Remote(Transport):
         return time.monotonic() - connection.idle_since < _REMOTE_IDLE_S and connection.is_quiet()
 
 
+async def _send_stream(connection: Connection, start: bytes, body: Stream) -> Head | None:
+    """In chunks. Gives the head of an answer that came before the end."""
+    pieces, blocking = body.pieces(), connection.blocking
+
+    def take() -> bytes:
+        try:
+            return next(pieces, b"")
+        except OSError as error:
+            raise _CallersError(error) from None
+
+    before, is_first = start + b"Transfer-Encoding: chunked\r\n\r\n", True
+    while piece := await call_blocking(take, blocking=blocking):
+        if not (is_first or connection.is_quiet()) and (head := await connection.await_head(0.01)):
+            connection.reusable = False
+            return head
+        await connection.send(b"%b%x\r\n" % (before, len(piece)))
+        await connection.send(piece)
+        before, is_first = b"\r\n", False
+    await connection.send(before + b"0\r\n\r\n")
+    return None
+
+
 def _clean_token(token: str) -> str:
     """One read from a file may end in a newline, or start with a byte-order mark."""
     clean = token.lstrip("\ufeff").strip() if isinstance(token, str) else ""
@@ -272,7 +299,7 @@ def _guarded(sink: Sink) -> Sink:
         try:
             await sink(piece)
         except OSError as error:
-            raise _SinkError(error) from None
+            raise _CallersError(error) from None
 
     return guarded
 

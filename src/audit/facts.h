@@ -8,6 +8,10 @@
 /* The `language` of each action. */
 #define AUDIT_SESSION_END "session"
 #define AUDIT_UPLOAD "upload"
+#define AUDIT_DOWNLOAD "download"
+#define AUDIT_MAKE_DIR "make_dir"
+#define AUDIT_MOVE "move"
+#define AUDIT_REMOVE "remove"
 #define AUDIT_ROLLBACK "rollback"
 
 /* What is known of a request before it runs. */

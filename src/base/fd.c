@@ -178,8 +178,8 @@ static bool remove_entry(int dir_fd, const char *name)
            (errno == EISDIR && unlinkat(dir_fd, name, AT_REMOVEDIR) == 0);
 }
 
-/* Gives the owner back its rights over a folder. The descriptor rules out a link. */
-static void unlock_dir(int dir_fd, const char *name)
+/* The descriptor rules out a link. */
+void fd_unlock_dir(int dir_fd, const char *name)
 {
     AUTO_FD fd = openat(dir_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     char link[32];
@@ -192,7 +192,7 @@ static void unlock_dir(int dir_fd, const char *name)
  * exhaust our stack or our descriptors. Returns how many entries went. */
 static size_t flatten(int top, const char *name, unsigned long *serial)
 {
-    unlock_dir(top, name);
+    fd_unlock_dir(top, name);
     AUTO_DIR dir = fd_open_dir(top, name);
     size_t gone = 0;
     for (struct dirent *entry; dir && (entry = fd_next_entry(dir));) {
@@ -200,7 +200,7 @@ static size_t flatten(int top, const char *name, unsigned long *serial)
             gone++;
             continue;
         }
-        unlock_dir(dirfd(dir), entry->d_name);
+        fd_unlock_dir(dirfd(dir), entry->d_name);
         char moved[32];
         do
             snprintf(moved, sizeof moved, ".%lu", ++*serial);
@@ -214,7 +214,7 @@ int fd_remove_tree(int dir_fd, const char *name)
 {
     if (remove_entry(dir_fd, name))
         return 0;
-    unlock_dir(dir_fd, name);
+    fd_unlock_dir(dir_fd, name);
     AUTO_DIR top = fd_open_dir(dir_fd, name);
     if (!top)
         return -errno;

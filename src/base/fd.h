@@ -45,6 +45,8 @@ int fd_from_bytes(const char *name, struct bytes data);
 int fd_open_beneath(int dir_fd, const char *path, int flags, mode_t mode);
 /* Opens a path that had no link in it when it was checked, and fails if it has one now. */
 int fd_open_real(int dir_fd, const char *path, int flags);
+/* Gives the owner back its rights over a folder, following no link. */
+void fd_unlock_dir(int dir_fd, const char *name);
 /* Removes a tree whatever its depth and modes, following no link. */
 int fd_remove_tree(int dir_fd, const char *name);
 

@@ -32,19 +32,36 @@ static void imitate(int fd, const struct statx *old)
     fchmod(fd, mode);
 }
 
-int whole_file_begin(struct whole_file *file, int folder, const char *name)
+static int name_draft(struct whole_file *file, int folder, const char *name, struct statx *old)
 {
-    struct statx old = {0};
     file->draft[0] = '\0';
-    if (name && statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, &old) < 0 &&
+    if (name && statx(folder, name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS, old) < 0 &&
         errno != ENOENT)
         return -errno;
-    int rc = check_replaceable(folder, name, &old);
+    int rc = check_replaceable(folder, name, old);
     if (rc < 0)
         return rc;
     char id[CODEC_UUID_SIZE];
     codec_uuid(id);
     snprintf(file->draft, sizeof file->draft, WHOLE_FILE_PREFIX "%s", id);
+    return 0;
+}
+
+int whole_file_begin_link(struct whole_file *file, int folder, const char *name, const char *target)
+{
+    int rc = name_draft(file, folder, name, &(struct statx){0});
+    if (rc < 0 || symlinkat(target, folder, file->draft) == 0)
+        return rc;
+    file->draft[0] = '\0';
+    return -errno;
+}
+
+int whole_file_begin(struct whole_file *file, int folder, const char *name)
+{
+    struct statx old = {0};
+    int rc = name_draft(file, folder, name, &old);
+    if (rc < 0)
+        return rc;
     int fd = fd_open_beneath(folder, file->draft, O_WRONLY | O_CREAT | O_EXCL,
                              S_ISREG(old.stx_mode) ? 0600 : 0666);
     if (fd < 0)

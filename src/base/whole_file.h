@@ -15,6 +15,9 @@ struct whole_file {
  * gets its mode and, if we may give it, its owner. Fails if that file is a mount point (-EBUSY) or
  * is not ours to write, or if `name` is a folder. `name` may be NULL. */
 int whole_file_begin(struct whole_file *file, int folder, const char *name);
+/* The same for a symbolic link, which is whole at once. Returns 0. */
+int whole_file_begin_link(struct whole_file *file, int folder, const char *name,
+                          const char *target);
 /* Closes the descriptor. A network file system may only now say that there was no room. */
 int whole_file_close(int *fd);
 /* Gives the draft the name, in place of whatever has it. */

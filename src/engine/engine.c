@@ -130,6 +130,11 @@ struct session *engine_find_session(struct engine *engine, const char *tenant, c
     return sessions_find(engine->sessions, tenant, id, err);
 }
 
+json_t *engine_list_sessions(struct engine *engine, const char *tenant)
+{
+    return sessions_list(engine->sessions, tenant);
+}
+
 void engine_end_sessions(struct engine *engine, const char *tenant)
 {
     sessions_end_tenant(engine->sessions, tenant);

@@ -51,6 +51,8 @@ int engine_open_session(struct engine *engine, const struct session_options *opt
  * that `err` then gives. */
 struct session *engine_find_session(struct engine *engine, const char *tenant, const char *id,
                                     struct err *err);
+/* Its open ones, oldest first, each as session_describe() has it. */
+json_t *engine_list_sessions(struct engine *engine, const char *tenant);
 /* For a tenant that has been removed. */
 void engine_end_sessions(struct engine *engine, const char *tenant);
 

@@ -10,8 +10,6 @@
 
 #define IMAGE_MAX (4 * MIB)
 #define MARKER_ROOM 48
-/* Kept back for labels, and for the lines that a session adds. */
-#define LABELS_ROOM 384
 #define FILES_NAMED 20
 
 /* The kinds that models take. */
@@ -225,7 +223,7 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
     cut |= cut_list(structured, "denials", max_bytes / 4);
     json_object_del(structured, "session_id"); /* the handle stands for it */
 
-    AUTO_BUF notes = buf_with_max(max_bytes - LABELS_ROOM);
+    AUTO_BUF notes = buf_with_max(max_bytes - MCP_LABELS_ROOM);
     add_verdict(&notes, structured, field_bytes(result, "message"));
     if (json_object_get(result, "session_id")) {
         add_paths(&notes, "files written", json_object_get(structured, "files"));
@@ -252,7 +250,8 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
 json_t *mcp_content_listing(const json_t *listing, size_t max_bytes)
 {
     json_t *structured = json_copy((json_t *)listing), *file;
-    if (cut_list(structured, "files", max_bytes - LABELS_ROOM))
+    cut_list(structured, "left_out", max_bytes / 16);
+    if (cut_list(structured, "files", max_bytes - max_bytes / 16 - MCP_LABELS_ROOM))
         json_object_set_new(structured, "truncated", json_true());
     AUTO_BUF text = buf_with_max(2 * max_bytes);
     for (size_t i = 0; (file = json_array_get(json_object_get(structured, "files"), i)); i++) {
@@ -266,7 +265,28 @@ json_t *mcp_content_listing(const json_t *listing, size_t max_bytes)
     }
     if (json_is_true(json_object_get(structured, "truncated")))
         buf_add_text(&text, "[there is more; list a folder further down]");
+    add_paths(&text, "left out, unless you name them", json_object_get(structured, "left_out"));
     return mcp_content_text(text.len ? text.data : "[the folder is empty]", structured);
+}
+
+json_t *mcp_content_matches(const json_t *found)
+{
+    AUTO_BUF text = buf_with_max(GIB);
+    const json_t *match;
+    for (size_t i = 0; (match = json_array_get(json_object_get(found, "matches"), i)); i++)
+        buf_printf(&text, "%s:%" JSON_INTEGER_FORMAT ":%s\n", field_bytes(match, "path").data,
+                   json_integer_value(json_object_get(match, "line")),
+                   field_bytes(match, "text").data);
+    json_t *result =
+        mcp_content_text(text.len ? text.data : "[no line matches]", json_copy((json_t *)found));
+    json_int_t unread = json_integer_value(json_object_get(found, "unread"));
+    AUTO_FREE char *note =
+        mem_printf("files that were too large or could not be read: %" JSON_INTEGER_FORMAT, unread);
+    if (unread)
+        mcp_content_add_note(result, note);
+    if (json_is_true(json_object_get(found, "truncated")))
+        mcp_content_add_note(result, "the search stopped early; narrow it with `path` or `glob`");
+    return result;
 }
 
 static int read_part(int fd, uint64_t offset, size_t len, struct buf *into)
@@ -307,7 +327,7 @@ static json_t *describe_part(struct buf *part, bool is_last, json_t *structured)
 json_t *mcp_content_file(int fd, const char *path, uint64_t size, uint64_t offset, size_t max_bytes)
 {
     const char *mime_type = offset || size > IMAGE_MAX ? NULL : image_type(fd);
-    AUTO_BUF part = buf_with_max(mime_type ? size : max_bytes - LABELS_ROOM);
+    AUTO_BUF part = buf_with_max(mime_type ? size : max_bytes - MCP_LABELS_ROOM);
     uint64_t left = offset < size ? size - offset : 0;
     int rc = read_part(fd, left ? offset : 0, left < part.max ? left : part.max, &part);
     if (rc < 0)

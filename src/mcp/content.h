@@ -3,12 +3,16 @@
 
 #include "base/codec.h"
 
+/* Kept back for labels, and for the lines that a session adds. */
+#define MCP_LABELS_ROOM 384
+
 /* Each makes the result of a tool. */
 json_t *mcp_content_failure(const char *text);
 /* Takes over `structured`. */
 json_t *mcp_content_text(const char *text, json_t *structured);
 json_t *mcp_content_run(const json_t *result, size_t max_bytes);
 json_t *mcp_content_listing(const json_t *listing, size_t max_bytes);
+json_t *mcp_content_matches(const json_t *found);
 json_t *mcp_content_file(int fd, const char *path, uint64_t size, uint64_t offset,
                          size_t max_bytes);
 /* Adds a line to a result's text. */

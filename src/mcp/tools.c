@@ -2,6 +2,7 @@
 
 #include "mcp/tools_files.h"
 #include "mcp/tools_run.h"
+#include "mcp/tools_text.h"
 
 #include <string.h>
 
@@ -15,6 +16,7 @@ static const struct mcp_tool handle_tools[] = {
 static const struct mcp_tool *const groups[] = {
     mcp_run_tools,
     mcp_file_tools,
+    mcp_text_tools,
     handle_tools,
 };
 

@@ -2,8 +2,9 @@
 
 #include "base/fd.h"
 #include "mcp/content.h"
-
-#include <string.h>
+#include "session/files.h"
+#include "session/listing.h"
+#include "session/upload.h"
 
 struct file_call {
     struct buf decoded; /* a file that is being written */
@@ -106,8 +107,8 @@ static void read_file(struct mcp_call *call, struct session *session)
         mcp_call_finish(call, mcp_content_file(fd, path, size, (uint64_t)offset_of(call),
                                                mcp_call_options(call)->max_output_bytes));
     else if (state_of(call)->not_a_file.kind != ERR_INVALID ||
-             session_list_files(session, strcmp(path, ".") == 0 ? NULL : path,
-                                (struct session_reply){on_listed, call}, &not_a_folder) < 0)
+             session_list_own_files(session, path, (struct session_reply){on_listed, call},
+                                    &not_a_folder) < 0)
         mcp_call_fail(call, state_of(call)->not_a_file.text);
 }
 

@@ -30,16 +30,6 @@ struct delivery {
     struct whole_file file;
 };
 
-/* A guard is a mount point, which stops a rename only in the sandbox's own mount namespace, and
- * which is gone once the host has replaced the file. */
-static bool is_guarded(const struct workspace *workspace, const char *path)
-{
-    if (!workspace->guarded || !workspace->guarded->count)
-        return false;
-    AUTO_FREE char *full = path_absolute(workspace->path, path);
-    return path_holder(workspace->guarded, full);
-}
-
 /* The descriptor is the batch's. */
 static int enter_folder(struct batch *batch, const char *path, bool make)
 {
@@ -99,8 +89,9 @@ static int open_pending(struct batch *batch, const char *path, struct pending *p
 static int make_way(struct batch *batch, const struct request_file *file, struct pending *pending)
 {
     (void)pending;
-    int folder =
-        is_guarded(batch->workspace, file->path) ? -EPERM : enter_folder(batch, file->path, true);
+    int folder = workspace_guards(batch->workspace, file->path)
+                     ? -EPERM
+                     : enter_folder(batch, file->path, true);
     return folder < 0 ? folder : 0;
 }
 
@@ -206,7 +197,7 @@ static int explain(const struct delivery *delivery, int code, struct err *err)
 static int open_draft(struct delivery *delivery, const struct workspace *workspace)
 {
     AUTO_STRLIST made = {0};
-    if (is_guarded(workspace, delivery->path))
+    if (workspace_guards(workspace, delivery->path))
         return -EPERM;
     if ((delivery->folder = workspace_open_parent(workspace, delivery->path, &made)) < 0)
         return delivery->folder;

@@ -91,6 +91,25 @@ bool workspace_holds(const struct workspace *workspace, const char *path, struct
            (!content.len || memcmp(found.data, content.data, content.len) == 0);
 }
 
+/* A guard is a mount point, which stops a rename only in the sandbox's own mount namespace, and
+ * which is gone once the host has replaced the file. So these two go by names. */
+bool workspace_guards(const struct workspace *workspace, const char *path)
+{
+    if (!workspace->guarded || !workspace->guarded->count)
+        return false;
+    AUTO_FREE char *full = path_absolute(workspace->path, path);
+    return path_holder(workspace->guarded, full);
+}
+
+bool workspace_pins(const struct workspace *workspace, const char *path)
+{
+    AUTO_FREE char *full = path_absolute(workspace->path, path);
+    for (size_t i = 0; workspace->guarded && i < workspace->guarded->count; i++)
+        if (path_within(workspace->guarded->items[i], full))
+            return true;
+    return workspace_guards(workspace, path);
+}
+
 int workspace_explain(const struct workspace *workspace, int code, const char *path,
                       struct err *err)
 {
@@ -104,7 +123,9 @@ int workspace_explain(const struct workspace *workspace, int code, const char *p
         {ENXIO, ERR_INVALID, "it is not a regular file"},
         {EISDIR, ERR_INVALID, "it is a folder"},
         {ENOTDIR, ERR_INVALID, "a part of it is not a folder"},
-        {ENAMETOOLONG, ERR_INVALID, "the name is too long"},
+        {ENAMETOOLONG, ERR_INVALID, "the name is too long, or it lies too deep"},
+        {EEXIST, ERR_INVALID, "something else has that name"},
+        {ENOTEMPTY, ERR_INVALID, "it is a folder that is not empty"},
         {ENOENT, ERR_NOT_FOUND, "No such file or directory"},
         {EACCES, ERR_FORBIDDEN, "Permission denied"},
         {EPERM, ERR_FORBIDDEN, "the policy protects it"},

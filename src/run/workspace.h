@@ -33,6 +33,10 @@ int workspace_open_parent(const struct workspace *workspace, const char *path,
 int workspace_open(const struct workspace *workspace, const char *path, int flags);
 /* Is there a regular file with exactly this content? */
 bool workspace_holds(const struct workspace *workspace, const char *path, struct bytes content);
+/* Is it guarded, or within what is? */
+bool workspace_guards(const struct workspace *workspace, const char *path);
+/* The same, or does it hold what is? Then its name must not go to anything else. */
+bool workspace_pins(const struct workspace *workspace, const char *path);
 /* Says what a failure with that file means, and whose fault it is. ERR_TOO_LARGE is limits.disk. */
 int workspace_explain(const struct workspace *workspace, int code, const char *path,
                       struct err *err);

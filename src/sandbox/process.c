@@ -62,6 +62,17 @@ bool process_has_capabilities(uint64_t wanted)
     return (((uint64_t)sets[1].effective << 32 | sets[0].effective) & wanted) == wanted;
 }
 
+int process_suspend_capabilities(uint32_t chosen, bool suspended)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2] = {0};
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return -errno;
+    uint32_t held = sets[0].permitted & chosen;
+    sets[0].effective = suspended ? sets[0].effective & ~held : sets[0].effective | held;
+    return held && syscall(SYS_capset, &header, sets) < 0 ? -errno : 0;
+}
+
 bool process_is_powerless(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};

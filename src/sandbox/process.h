@@ -20,6 +20,8 @@ int process_watch_children(struct err *err);
 void process_clear_watch(int watch_fd);
 
 bool process_has_capabilities(uint64_t wanted);
+/* Stops or resumes the use of these, in this thread. */
+int process_suspend_capabilities(uint32_t chosen, bool suspended);
 /* Has it no capability, and no way to gain one? */
 bool process_is_powerless(void);
 /* Drops all others, and for good: exec gives none back. */

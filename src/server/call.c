@@ -285,6 +285,14 @@ const char *api_token(const struct api_call *call)
     return authorization + 7 + strspn(authorization + 7, " ");
 }
 
+char *api_query(struct api_call *call, const char *name)
+{
+    char *value = http_unescape(http_query_value(call->head->query, name), true);
+    if (!value)
+        api_refuse(call, 400, "'%s' has a NUL or a bad percent escape", name);
+    return value;
+}
+
 struct session *api_find_session(struct api_call *call)
 {
     struct err err;

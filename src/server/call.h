@@ -63,6 +63,9 @@ const struct body *api_body(const struct api_call *call);
 /* The body as it came, on a route of BODY_ANY_JSON. */
 const struct buf *api_text(const struct api_call *call);
 void *api_state(const struct api_call *call);
+/* A parameter of the query, for the caller to free: "" if it is absent, or NULL after refusing the
+ * call. */
+char *api_query(struct api_call *call, const char *name);
 /* The session that the path names, or NULL after refusing the call. */
 struct session *api_find_session(struct api_call *call);
 

@@ -1,6 +1,9 @@
 #include "server/route_files.h"
 
 #include "base/fd.h"
+#include "session/files.h"
+#include "session/listing.h"
+#include "session/upload.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -23,16 +26,48 @@ static void on_answer(void *context, json_t *answer, const struct err *err)
         api_reply(context, answer ? 200 : 204, answer);
 }
 
+typedef int path_operation(struct session *session, const char *path, struct session_reply reply,
+                           struct err *err);
+
+static void perform(struct api_call *call, path_operation *operation, const char *path)
+{
+    struct session *session = path ? api_find_session(call) : NULL;
+    struct err err;
+    if (session && operation(session, path, (struct session_reply){on_answer, call}, &err) < 0)
+        api_fail(call, &err);
+}
+
 void route_files_list(struct api_call *call)
 {
-    struct session *session = api_find_session(call);
-    if (!session)
-        return;
+    AUTO_FREE char *path = api_query(call, "path");
+    perform(call, session_list_files, path);
+}
+
+void route_file_stat(struct api_call *call)
+{
+    AUTO_FREE char *path = api_query(call, "path");
+    perform(call, session_stat, path);
+}
+
+void route_file_make_dir(struct api_call *call)
+{
+    AUTO_FREE char *path = api_query(call, "path");
+    perform(call, session_make_dir, path);
+}
+
+void route_file_remove(struct api_call *call)
+{
+    perform(call, session_remove, api_target(call)->file);
+}
+
+void route_file_move(struct api_call *call)
+{
+    AUTO_FREE char *path = api_query(call, "path");
+    AUTO_FREE char *to = path ? api_query(call, "to") : NULL;
+    struct session *session = to ? api_find_session(call) : NULL;
     struct err err;
-    AUTO_FREE char *path = http_unescape(http_query_value(api_head(call)->query, "path"), true);
-    int rc = path ? session_list_files(session, path, (struct session_reply){on_answer, call}, &err)
-                  : err_refuse(&err, ERR_INVALID, "'path' has a NUL or a bad percent escape");
-    if (rc < 0)
+    if (session &&
+        session_move(session, path, to, (struct session_reply){on_answer, call}, &err) < 0)
         api_fail(call, &err);
 }
 

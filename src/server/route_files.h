@@ -6,3 +6,7 @@
 void route_files_list(struct api_call *call);
 void route_file_get(struct api_call *call);
 void route_file_put(struct api_call *call);
+void route_file_stat(struct api_call *call);
+void route_file_make_dir(struct api_call *call);
+void route_file_move(struct api_call *call);
+void route_file_remove(struct api_call *call);

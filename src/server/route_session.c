@@ -45,6 +45,12 @@ void route_session_open(struct api_call *call)
         api_fail(call, &err);
 }
 
+void route_sessions_list(struct api_call *call)
+{
+    json_auto_t *list = json_pack("{so}", "sessions", tenant_list_sessions(api_tenant(call)));
+    api_reply(call, 200, list);
+}
+
 void route_session_describe(struct api_call *call)
 {
     struct session *session = api_find_session(call);

@@ -3,6 +3,7 @@
 #include "base/asset.h"
 #include "server/problems.h"
 #include "server/replica.h"
+#include "server/route_archive.h"
 #include "server/route_files.h"
 #include "server/route_mcp.h"
 #include "server/route_run.h"
@@ -61,6 +62,7 @@ const struct route routes[] = {
     {"POST", "/v1/validate", route_run, ROUTE_RUNS, BODY_VALIDATE},
     {"POST", "/v1/cancel", route_cancel, 0, BODY_CANCEL},
     {"POST", "/v1/sessions", route_session_open, ROUTE_RUNS, BODY_OPEN},
+    {"GET", "/v1/sessions", route_sessions_list},
     {"GET", SESSION, route_session_describe},
     {"DELETE", SESSION, route_session_close},
     {"POST", SESSION "/run", route_run, ROUTE_RUNS, BODY_STEP_RUN},
@@ -71,6 +73,12 @@ const struct route routes[] = {
     {"GET", SESSION "/files", route_files_list},
     {"GET", SESSION "/files/{file}", route_file_get},
     {"PUT", SESSION "/files/{file}", route_file_put, ROUTE_STREAMED},
+    {"DELETE", SESSION "/files/{file}", route_file_remove},
+    {"GET", SESSION "/stat", route_file_stat},
+    {"POST", SESSION "/make_dir", route_file_make_dir},
+    {"POST", SESSION "/move", route_file_move},
+    {"GET", SESSION "/archive", route_archive_get},
+    {"PUT", SESSION "/archive", route_archive_put, ROUTE_STREAMED},
     {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},

@@ -163,6 +163,11 @@ int tenant_open_session(struct tenant *tenant, struct session_options options,
     return engine_open_session(tenant->commons.engine, &options, reply, err);
 }
 
+json_t *tenant_list_sessions(const struct tenant *tenant)
+{
+    return engine_list_sessions(tenant->commons.engine, tenant->name);
+}
+
 struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err)
 {
     return engine_find_session(tenant->commons.engine, tenant->name, id, err);

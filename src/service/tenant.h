@@ -51,4 +51,5 @@ int tenant_submit(struct tenant *tenant, const struct request *request, const ch
 /* engine_open_session(), within the tenant's quotas and the service's bounds. */
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err);
+json_t *tenant_list_sessions(const struct tenant *tenant);
 struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err);

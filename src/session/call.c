@@ -56,6 +56,11 @@ static void on_record_begun(void *context, struct audit_ticket *ticket, const st
     part_answer(&call->begun, ticket ? NULL : &(struct setback){*err});
 }
 
+void session_call_touch(struct session_call *call, const char *path)
+{
+    strlist_add(&call->touched, path);
+}
+
 void session_call_record(struct session_call *call, const char *action, const char *subject,
                          const char *touched, struct part_reply begun)
 {

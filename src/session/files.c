@@ -1,140 +1,168 @@
 #include "session/files.h"
 
 #include "base/fd.h"
-#include "session/call.h"
+#include "base/path.h"
+#include "base/tree_walk.h"
+#include "session/file_task.h"
+#include "session/life.h"
+#include "session/listing.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#define DEPTH_MAX 64
-
-int files_open(const struct session_parts *parts, const char *path, uint64_t *size, struct err *err)
+int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
 {
-    struct workspace workspace = paths_workspace(parts);
-    AUTO_FREE char *name = paths_relative(parts, path, err);
-    if (!name)
-        return -EINVAL;
-    AUTO_FD fd = workspace_open(&workspace, name, O_RDONLY);
+    const struct session_parts *parts = session_parts(session);
+    gate_touch(parts->gate);
+    AUTO_PLACE place = NULL;
+    int rc = place_find(parts, path, &place, err);
+    if (rc < 0)
+        return rc;
+    AUTO_FD fd = workspace_open(&place->workspace, place->name, O_RDONLY);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
-        return workspace_explain(&workspace, fd < 0 ? fd : -errno, name, err);
+        return place_explain(place, fd < 0 ? fd : -errno, place->name, err);
     if ((*size = (uint64_t)info.st_size) > SESSION_FILE_MAX)
-        return paths_too_large(name, "what can be read at once", SESSION_FILE_MAX, err);
+        return paths_too_large(place->name, "what can be read at once", SESSION_FILE_MAX, err);
     return fd_take(&fd);
 }
 
-struct listing {
-    struct buf path;
-    json_t *entries; /* NULL to count only */
-    size_t count;
-    uint64_t bytes;
-    bool truncated;
-};
-
-static const char *type_name(mode_t mode)
+static int describe(const struct place *place, const struct place *other, const void *details,
+                    json_t **answer, struct err *err)
 {
-    return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "link" : "other";
-}
-
-static void read_names(struct listing *listing, DIR *dir, struct strlist *names)
-{
-    for (struct dirent *entry; (entry = fd_next_entry(dir)); listing->count++) {
-        if (listing->count == SESSION_LISTING_MAX) {
-            listing->truncated = true;
-            break;
-        }
-        strlist_add(names, entry->d_name);
-    }
-    strlist_sort(names);
-}
-
-static void list_folder(struct listing *listing, int parent, const char *name, int depth)
-{
-    AUTO_DIR dir = depth < DEPTH_MAX ? fd_open_dir(parent, name) : NULL;
-    AUTO_STRLIST names = {0};
-    listing->truncated |= depth == DEPTH_MAX;
-    if (dir)
-        read_names(listing, dir, &names);
-    size_t len = listing->path.len;
-    for (size_t i = 0; i < names.count; buf_truncate(&listing->path, len), i++) {
-        struct stat info;
-        if (buf_printf(&listing->path, "%s%s", len ? "/" : "", names.items[i]) < 0 ||
-            fstatat(dirfd(dir), names.items[i], &info, AT_SYMLINK_NOFOLLOW) < 0)
-            continue;
-        listing->bytes += (uint64_t)info.st_blocks * 512;
-        if (listing->entries)
-            json_array_append_new(listing->entries,
-                                  json_pack("{so sI ss}", "path",
-                                            codec_json_text(buf_bytes(&listing->path)), "size",
-                                            (json_int_t)(S_ISREG(info.st_mode) ? info.st_size : 0),
-                                            "type", type_name(info.st_mode)));
-        if (S_ISDIR(info.st_mode))
-            list_folder(listing, dirfd(dir), names.items[i], depth + 1);
-    }
-}
-
-static int list(const struct workspace *workspace, const char *name, struct listing *listing)
-{
-    int rc = workspace_act_as_run(workspace->settings, true);
-    AUTO_FD folder = rc < 0 ? rc : fd_open_beneath(workspace->fd, name, O_RDONLY | O_DIRECTORY, 0);
-    listing->path = buf_with_max(PATH_MAX);
-    if (strcmp(name, ".") != 0)
-        buf_add_text(&listing->path, name);
-    if (folder >= 0)
-        list_folder(listing, folder, ".", 0);
-    buf_free(&listing->path);
-    workspace_act_as_run(workspace->settings, false);
-    return folder < 0 ? folder : 0;
-}
-
-uint64_t files_count_bytes(const struct workspace *workspace)
-{
-    struct listing listing = {0};
-    list(workspace, ".", &listing);
-    return listing.bytes;
-}
-
-struct listing_call {
-    struct session_call *call;
-    struct workspace workspace;
-    char *name;
-    struct listing listing;
-    int rc;
-};
-
-static void make_listing(void *context)
-{
-    struct listing_call *asked = context;
-    asked->rc = list(&asked->workspace, asked->name, &asked->listing);
-}
-
-static void answer_listing(void *context)
-{
-    AUTO_FREE struct listing_call *asked = context;
-    AUTO_FREE char *name = asked->name;
-    json_auto_t *entries = asked->listing.entries;
-    struct err err;
-    if (asked->rc < 0 && workspace_explain(&asked->workspace, asked->rc, name, &err))
-        session_call_fail(asked->call, &err);
-    else
-        session_call_answer(asked->call, json_pack("{sO sb}", "files", entries, "truncated",
-                                                   asked->listing.truncated));
-}
-
-int files_list(const struct session_parts *parts, const char *path, struct session_reply reply,
-               struct err *err)
-{
-    struct session_call *call;
-    AUTO_FREE char *name = paths_relative(parts, path, err);
-    int rc = name ? session_call_begin(parts, GATE_SHARED, reply, &call, err) : -EINVAL;
+    (void)other, (void)details;
+    AUTO_TREE_WALK walk = NULL;
+    struct tree_entry entry;
+    int rc = place_walk(place, &walk, &entry, err);
     if (rc < 0)
         return rc;
-    struct listing_call *asked = mem_alloc(sizeof *asked);
-    *asked = (struct listing_call){
-        call, paths_workspace(parts), mem_take(&name), {.entries = json_array()}};
-    workers_add(parts->workers, (struct chore){make_listing, answer_listing, asked});
+    char target[PATH_MAX];
+    ssize_t len = readlinkat(entry.folder, entry.name, target, sizeof target);
+    struct statx_timestamp time = entry.info.stx_mtime;
+    *answer = listing_describe(&entry);
+    json_object_update_new(
+        *answer, json_pack("{si sf so?}", "mode", entry.info.stx_mode & 07777, "modified",
+                           (double)time.tv_sec + time.tv_nsec / 1e9, "target",
+                           len < 0 ? NULL : codec_json_text((struct bytes){target, (size_t)len})));
     return 0;
+}
+
+int session_stat(struct session *session, const char *path, struct session_reply reply,
+                 struct err *err)
+{
+    return file_task_start(session, (struct file_task){describe, path}, reply, err);
+}
+
+static int make_dir(const struct place *place, const struct place *other, const void *details,
+                    json_t **answer, struct err *err)
+{
+    (void)other, (void)details, (void)answer;
+    AUTO_STRLIST made = {0};
+    AUTO_FREE char *inside = mem_printf("%s/", place->name);
+    bool guarded = workspace_guards(&place->workspace, place->name);
+    AUTO_FD fd = workspace_open_parent(&place->workspace, inside, guarded ? NULL : &made);
+    return place_explain(place, guarded && fd == -ENOENT ? -EPERM : fd, place->name, err);
+}
+
+int session_make_dir(struct session *session, const char *path, struct session_reply reply,
+                     struct err *err)
+{
+    struct file_task task = {make_dir, path, .action = AUDIT_MAKE_DIR};
+    return file_task_start(session, task, reply, err);
+}
+
+/* From outside its namespace, the kernel would let us rename or remove a sandbox's mount point. */
+static bool is_mount(int folder, const char *name)
+{
+    struct statx info;
+    return statx(folder, name, AT_SYMLINK_NOFOLLOW, 0, &info) == 0 &&
+           (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+static int check_unpinned(const struct place *place, struct err *err)
+{
+    if (strcmp(place->name, ".") == 0)
+        return err_refuse(err, ERR_INVALID,
+                          "the workspace itself can't be moved, replaced or removed");
+    return place_explain(place, workspace_pins(&place->workspace, place->name) ? -EPERM : 0,
+                         place->name, err);
+}
+
+static int rename_to(const struct tree_entry *entry, const struct place *to, struct err *err)
+{
+    AUTO_STRLIST made = {0};
+    AUTO_FD folder = workspace_open_parent(&to->workspace, to->name, &made);
+    if (folder < 0 || is_mount(folder, path_name(to->name)))
+        return place_explain(to, folder < 0 ? folder : -EBUSY, to->name, err);
+    if (renameat(entry->folder, entry->name, folder, path_name(to->name)) == 0)
+        return 0;
+    if (errno == EXDEV)
+        return err_refuse(err, ERR_INVALID, "%.200s: only a copy can go to %.200s: run mv instead",
+                          entry->path, to->name);
+    return place_explain(to, -errno, to->name, err);
+}
+
+static int move(const struct place *place, const struct place *to, const void *details,
+                json_t **answer, struct err *err)
+{
+    (void)details, (void)answer;
+    AUTO_FREE char *old = path_absolute(place->workspace.path, place->name);
+    AUTO_FREE char *new = path_absolute(to->workspace.path, to->name);
+    AUTO_TREE_WALK walk = NULL;
+    struct tree_entry entry;
+    int rc;
+    if ((rc = check_unpinned(place, err)) < 0 || (rc = check_unpinned(to, err)) < 0 ||
+        (rc = place_walk(place, &walk, &entry, err)) < 0)
+        return rc;
+    if (path_within(new, old) && strcmp(new, old) != 0)
+        return err_refuse(err, ERR_INVALID, "%.200s can't be moved into itself", place->name);
+    if (is_mount(entry.folder, entry.name))
+        return place_explain(place, -EBUSY, place->name, err);
+    return rename_to(&entry, to, err);
+}
+
+int session_move(struct session *session, const char *path, const char *to,
+                 struct session_reply reply, struct err *err)
+{
+    return file_task_start(session, (struct file_task){move, path, to, AUDIT_MOVE}, reply, err);
+}
+
+static int remove_entry(struct tree_walk *walk, const struct tree_entry *entry)
+{
+    if (entry->info.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return -EBUSY;
+    if (!S_ISDIR(entry->info.stx_mode)) {
+        int flags = entry->leaving ? AT_REMOVEDIR : 0;
+        return unlinkat(entry->folder, entry->name, flags) < 0 && errno != ENOENT ? -errno : 0;
+    }
+    /* Go's module cache, for one, is made of read-only folders. */
+    if ((entry->info.stx_mode & S_IRWXU) != S_IRWXU)
+        fd_unlock_dir(entry->folder, entry->name);
+    return tree_walk_enter(walk);
+}
+
+static int remove_tree(const struct place *place, const struct place *other, const void *details,
+                       json_t **answer, struct err *err)
+{
+    (void)other, (void)details, (void)answer;
+    AUTO_TREE_WALK walk = NULL;
+    struct tree_entry entry;
+    int rc;
+    if ((rc = check_unpinned(place, err)) < 0 || (rc = place_walk(place, &walk, &entry, err)) < 0)
+        return rc;
+    while ((rc = remove_entry(walk, &entry)) >= 0 && (rc = tree_walk_next(walk, &entry)) > 0)
+        continue;
+    rc = place_explain(place, rc, entry.path, err);
+    return rc < 0 && entry.depth ? err_wrap(err, rc, "not all of %.200s is removed", place->name)
+                                 : rc;
+}
+
+int session_remove(struct session *session, const char *path, struct session_reply reply,
+                   struct err *err)
+{
+    struct file_task task = {remove_tree, path, .action = AUDIT_REMOVE};
+    return file_task_start(session, task, reply, err);
 }

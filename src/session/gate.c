@@ -7,6 +7,7 @@ struct gate {
     bool busy;
     char *why_closed;
     struct err refusal;
+    LIST_HEAD(, gate_watch) watches;
 };
 
 struct gate *gate_new(void (*changed)(void *context), void *context)
@@ -46,10 +47,29 @@ void gate_leave(struct gate *gate, enum gate_pass pass)
     gate->changed(gate->context);
 }
 
+void gate_touch(struct gate *gate)
+{
+    gate->changed(gate->context);
+}
+
+void gate_watch(struct gate *gate, struct gate_watch *watch)
+{
+    LIST_INSERT_HEAD(&gate->watches, watch, link);
+}
+
+void gate_unwatch(struct gate_watch *watch)
+{
+    LIST_REMOVE(watch, link);
+}
+
 void gate_close(struct gate *gate, const char *why)
 {
     gate->why_closed = mem_strdup(why);
     err_refuse(&gate->refusal, ERR_NOT_FOUND, "the session has ended: %s", why);
+    for (struct gate_watch *watch = LIST_FIRST(&gate->watches), *next; watch; watch = next) {
+        next = LIST_NEXT(watch, link);
+        watch->closed(watch->context);
+    }
 }
 
 const char *gate_why_closed(const struct gate *gate)

@@ -6,6 +6,7 @@
 #include "base/err.h"
 
 #include <stdbool.h>
+#include <sys/queue.h>
 
 struct gate;
 
@@ -20,6 +21,19 @@ int gate_enter(struct gate *gate, enum gate_pass pass, struct err *err);
 /* Keeps the session there, and lets the next exclusive operation in. It leaves as GATE_SHARED. */
 void gate_share(struct gate *gate);
 void gate_leave(struct gate *gate, enum gate_pass pass);
+
+/* Counts as activity, for an operation that is over at once. */
+void gate_touch(struct gate *gate);
+
+/* For an operation that waits on its caller, and so would not notice the session's end. */
+struct gate_watch {
+    void (*closed)(void *context); /* may end its own watch, and no other */
+    void *context;
+    LIST_ENTRY(gate_watch) link;
+};
+
+void gate_watch(struct gate *gate, struct gate_watch *watch);
+void gate_unwatch(struct gate_watch *watch);
 
 /* `why` finishes the sentence "the session has ended: ". */
 void gate_close(struct gate *gate, const char *why);

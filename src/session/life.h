@@ -29,6 +29,8 @@ struct session_start {
 
 struct session *session_new(const struct session_start *start);
 void session_end(struct session *session, enum session_end how);
+/* For an operation's own entrance, such as those of session/files.h. */
+const struct session_parts *session_parts(const struct session *session);
 /* NULL while it is open. */
 const char *session_why_ended(const struct session *session);
 /* As engine_submit(). The result also has session_id, state_lost and rolled_back. */

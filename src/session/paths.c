@@ -3,7 +3,9 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "run/staging.h"
+#include "sandbox/process.h"
 
+#include <linux/capability.h>
 #include <string.h>
 
 struct workspace paths_workspace(const struct session_parts *parts)
@@ -28,4 +30,47 @@ int paths_too_large(const char *path, const char *bound, uint64_t bytes, struct 
     char size[TEXT_AMOUNT_SIZE];
     return err_refuse(err, ERR_TOO_LARGE, "%.200s: larger than %s, %s", path, bound,
                       text_size(size, bytes));
+}
+
+int place_find(const struct session_parts *parts, const char *path, struct place **out,
+               struct err *err)
+{
+    char *name = paths_relative(parts, path, err);
+    if (!name)
+        return -EINVAL;
+    struct workspace workspace = paths_workspace(parts);
+    *out = mem_alloc(sizeof **out);
+    **out = (struct place){workspace, name, !parts->setup->layout.work_dir && !workspace.own_disk};
+    return 0;
+}
+
+void place_drop(struct place **place)
+{
+    if (*place)
+        free((*place)->name);
+    free(mem_take(place));
+}
+
+int place_act_as_run(const struct place *place, bool acting)
+{
+    static const uint32_t over_files = CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
+                                       CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_FOWNER);
+    const struct plan_settings *settings = place->workspace.settings;
+    /* A change of user suspends them by itself. */
+    return settings->switch_user ? workspace_act_as_run(settings, acting)
+                                 : process_suspend_capabilities(over_files, acting);
+}
+
+int place_explain(const struct place *place, int code, const char *name, struct err *err)
+{
+    return code < 0 ? workspace_explain(&place->workspace, code, name, err) : 0;
+}
+
+int place_walk(const struct place *place, struct tree_walk **walk, struct tree_entry *top,
+               struct err *err)
+{
+    int rc = workspace_open_parent(&place->workspace, place->name, NULL);
+    if (rc >= 0)
+        rc = tree_walk_next(*walk = tree_walk_new(rc, place->name), top);
+    return place_explain(place, rc, place->name, err);
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "io/loop.h"
 #include "run/record.h"
-#include "session/files.h"
 #include "session/marks.h"
 #include "session/step.h"
 
@@ -210,6 +209,11 @@ const char *session_why_ended(const struct session *session)
     return gate_why_closed(session->parts->gate);
 }
 
+const struct session_parts *session_parts(const struct session *session)
+{
+    return session->parts;
+}
+
 const char *session_id(const struct session *session)
 {
     return session->parts->id;
@@ -223,9 +227,10 @@ struct policy *session_policy(const struct session *session)
 json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
-    return json_pack("{so so sb sI so}", "session_id", codec_json_string(parts->id), "isolation",
-                     pool_isolation(parts->pool, parts->box), "busy", gate_is_busy(parts->gate),
-                     "steps", (json_int_t)session->steps, "marks", undo_list_marks(parts->undo));
+    return json_pack("{so ss so sb sI so}", "session_id", codec_json_string(parts->id), "state",
+                     "running", "isolation", pool_isolation(parts->pool, parts->box), "busy",
+                     gate_is_busy(parts->gate), "steps", (json_int_t)session->steps, "marks",
+                     undo_list_marks(parts->undo));
 }
 
 int session_submit(struct session *session, const struct request *request,
@@ -251,37 +256,4 @@ void session_drop_mark(struct session *session, const char *name)
 {
     if (name && !gate_is_busy(session->parts->gate))
         undo_drop_mark(session->parts->undo, name);
-}
-
-int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
-{
-    on_activity(session);
-    return files_open(session->parts, path, size, err);
-}
-
-int session_list_files(struct session *session, const char *path, struct session_reply reply,
-                       struct err *err)
-{
-    return files_list(session->parts, path, reply, err);
-}
-
-int session_write_file(struct session *session, const char *path, struct bytes content,
-                       struct session_reply reply, struct err *err)
-{
-    struct session_upload *upload;
-    int rc = session_upload_begin(session, path, content.len, &upload, err);
-    return rc < 0 ? rc : upload_finish(session->parts, upload, content, reply, err);
-}
-
-int session_upload_begin(struct session *session, const char *path, uint64_t size,
-                         struct session_upload **out, struct err *err)
-{
-    on_activity(session);
-    return upload_begin(session->parts, path, size, out, err);
-}
-
-int session_upload_finish(struct session *session, struct session_upload *upload,
-                          struct session_reply reply, struct err *err)
-{
-    return upload_finish(session->parts, upload, bytes_of(""), reply, err);
 }

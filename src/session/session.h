@@ -11,7 +11,6 @@
 #include "base/buf.h"
 #include "policy/policy.h"
 #include "session/reply.h"
-#include "session/upload.h"
 
 struct session;
 
@@ -35,7 +34,7 @@ struct session_options {
 
 const char *session_id(const struct session *session);
 struct policy *session_policy(const struct session *session);
-/* {session_id, isolation, busy, steps, marks}. The caller owns it. */
+/* {session_id, state, isolation, busy, steps, marks}. The caller owns it. */
 json_t *session_describe(const struct session *session);
 /* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */
 void session_close(struct session *session);
@@ -47,29 +46,3 @@ int session_rollback(struct session *session, const char *mark, struct session_r
                      struct err *err);
 /* Frees what a mark holds. Does nothing if there is no such mark, or the session is busy. */
 void session_drop_mark(struct session *session, const char *name);
-
-/* Files. A path is relative to the workspace, or absolute as the code sees the workspace. No link
- * is followed. Errors:
- *   ERR_INVALID    the path leaves the workspace, passes through a link, or is the wrong kind of
- * file ERR_NOT_FOUND  there is no such file ERR_FORBIDDEN  its mode, or the policy, forbids it
- *   ERR_TOO_LARGE  past SESSION_FILE_MAX, limits.file_size or limits.disk */
-
-/* Returns a descriptor of a regular file, for the caller to close. The code may change the file at
- * any time: read at most `*size` bytes, expect fewer, and don't map it. */
-int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err);
-/* Answers {files: [{path, size, type}], truncated}: all that lies beneath the folder `path` (NULL
- * or
- * "": the workspace), sorted. Paths are relative to the workspace; types are "file", "directory",
- * "link" and "other". */
-int session_list_files(struct session *session, const char *path, struct session_reply reply,
-                       struct err *err);
-/* Creates or replaces a file, and makes the folders above it. On failure the old file stays.
- * `content` is borrowed until the reply, which has no answer. */
-int session_write_file(struct session *session, const char *path, struct bytes content,
-                       struct session_reply reply, struct err *err);
-/* The same in pieces, with session/upload.h. An upload may outlive its session, and can then only
- * be aborted. `size` is UNLIMITED if it is not known. Finishing frees it, whatever happens. */
-int session_upload_begin(struct session *session, const char *path, uint64_t size,
-                         struct session_upload **out, struct err *err);
-int session_upload_finish(struct session *session, struct session_upload *upload,
-                          struct session_reply reply, struct err *err);

@@ -173,6 +173,16 @@ struct session *sessions_find(const struct sessions *sessions, const char *tenan
     return NULL;
 }
 
+json_t *sessions_list(const struct sessions *sessions, const char *tenant)
+{
+    json_t *list = json_array();
+    const struct entry *entry;
+    TAILQ_FOREACH (entry, &sessions->living, link)
+        if (entry->session && is_open(entry) && text_same(entry->tenant, tenant))
+            json_array_append_new(list, session_describe(entry->session));
+    return list;
+}
+
 static void end(struct entry *entry, enum session_end how)
 {
     entry->unwanted = true;

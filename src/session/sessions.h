@@ -16,6 +16,7 @@ int sessions_open(struct sessions *sessions, const struct session_options *optio
                   struct session_reply reply, struct err *err);
 struct session *sessions_find(const struct sessions *sessions, const char *tenant, const char *id,
                               struct err *err);
+json_t *sessions_list(const struct sessions *sessions, const char *tenant);
 void sessions_end_tenant(struct sessions *sessions, const char *tenant);
 
 /* Those that are being opened too. */

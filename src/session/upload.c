@@ -3,21 +3,20 @@
 #include "base/path.h"
 #include "run/delivery.h"
 #include "session/call.h"
-#include "session/files.h"
+#include "session/life.h"
+#include "session/listing.h"
 
 #include <errno.h>
 
 struct session_upload {
     struct delivery *delivery;
-    char *name;
+    struct place *place;
     struct limits limits;
     uint64_t size;
 
     /* While it is being finished. */
     const struct session_parts *parts;
     struct session_call *call;
-    struct workspace workspace;
-    bool is_watched; /* its workspace is its own, but on the host's disk */
     struct bytes rest;
     int rc;
     struct err err;
@@ -26,31 +25,34 @@ struct session_upload {
 static int refuse_for_room(const struct session_upload *upload, struct err *err)
 {
     return err_refuse(err, ERR_TOO_LARGE, "%.200s: limits.disk leaves no room for it",
-                      upload->name);
+                      upload->place->name);
 }
 
 static int check_size(const struct session_upload *upload, uint64_t size, struct err *err)
 {
     if (size > SESSION_FILE_MAX)
-        return paths_too_large(upload->name, "what can be written at once", SESSION_FILE_MAX, err);
-    if (size > upload->limits.file_size_bytes)
-        return paths_too_large(upload->name, "limits.file_size", upload->limits.file_size_bytes,
+        return paths_too_large(upload->place->name, "what can be written at once", SESSION_FILE_MAX,
                                err);
+    if (size > upload->limits.file_size_bytes)
+        return paths_too_large(upload->place->name, "limits.file_size",
+                               upload->limits.file_size_bytes, err);
     return size > upload->limits.disk_bytes ? refuse_for_room(upload, err) : 0;
 }
 
-int upload_begin(const struct session_parts *parts, const char *path, uint64_t size,
-                 struct session_upload **out, struct err *err)
+int session_upload_begin(struct session *session, const char *path, uint64_t size,
+                         struct session_upload **out, struct err *err)
 {
-    struct workspace workspace = paths_workspace(parts);
-    char *name = paths_relative(parts, path, err);
-    if (!name)
-        return -EINVAL;
+    const struct session_parts *parts = session_parts(session);
+    gate_touch(parts->gate);
+    struct place *place;
+    int rc = place_find(parts, path, &place, err);
+    if (rc < 0)
+        return rc;
     struct session_upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct session_upload){.name = name, .limits = workspace.settings->limits};
-    int rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
+    *upload = (struct session_upload){.place = place, .limits = place->workspace.settings->limits};
+    rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
     if (rc == 0)
-        rc = delivery_begin(&workspace, name, &upload->delivery, err);
+        rc = delivery_begin(&place->workspace, place->name, &upload->delivery, err);
     if (rc < 0)
         session_upload_abort(upload);
     else
@@ -69,8 +71,13 @@ int session_upload_add(struct session_upload *upload, struct bytes data, struct 
 static bool has_room(const struct session_upload *upload)
 {
     uint64_t disk = upload->limits.disk_bytes;
-    return !upload->is_watched || disk == UNLIMITED ||
-           files_count_bytes(&upload->workspace) + upload->rest.len <= disk;
+    const struct place *place = upload->place;
+    if (!place->is_watched || disk == UNLIMITED)
+        return true;
+    bool fits = workspace_act_as_run(place->workspace.settings, true) == 0 &&
+                listing_count_bytes(place) + upload->rest.len <= disk;
+    workspace_act_as_run(place->workspace.settings, false);
+    return fits;
 }
 
 static void complete(void *context)
@@ -90,7 +97,7 @@ static void answer(void *context)
     if (upload->rc < 0) {
         session_call_fail(upload->call, &upload->err);
     } else {
-        box_charge(upload->parts->box, delivery_space(upload->name, upload->size));
+        box_charge(upload->parts->box, delivery_space(upload->place->name, upload->size));
         session_call_answer(upload->call, NULL);
     }
     session_upload_abort(upload);
@@ -107,7 +114,7 @@ static void on_record_begun(void *context, const struct setback *setback)
     session_upload_abort(upload);
 }
 
-int upload_finish(const struct session_parts *parts, struct session_upload *upload,
+static int finish(const struct session_parts *parts, struct session_upload *upload,
                   struct bytes rest, struct session_reply reply, struct err *err)
 {
     int rc = session_call_begin(parts, GATE_SHARED, reply, &upload->call, err);
@@ -116,18 +123,30 @@ int upload_finish(const struct session_parts *parts, struct session_upload *uplo
         return rc;
     }
     upload->parts = parts;
-    upload->workspace = paths_workspace(parts);
-    upload->is_watched = !parts->setup->layout.work_dir && !upload->workspace.own_disk;
     upload->rest = rest;
-    AUTO_FREE char *path = path_absolute(box_folders(parts->box)->workspace, upload->name);
-    session_call_record(upload->call, AUDIT_UPLOAD, upload->name, path,
+    AUTO_FREE char *path = path_absolute(upload->place->workspace.path, upload->place->name);
+    session_call_record(upload->call, AUDIT_UPLOAD, upload->place->name, path,
                         (struct part_reply){on_record_begun, upload});
     return 0;
+}
+
+int session_upload_finish(struct session *session, struct session_upload *upload,
+                          struct session_reply reply, struct err *err)
+{
+    return finish(session_parts(session), upload, bytes_of(""), reply, err);
+}
+
+int session_write_file(struct session *session, const char *path, struct bytes content,
+                       struct session_reply reply, struct err *err)
+{
+    struct session_upload *upload;
+    int rc = session_upload_begin(session, path, content.len, &upload, err);
+    return rc < 0 ? rc : finish(session_parts(session), upload, content, reply, err);
 }
 
 void session_upload_abort(struct session_upload *upload)
 {
     delivery_free(upload->delivery);
-    free(upload->name);
+    place_drop(&upload->place);
     free(upload);
 }

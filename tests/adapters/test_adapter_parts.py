@@ -19,7 +19,7 @@ from fumehood._adapters.report import cap
 @pytest.fixture(params=[True, False], ids=["descriptors", "as on Windows"])
 def planted(request, tmp_path, monkeypatch):
     """A work directory with what a run might leave in it, and a canary outside."""
-    monkeypatch.setattr(folder, "_HAS_DIR_FD", request.param)
+    monkeypatch.setattr("fumehood._host_folder._HAS_DIR_FD", request.param)
     work, canary = folder.Folder(tmp_path / "work"), tmp_path / "outside" / "canary"
     canary.parent.mkdir()
     canary.write_text("canary")

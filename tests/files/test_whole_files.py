@@ -42,6 +42,17 @@ ATTEMPTS = {
         return f"{result.status}: {result.message}"
     """,
     "write_file": "executor.session().write_file('data.csv', TOO_MUCH)",
+    "upload": """
+        import tempfile
+        with tempfile.NamedTemporaryFile("w") as file:
+            print(TOO_MUCH, file=file, flush=True)
+            executor.session().upload(file.name, "data.csv")
+    """,
+    "download": """
+        session = fumehood.Executor().session()
+        session.write_file("data.csv", TOO_MUCH)
+        session.download("data.csv", disk / "data.csv")
+    """,
     "an adapter's upload": """
         from fumehood._adapters import transfer, workspace
         transfer.write(workspace.Workspace(executor), "data.csv", TOO_MUCH.encode(), None)
@@ -71,7 +82,9 @@ CAUSE = "data.csv: the host's disk is full"
         ("a step's files", ["internal_error", CAUSE]),
         ("a saved script", ["internal_error", CAUSE]),
         ("write_file", ["UnavailableError", CAUSE]),
-        ("an adapter's upload", ["No space left"]),
+        ("an adapter's upload", ["OSError", CAUSE]),
+        ("upload", ["UnavailableError", CAUSE]),
+        ("download", ["No space left", "data.csv"]),
         ("an adapter's mirror", ["No space left"]),
         ("--output-dir", ["No space left"]),
     ],

@@ -1,107 +1,153 @@
-"""Files at any path of a sandbox, /tmp included, read and written with the code's own rights.
+"""A session's files as frameworks expect them: at any path, and with the errors of `open`.
 
-A session's own file calls reach only its workspace, and follow no link. Frameworks expect what
-`open` does, so a small program inside does the work.
+The session's own calls do the work. They follow no link, and reach only its workspace, so any
+other file goes through `cat` or `base64`, with the code's own rights.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import tempfile
 from binascii import a2b_base64
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from .._cancel import Cancellation
+from .._errors import ForbiddenError, InvalidRequestError, NotFoundError, UnavailableError
 from .._result import Result
-from .folder import DRAFT_PREFIX
-from .report import exit_code
+from .._session import Session
+from .folder import FILE_MAX
 from .workspace import Workspace
 
-_FAILED = 99
-_PROGRAM = f"""
-import binascii, errno, os, stat, sys
-action, path, limit = sys.argv[1], sys.argv[2], int(sys.argv[3])
-
-def copy_input(file):
-    with file:
-        if sum(map(file.write, iter(lambda: sys.stdin.buffer.read(1 << 20), b""))) != limit:
-            raise OSError(errno.EIO, "")
-
-def replace(path):
-    old = os.stat(path) if os.path.exists(path) else None
-    real = os.path.realpath(path)
-    if old and not (stat.S_ISREG(old.st_mode) and os.access(os.path.dirname(real), os.W_OK)):
-        return copy_input(open(path, "wb"))  # a device, or a file that was granted by itself
-    if old:
-        os.close(os.open(path, os.O_WRONLY))
-    draft = os.path.join(os.path.dirname(real), {DRAFT_PREFIX!r} + os.urandom(8).hex())
-    file = open(draft, "xb")
-    try:
-        if old:
-            os.fchmod(file.fileno(), old.st_mode & 0o777)
-        copy_input(file)
-        os.replace(draft, real)
-    except OSError:
-        os.unlink(draft)
-        raise
-
-try:
-    if action == "write":
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        replace(path)
-    else:
-        if stat.S_ISDIR(os.stat(path).st_mode):
-            raise OSError(errno.EISDIR, "")
-        with open(path, "rb") as file:
-            for piece in iter(lambda: file.read(3 << 18), b""):
-                limit -= len(piece)
-                if limit < 0:
-                    raise OSError(errno.EFBIG, "")
-                sys.stdout.buffer.write(binascii.b2a_base64(piece, newline=False))
-except OSError as error:
-    sys.stderr.write(errno.errorcode[error.errno])
-    sys.exit({_FAILED})
-"""
+_TOO_LARGE = 413
+_WRITE = ["/bin/sh", "-c", 'mkdir -p -- "$(dirname -- "$0")" && exec cat >"$0"']
+# In the sandbox's words, since this system's need not be Linux's.
+_ERRORS = {
+    "No such file": errno.ENOENT,
+    "Directory nonexistent": errno.ENOENT,
+    "Permission denied": errno.EACCES,
+    "Operation not permitted": errno.EACCES,
+    "Read-only file system": errno.EACCES,
+    "Is a directory": errno.EISDIR,
+    "Not a directory": errno.ENOTDIR,
+    "File exists": errno.ENOTDIR,
+    "File name too long": errno.ENAMETOOLONG,
+    "Too many levels": errno.ELOOP,
+    "No space left": errno.ENOSPC,
+}
 
 
-def _command(action: str, path: str, limit: int) -> list[str]:
-    if "\0" in path:
-        raise _error("EINVAL", path)
-    return ["python3", "-I", "-S", "-c", _PROGRAM, action, path, str(limit)]
-
-
-def _error(name: str, path: str) -> OSError:
-    """By name, since this system's numbers need not be Linux's."""
-    number = getattr(errno, "EACCES" if name == "EROFS" else name, None)
-    number = number if isinstance(number, int) else errno.EIO
+def _error(number: int, path: str) -> OSError:
     return OSError(number, os.strerror(number), path)
 
 
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="fumehood-") as folder:
+        yield Path(folder, "file")
+
+
 def _check(result: Result, path: str) -> None:
-    if exit_code(result) == _FAILED:
-        raise _error(result.stderr, path)
-    if not result.ok:
-        number = errno.ETIMEDOUT if result.status == "timeout" else errno.EIO
-        raise OSError(number, result.message, path)
+    if result.ok:
+        return
+    cause = result.stderr.rpartition(": ")[2]
+    for words, number in _ERRORS.items():
+        if cause.startswith(words):
+            raise _error(number, path)
+    numbers = {"timeout": errno.ETIMEDOUT, "rejected": errno.EACCES}
+    raise OSError(numbers.get(result.status, errno.EIO), result.message, path)
+
+
+def _reach(
+    workspace: Workspace,
+    path: str,
+    direct: Callable[[Session], list[str] | None],
+    by_command: Callable[[Session], Result],
+) -> None:
+    """`direct` gives the names that it wrote, or None if the file is not one for it."""
+    if "\0" in path:
+        raise _error(errno.EINVAL, path)
+
+    def attempt(session: Session) -> Result:
+        try:
+            written = direct(session)
+        except NotFoundError:
+            session.stat(".")  # raises if it is the session that is gone
+            raise _error(errno.ENOENT, path) from None
+        except ForbiddenError:
+            raise _error(errno.EACCES, path) from None
+        except UnavailableError as error:
+            raise OSError(errno.EIO, str(error), path) from None
+        except InvalidRequestError as error:
+            if error.status == _TOO_LARGE:
+                raise OSError(errno.ENOSPC, str(error), path) from None
+            written = None
+        if written is None:
+            return by_command(session)
+        return Result(
+            {"status": "ok", "files": [{"path": name} for name in written], "deleted": []}
+        )
+
+    _check(workspace.step(attempt), path)
 
 
 def write(workspace: Workspace, path: str, content: bytes, cancel: Cancellation | None) -> None:
-    """Whole or not at all. Makes the folders above it. Raises OSError."""
-    command = _command("write", path, len(content))
-    _check(workspace.step(lambda s: s.exec(command, stdin=content, cancel=cancel)), path)
+    """Makes the folders above it. Raises OSError."""
+
+    def direct(session: Session) -> list[str] | None:
+        mode = 0o644
+        with suppress(NotFoundError):
+            mode = (old := session.stat(path)).mode
+            if old.type == "directory" or not mode & 0o200:
+                raise _error(errno.EISDIR if old.type == "directory" else errno.EACCES, path)
+            if old.type != "file":
+                return None
+        if len(content) <= FILE_MAX:
+            session.write_file(path, content)
+        else:
+            with _scratch_file() as copy:
+                copy.write_bytes(content)
+                copy.chmod(mode)
+                session.upload(copy, path)
+        return [session.stat(path).path]
+
+    def by_command(session: Session) -> Result:
+        return session.exec([*_WRITE, path], stdin=content, cancel=cancel)
+
+    _reach(workspace, path, direct, by_command)
 
 
 def read(workspace: Workspace, path: str, limit: int, cancel: Cancellation | None) -> bytes:
     """Raises OSError; with EFBIG past `limit` bytes."""
-    command, encoded = _command("read", path, limit), bytearray()
+    content, encoded = b"", bytearray()
+
+    def direct(session: Session) -> list[str] | None:
+        nonlocal content
+        found = session.stat(path)
+        if found.type == "directory" or found.size > limit:
+            raise _error(errno.EFBIG if found.size > limit else errno.EISDIR, path)
+        with _scratch_file() as copy:
+            session.download(path, copy)
+            with copy.open("rb") as file:
+                content = file.read(min(limit + 1, copy.stat().st_size))
+        return []
 
     def collect(stream: str, text: str) -> None:  # streamed output is not cut at limits.output
         if stream == "stdout":
             encoded.extend(text.encode())
         if len(encoded) > limit * 2 + 4:
-            raise _error("EFBIG", path)
+            raise _error(errno.EFBIG, path)
 
-    _check(workspace.step(lambda s: s.exec(command, on_output=collect, cancel=cancel)), path)
+    def by_command(session: Session) -> Result:
+        return session.exec(["base64", "--", path], on_output=collect, cancel=cancel)
+
+    _reach(workspace, path, direct, by_command)
     try:
-        return a2b_base64(encoded)
+        content = content or a2b_base64(encoded)
     except ValueError:  # a background process wrote into the stream
-        raise _error("EIO", path) from None
+        raise _error(errno.EIO, path) from None
+    if len(content) > limit:
+        raise _error(errno.EFBIG, path)
+    return content

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 from .._errors import ForbiddenError, InvalidRequestError, NotFoundError
 from .._executor import Executor
+from .._host_folder import folded
 from .._options import StrPath
 from .._result import Result
 from .._session import Session
-from .folder import Folder, Stamp, folded
+from .folder import Folder, Stamp
 from .settings import Settings
 
 # For one step. Sparse or linked files take no room on the server, but would here.

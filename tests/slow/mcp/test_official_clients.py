@@ -56,7 +56,7 @@ async def connect(server, mode):
 
 
 async def use_every_tool(client, log):
-    assert len((await client.list_tools()).tools) == 5
+    assert len((await client.list_tools()).tools) == 7
     first = await client.call_tool("run_code", {"code": "x = 6", "session": "new"})
     session = first.structured_content["session"]
 

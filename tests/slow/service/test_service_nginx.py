@@ -1,11 +1,13 @@
 """Two replicas behind a real nginx, configured by deploy/nginx/fumehood.conf."""
 
 import asyncio
+import filecmp
 import itertools
 import os
 import ssl
 import subprocess
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -39,9 +41,9 @@ class Site:
     certificate: str
     access_log: object
 
-    def executor(self, kind=fumehood.Executor, host="localhost", **options):
+    def executor(self, kind=fumehood.Executor, host="localhost", tenant="acme", **options):
         options.setdefault("ssl_context", ssl.create_default_context(cafile=self.certificate))
-        token = self.replicas[0].tokens["acme"]
+        token = self.replicas[0].tokens[tenant]
         return kind(url=f"https://{host}:{self.port}", token=token, max_retry_wait=0, **options)
 
     def total(self, name, **labels):
@@ -64,7 +66,7 @@ def site(binary, tmp_path):
     config = {
         "drain": {"delay": "2s"},
         "replicas": {"key_file": "../replicas.key"},
-        "tenants": {"acme": {}},
+        "tenants": {"acme": {}, "coder": {"policy": {"profile": "coding"}}},
     }
     with ExitStack() as stack:
         tokens = {}
@@ -127,6 +129,53 @@ def test_a_session_keeps_its_state_whichever_replica_is_asked(site):
             assert session.read_file(name) == content
     assert site.total("fumehood_forwarded_total") > 0
     assert site.total("fumehood_sessions") == 0
+
+
+def peak_bytes(replica):
+    with open(f"/proc/{replica.process.pid}/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+
+
+@pytest.mark.timeout(600)
+def test_a_gibibyte_passes_the_proxy_and_both_replicas_in_constant_memory(site, tmp_path):
+    sent, back = tmp_path / "sent", tmp_path / "back"
+    with sent.open("wb") as file:
+        for start in range(0, 1 << 30, 1 << 24):
+            file.seek(start)
+            file.write(os.urandom(1 << 16))
+        file.truncate(1 << 30)
+    holder, other = site.replicas
+    with holder.executor("coder").session() as opened:
+        session = site.executor(tenant="coder").session(id=opened.id)
+
+        def await_the_others_turn():
+            before = other.metric("fumehood_forwarded_total")
+            while other.metric("fumehood_forwarded_total") == before:
+                session.stat(".")
+            session.stat(".")  # the proxy takes them in turn
+
+        tracemalloc.start()
+        try:
+            for move in lambda: session.upload(sent, "big"), lambda: session.download("big", back):
+                await_the_others_turn()
+                before = other.metric("fumehood_forwarded_total")
+                move()
+                assert other.metric("fumehood_forwarded_total") == before + 1
+            assert tracemalloc.get_traced_memory()[1] < 16 << 20
+        finally:
+            tracemalloc.stop()
+    assert filecmp.cmp(sent, back, shallow=False)
+    assert max(map(peak_bytes, site.replicas)) < 64 << 20
+    back.unlink()
+
+
+def test_a_refusal_in_the_middle_of_an_upload_comes_through_the_proxy(site, tmp_path):
+    with (tmp_path / "big").open("wb") as file:
+        file.truncate(1 << 30)
+    with site.executor().session() as session:
+        for _ in site.replicas:
+            with pytest.raises(fumehood.InvalidRequestError, match=r"limits\.file_size"):
+                session.upload(tmp_path / "big", "big")
 
 
 def test_restarts_and_rotations_under_load_fail_no_request(site):

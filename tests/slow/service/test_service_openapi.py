@@ -14,7 +14,7 @@ SOURCE = HERE.parents[2] / "src" / "server"
 SETTINGS = """
 # A well-formed path is a wrong call if an earlier request put a folder there, or a file above it.
 [[operations]]
-include-path-regex = "/files"
+include-path-regex = "/(files|stat|make_dir|move|archive)"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "429"]
 """
 
