@@ -43,6 +43,7 @@ is_stopped() {
     output=$(sandboxed "$2" 2>&1) || status=$?
     [[ $status != 0 && $output != *"$plain"* ]] || fail 'this was NOT stopped'
     [[ $status != 125 && $output == *'fumehood: '* ]] || fail "$output"
+    output=${output%%fumehood: if you trust*}
     printf '  %-14sstopped, with exit status %s\n' fumehood: "$status"
     fold -s -w 80 <<<"${output##*fumehood: }" | sed 's/^/                /'
 }

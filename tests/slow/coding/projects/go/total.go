@@ -1,0 +1,5 @@
+package total
+
+func Total(a, b int) int {
+	return a - b
+}

@@ -1,0 +1,5 @@
+class Total {
+    static int of(int a, int b) {
+        return a - b;
+    }
+}

@@ -1,0 +1,1 @@
+export const total = (a, b) => a - b;

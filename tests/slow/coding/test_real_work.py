@@ -1,0 +1,78 @@
+"""An agent's work under the coding profile, with the host's real toolchains."""
+
+import venv
+
+import pytest
+
+from support.repos import git
+
+# The file with the bug, how to set up, how to build and test, and what a pass prints.
+WORK = {
+    "python": (
+        "src/total.py",
+        "python -m venv --without-pip .venv; . .venv/bin/activate; pip install -e '.[test]'",
+        "pytest check_total.py",
+        "1 passed",
+    ),
+    "node": ("total.js", "npm ci", "npm run build && npm test", "pass 1"),
+    "rust": ("src/lib.rs", "cargo fetch", "cargo test --lib", "1 passed"),
+    "go": ("total.go", "go mod download", "go test ./...", "ok  \ttotal"),
+    "maven": ("src/main/java/Total.java", ":", "mvn -B test", "Tests run: 1, Failures: 0"),
+}
+
+
+@pytest.fixture
+def shell(cli, level, tmp_path):
+    identity = tmp_path / "gitconfig"
+    identity.write_text("[user]\nname = The User\nemail = user@example.com\n")
+
+    def run(project, script, *flags):
+        flags = [*project.flags, "--set", f"isolation={level}", *flags]
+        env = {"GIT_CONFIG_GLOBAL": identity}
+        done = cli("exec", *flags, "--", "bash", "-ec", script, env=env, timeout=900)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_a_project_is_edited_built_and_tested(shell, make_project, name):
+    source, prepare, test, passed = WORK[name]
+    project = make_project(name)
+    script = f"""
+    {prepare}
+    if {test}; then echo 'it passed with the bug'; exit 1; fi
+    echo EDITING
+    sed -i 's/a - b/a + b/' {source}
+    rm -rf src/__pycache__
+    {test}
+    git commit -qam 'Add, and do not subtract'
+    """
+    before, _, after = shell(project, script).partition("EDITING")
+    assert passed in after and passed not in before
+    assert project.index.requests
+    assert git(project.folder, "log", "-1", "--format=%an", "--name-only").split() == [
+        "The",
+        "User",
+        source,
+    ]
+    assert git(project.folder, "status", "--short") == ""
+
+
+def test_a_home_spares_the_second_run_its_downloads_and_its_build(shell, make_project, tmp_path):
+    project = make_project("rust")
+    script = "cargo build 2>&1; rm -r target"
+    home = ["--set", f"home={tmp_path}/home"]
+    assert "Downloaded" in shell(project, script, *home)
+    project.index.requests.clear()
+    assert "Downloaded" not in shell(project, script, *home)
+    assert not project.index.requests
+    assert "Downloaded" in shell(project, script)
+
+
+def test_an_environment_that_the_host_made_is_installed_into(shell, make_project):
+    project = make_project("python")
+    venv.create(project.folder / ".venv", symlinks=True, with_pip=True)
+    shell(project, ".venv/bin/pip install flit_core")
+    assert list(project.folder.glob(".venv/lib/*/site-packages/flit_core"))
