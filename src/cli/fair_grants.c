@@ -15,11 +15,11 @@
 #define DEPTH_MAX 32
 
 static const char *const key_names[] = {
-    "id_*sa*", "id_ed25519*", "*.key",        "*_key",    "*.pem",       "*.p12",
-    "*.pfx",   "*.jks",       "*.keytab",     "*.kdbx",   "*.gpg",       "*.ppk",
-    "*.ovpn",  "*.tfstate*",  "*credential*", "*secret*", "*password*",  "*token",
-    "token.*", "*.env",       ".env.*",       "*shadow*", "kubeconfig*", ".aws",
-    ".gnupg",  ".kube",       ".netrc",       ".npmrc",   ".pypirc",     ".ssh",
+    "id_*sa*",    "id_ed25519*",  "*key",        "*keys",      "*key.*", "*.pem",    "*.p12",
+    "*.pfx",      "*.jks",        "*.keytab",    "*.kdbx",     "*.gpg",  "*.ppk",    "*.ovpn",
+    "*.tfstate*", "*credential*", "*secret*",    "*password*", "*token", "*token.*", "*.env",
+    ".env.*",     "*shadow*",     "kubeconfig*", ".aws",       ".gnupg", ".kube",    ".netrc",
+    ".npmrc",     ".pypirc",      ".ssh",
 };
 
 /* Parts of these can be granted, but each holds the things of many. */
@@ -50,6 +50,13 @@ static bool seems_private(const char *name, const struct stat *info)
     return !is_plain || !(info->st_mode & S_IROTH);
 }
 
+static bool starts_as_a_key(int parent, const char *name)
+{
+    char start[256];
+    AUTO_FD file = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return file < 0 || fd_read_text(file, start, sizeof start) < 0 || strstr(start, "PRIVATE KEY");
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than DEPTH_MAX */
 static bool holds_private(int parent, const char *name, unsigned depth, unsigned *entries)
 {
@@ -59,7 +66,7 @@ static bool holds_private(int parent, const char *name, unsigned depth, unsigned
         seems_private(path_name(name), &info))
         return true;
     if (!S_ISDIR(info.st_mode))
-        return false;
+        return S_ISREG(info.st_mode) && starts_as_a_key(parent, name);
     AUTO_DIR dir = fd_open_dir(parent, name);
     for (struct dirent *entry; dir && (entry = fd_next_entry(dir));)
         if (holds_private(dirfd(dir), entry->d_name, depth + 1, entries))

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Python, Node, Rust, Go and Maven projects under the coding profile, and a dev server.
+# The coding profile on real work: Python, Node, Rust, Go and Maven projects, git, and a dev server.
 # shellcheck source=tests/suites/lib.sh
 source "$(dirname "$0")/lib.sh"
 
