@@ -26,7 +26,7 @@ static char *add_folder(struct plan *plan, const char *path, const char *own, co
 static void add_workspace(struct plan *plan, struct box_folders *folders)
 {
     plan_add(plan, GRANT_WORKSPACE, folders->workspace);
-    if (plan->settings.proxy_port && folders->packages)
+    if (plan->settings.proxy_port)
         plan_add(plan, GRANT_PACKAGES, folders->packages);
 }
 
@@ -41,10 +41,12 @@ struct plan box_plan_make(struct zone *zone, const struct layout *layout, bool w
     folders->home = add_folder(&plan, layout->home, own, "home");
     folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
     folders->temp = add_folder(&plan, "/tmp", own, "tmp");
-    if (layout->packages && !layout_keeps_packages(layout))
-        folders->packages = add_private(&plan, own, "packages");
-    else if (work_dir)
+    if (work_dir && layout_keeps_packages(layout))
         folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
+    else if (layout->packages && !layout_keeps_packages(layout))
+        folders->packages = add_private(&plan, own, "packages");
+    else
+        folders->packages = mem_printf("%s/.packages", folders->home);
     strlist_add_all(&folders->guarded, &layout->guarded);
     if (!work_dir || !layout->host_folders.review)
         add_workspace(&plan, folders);
