@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._body import Body, Member
+from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._client import Client
 from ._closing import Closing
 from ._connection import T, finish, sleep
@@ -292,6 +293,9 @@ class Session(_BaseSession, Closing):
     def remove(self, path: StrPath) -> None:
         """Removes a file, a link, or a folder with all that is in it."""
         finish(self._transfer("DELETE", path))
+    def changes(self, *, ignored: bool = False) -> Changes:
+        """Under review, what it has changed in the folder. It still works once it is closed."""
+        return list_changes(self._client, self._description().get("change_set"), ignored)
 
     def checkpoint(self) -> Mark:
         """Remembers the variables and files as they are now."""
@@ -354,6 +358,10 @@ class AsyncSession(_BaseSession):
 
     async def remove(self, path: StrPath) -> None:
         await self._transfer("DELETE", path)
+    async def changes(self, *, ignored: bool = False) -> AsyncChanges:
+        return await list_changes_async(
+            self._client, self._description().get("change_set"), ignored
+        )
 
     async def checkpoint(self) -> Mark:
         return await self._checkpoint()

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/err.h"
 
 #include <sys/stat.h>
 
@@ -25,6 +26,10 @@ bool file_state_same(const struct file_state *one, const struct file_state *othe
 /* The same but for the change time, which our own renaming moves. */
 bool file_state_alike(const struct file_state *one, const struct file_state *other);
 
+/* Is it another user's, and closed to the owner of the host's folder? Only root can read such a
+ * file, and must not do so for a run. */
+bool file_is_foreign(const struct stat *info, int folder_fd);
+
 /* An O_PATH descriptor of the folder that holds `path`. */
 int file_open_parent(int top, const char *path);
 /* Opens a regular file for reading. With `is_ours`, whatever mode the run has left it in. */
@@ -32,7 +37,9 @@ int file_open(int top, const char *path, bool is_ours);
 /* Adds a regular file's content, or a link's target. */
 int file_read(int top, const char *path, const struct file_state *state, bool is_ours,
               struct buf *into);
-/* Copies `size` bytes into an empty file, sharing blocks where it can, and keeping holes. */
+/* Those two give -ESTALE if there is no longer such a thing. This says so of the run's tree. */
+int file_refuse_unsteady(const char *path, struct err *err);
+/* Copies a file into an empty one, sharing blocks where it can, and keeping holes. */
 int file_copy(int from, int to, const struct stat *info);
 /* Gives the owner `rights` over a folder of the run's tree, if it lacks them. */
 void file_unlock_folder(int parent, const char *name, mode_t rights);

@@ -12,7 +12,7 @@
 struct scanner {
     const struct scan_order *order;
     struct ledger *touched;
-    bool *is_seen;          /* for each entry of a copy's baseline */
+    bool *is_seen;          /* for each entry of the baseline */
     struct strlist orphans; /* copied up from files that the host no longer has */
     bool has_removed;
     struct walk walk;
@@ -30,6 +30,12 @@ struct layers {
 static int fail(const struct scanner *scanner)
 {
     return err_sys(scanner->err, "look for changes at %s", scanner->walk.path);
+}
+
+/* Of a folder that was there a moment ago. */
+static bool has_gone(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
 }
 
 static int look(const struct scanner *scanner, DIR *dir, const char *name, struct stat *info)
@@ -63,7 +69,7 @@ static int scan_copy(struct scanner *scanner, int parent, const char *name)
 {
     AUTO_DIR dir = enter_tree(parent, name);
     if (!dir)
-        return errno == ENOENT && scanner->walk.len ? 0 : fail(scanner);
+        return has_gone() && scanner->walk.len ? 0 : fail(scanner);
     size_t len = scanner->walk.len;
     for (struct dirent *entry; errno = 0, (entry = fd_next_entry(dir));) {
         walk_to(&scanner->walk, len, entry->d_name);
@@ -79,6 +85,7 @@ static int scan_copy(struct scanner *scanner, int parent, const char *name)
     return errno ? fail(scanner) : 0;
 }
 
+/* In an overlay too: what the run made itself leaves no whiteout, even once it has been applied. */
 static int note_unseen(struct scanner *scanner)
 {
     const struct ledger *baseline = scanner->order->baseline;
@@ -117,7 +124,7 @@ static int descend(struct scanner *scanner, const struct layers *above, const ch
 {
     AUTO_DIR upper = S_ISDIR(tree->mode) ? enter_tree(dirfd(above->upper), name) : NULL;
     if (S_ISDIR(tree->mode) && !upper)
-        return errno == ENOENT ? 0 : fail(scanner);
+        return has_gone() ? 0 : fail(scanner);
     AUTO_DIR lower = S_ISDIR(host->mode) ? fd_open_dir(dirfd(above->lower), name) : NULL;
     if (S_ISDIR(host->mode) && !lower && errno != EACCES)
         return fail(scanner);
@@ -148,8 +155,7 @@ static int scan_entry(struct scanner *scanner, const struct layers *layers, cons
         strlist_add(&scanner->orphans, path);
     bool is_stale = host.mode && !S_ISDIR(host.mode) &&
                     (layers->was_moved || is_recent(scanner, host.changed_ns));
-    if (!file_state_same(&tree, &host))
-        rc = note(scanner, tree, is_stale ? FILE_STATE_UNKNOWN : host);
+    rc = note(scanner, tree, is_stale ? FILE_STATE_UNKNOWN : host);
     if (rc == 0 && (S_ISDIR(tree.mode) || S_ISDIR(host.mode)) && walk_can_enter(path))
         rc = descend(scanner, layers, name, &tree, &host);
     return rc;
@@ -208,10 +214,10 @@ int scan_tree(const struct scan_order *order, struct ledger *touched, struct err
 {
     AUTO_FREE bool *is_seen = mem_alloc(order->baseline->count + 1);
     struct scanner scanner = {order, touched, is_seen, .err = err};
-    int rc;
-    if (order->manifest->kind == CHANGESET_OVERLAY)
-        rc = scan_overlay(&scanner);
-    else if ((rc = scan_copy(&scanner, order->set_fd, order->tree_name)) == 0)
+    int rc = order->manifest->kind == CHANGESET_OVERLAY
+                 ? scan_overlay(&scanner)
+                 : scan_copy(&scanner, order->set_fd, order->tree_name);
+    if (rc == 0)
         rc = note_unseen(&scanner);
     ledger_sort(touched);
     mark_orphans(&scanner);

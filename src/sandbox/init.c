@@ -155,8 +155,7 @@ static int start_broker(struct watch *watch)
         .denied = on_denied,
         .connected = on_connected,
         .overlay = plan_find(&watch->init->order->plan, GRANT_OVERLAY).path,
-        .copying = on_copying,
-        .copy_max_bytes = watch->settings->limits.disk_bytes,
+        .lift = {watch->settings->limits.disk_bytes, on_copying, watch},
         .context = watch,
     };
     watch->dog.broker = broker_new(watch->listener, &watch->broker_config);
@@ -383,7 +382,8 @@ void init_serve(struct init *init)
         .control = fd_take(&fds[FD_CONTROL]),
         .program_fd = -1,
         .listener = -1,
-        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd, init->upper_fd},
+        .dog = {&init->order->plan, &init->tree, NULL, &fds[FD_COUNTERS], init->scratch_fd,
+                init->upper_fd},
         .exit = {.value = -1},
     };
     fd_close_each(fds, FD_COUNTERS);

@@ -4,6 +4,7 @@
 #include "server/problems.h"
 #include "server/replica.h"
 #include "server/route_archive.h"
+#include "server/route_changes.h"
 #include "server/route_files.h"
 #include "server/route_mcp.h"
 #include "server/route_run.h"
@@ -79,6 +80,12 @@ const struct route routes[] = {
     {"POST", SESSION "/move", route_file_move},
     {"GET", SESSION "/archive", route_archive_get},
     {"PUT", SESSION "/archive", route_archive_put, ROUTE_STREAMED},
+    {"GET", "/v1/changes", route_change_sets},
+    {"POST", "/v1/changes/{set}/list", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/diff", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/apply", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/discard", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"POST", "/v1/changes/{set}/revert", route_changes, ROUTE_RUNS, BODY_CHANGES},
     {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},

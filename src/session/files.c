@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/tree_walk.h"
+#include "sandbox/lift.h"
 #include "session/file_task.h"
 #include "session/life.h"
 #include "session/listing.h"
@@ -97,12 +98,15 @@ static int rename_to(const struct tree_entry *entry, const struct place *to, str
     AUTO_FD folder = workspace_open_parent(&to->workspace, to->name, &made);
     if (folder < 0 || is_mount(folder, path_name(to->name)))
         return place_explain(to, folder < 0 ? folder : -EBUSY, to->name, err);
-    if (renameat(entry->folder, entry->name, folder, path_name(to->name)) == 0)
-        return 0;
-    if (errno == EXDEV)
+    int rc = renameat(entry->folder, entry->name, folder, path_name(to->name)) < 0 ? -errno : 0;
+    struct lift_order lift = {to->workspace.settings->limits.disk_bytes};
+    if (rc == -EXDEV && to->workspace.origin.is_overlay &&
+        (rc = lift_folder(&lift, entry->folder, entry->name)) == 0)
+        rc = renameat(entry->folder, entry->name, folder, path_name(to->name)) < 0 ? -errno : 0;
+    if (rc == -EXDEV)
         return err_refuse(err, ERR_INVALID, "%.200s: only a copy can go to %.200s: run mv instead",
                           entry->path, to->name);
-    return place_explain(to, -errno, to->name, err);
+    return place_explain(to, rc, to->name, err);
 }
 
 static int move(const struct place *place, const struct place *to, const void *details,

@@ -27,8 +27,15 @@ def test_nor_does_the_engine_write_there(make_executor, folder):
     executor = make_executor(READ_ONLY, work_dir=folder)
     assert "the policy protects it" in executor.run("pass", files={"new/file": "x"}).message
     with executor.session() as session:
-        with pytest.raises(fumehood.ForbiddenError):
-            session.write_file("README", "x")
+        for call, *arguments in (
+            (session.write_file, "README", "x"),
+            (session.upload, folder / "docs", "copy"),
+            (session.make_dir, "new"),
+            (session.move, "src", "lib"),
+            (session.remove, "docs"),
+        ):
+            with pytest.raises(fumehood.ForbiddenError):
+                call(*arguments)
         assert session.read_file("README") == b"read me\n"
     assert stamps(folder) == before
 

@@ -63,6 +63,9 @@ def test_files_that_are_sent_stay_apart_too(reviewing, folder):
         session.write_file("docs/guide", "written")
         step = session.run("cat docs/guide sent", language="sh", files={"sent": "!"})
         assert (step.stdout, session.read_file("README")) == ("written!", b"read me\n")
+        session.move("src", "lib")
+        session.remove("keys")
+        assert shell(session, "ls . lib").stdout.split() == ".: README docs lib sent lib: deep main.py".split()
     assert stamps(folder) == before
 
 
