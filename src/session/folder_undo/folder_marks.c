@@ -21,7 +21,7 @@ struct folder_marks {
     struct workers *workers;
     struct workspace workspace;
     struct timespec began;
-    struct pack *pack;
+    struct copies *copies;
     struct mark_list kept;
     struct mark_list dropped;
 
@@ -43,11 +43,11 @@ static void move_all(struct mark_list *from, struct mark_list *to)
     }
 }
 
-static void free_all(struct mark_list *list, struct pack *pack)
+static void free_all(struct mark_list *list, struct copies *copies)
 {
     for (struct mark *mark = LIST_FIRST(list), *next; mark; mark = next) {
         next = LIST_NEXT(mark, link);
-        picture_free(&mark->top, pack);
+        picture_free(&mark->top, copies);
         free(mark->name);
         free(mark);
     }
@@ -64,7 +64,7 @@ static struct mark *find(const struct folder_marks *marks, const char *name)
 
 static struct picture_walk walk_of(const struct folder_marks *marks)
 {
-    return (struct picture_walk){&marks->workspace, marks->pack, marks->began, &marks->writing,
+    return (struct picture_walk){&marks->workspace, marks->copies, marks->began, &marks->writing,
                                  buf_with_max(64 * KIB)};
 }
 
@@ -89,13 +89,13 @@ static void save(void *context)
     /* The marks that are going may have copies to share, or hold the room that is needed. */
     marks->rc = picture_take(&walk, &marks->target->top);
     bool may_help = marks->rc == -EDQUOT && !LIST_EMPTY(&marks->to_free);
-    free_all(&marks->to_free, marks->pack);
+    free_all(&marks->to_free, marks->copies);
     explain(marks, "copy the files for a checkpoint", buf_text(&walk.path));
     buf_free(&walk.path);
     if (may_help) {
         struct picture partial = marks->target->top;
         save(marks);
-        picture_free(&partial, marks->pack);
+        picture_free(&partial, marks->copies);
     }
 }
 
@@ -103,7 +103,7 @@ static void restore(void *context)
 {
     struct folder_marks *marks = context;
     struct picture_walk walk = walk_of(marks);
-    free_all(&marks->to_free, marks->pack);
+    free_all(&marks->to_free, marks->copies);
     marks->rc =
         marks->target ? restore_picture(&walk, &marks->target->top, &marks->notes) : -ENOENT;
     marks->rc = marks->rc == -EDQUOT ? -ENOSPC : marks->rc;
@@ -177,16 +177,16 @@ struct folder_marks *folder_marks_new(struct workers *workers, const struct work
     AUTO_FREE char *set = path_parent(workspace->origin.tree);
     struct folder_marks *marks = mem_alloc(sizeof *marks);
     *marks = (struct folder_marks){workers, *workspace, workspace_now(),
-                                   pack_new(set, workspace->settings->limits.disk_bytes)};
+                                   copies_new(set, workspace->settings->limits.disk_bytes)};
     return marks;
 }
 
 static void destroy(void *context)
 {
     AUTO_FREE struct folder_marks *marks = context;
-    free_all(&marks->kept, marks->pack);
-    free_all(&marks->dropped, marks->pack);
-    pack_free(marks->pack);
+    free_all(&marks->kept, marks->copies);
+    free_all(&marks->dropped, marks->copies);
+    copies_free(marks->copies);
 }
 
 void folder_marks_free(struct folder_marks *marks)

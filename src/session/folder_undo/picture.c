@@ -120,14 +120,14 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     snprintf(number, sizeof number, "%lu", (unsigned long)info->st_ino);
     file->open_as = strlist_has(walk->writing, number) ? info->st_ino : 0;
     if (!file->open_as &&
-        (is_as_in_origin(walk, origin_fd, file) || (file->copy = pack_find(walk->pack, info))))
+        (is_as_in_origin(walk, origin_fd, file) || (file->copy = copies_find(walk->copies, info))))
         return 0;
     if (is_later(file->changed, walk->newest))
         walk->newest = file->changed;
     AUTO_FD source = picture_walk_open(walk, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
-    return source < 0 ? source : pack_add(walk->pack, source, info, !file->open_as, &file->copy);
+    return source < 0 ? source : copies_add(walk->copies, source, info, !file->open_as, &file->copy);
 }
 
 static int take_folder(struct picture_walk *walk, int parent, struct picture *folder, int depth);
@@ -147,7 +147,7 @@ static int take_children(struct picture_walk *walk, int fd, struct picture *fold
                                      : 0;
         /* A background process is at work. */
         if (rc == -ENOENT && child)
-            picture_free(&folder->children[--folder->count], walk->pack);
+            picture_free(&folder->children[--folder->count], walk->copies);
         if (rc == 0 || rc == -ENOENT)
             buf_truncate(&walk->path, len);
         rc = rc == -ENOENT ? 0 : rc;
@@ -217,11 +217,11 @@ struct picture *picture_find(const struct picture *folder, const char *name)
     return bsearch(name, folder->children, folder->count, sizeof *folder->children, compare_name);
 }
 
-void picture_free(struct picture *picture, struct pack *pack)
+void picture_free(struct picture *picture, struct copies *copies)
 {
     for (size_t i = 0; i < picture->count; i++)
-        picture_free(&picture->children[i], pack);
-    pack_release(pack, picture->copy);
+        picture_free(&picture->children[i], copies);
+    copies_release(copies, picture->copy);
     free(picture->children);
     free(picture->target);
     free(picture->name);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "run/workspace.h"
-#include "session/folder_undo/pack.h"
+#include "session/folder_undo/copies.h"
 
 /* A name in it: a plain value. */
 struct picture {
@@ -16,7 +16,7 @@ struct picture {
     ino_t inode;
     ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
     char *target;             /* of a link */
-    struct packed *copy;      /* of a file, unless that was as in the origin */
+    struct copy *copy;      /* of a file, unless that was as in the origin */
     bool is_unread;           /* a folder that was as in the origin */
     bool is_closed;           /* a folder that neither we nor the run may enter */
     struct picture *children; /* by name */
@@ -26,7 +26,7 @@ struct picture {
 /* One walk of the workspace. */
 struct picture_walk {
     const struct workspace *workspace;
-    struct pack *pack;
+    struct copies *copies;
     struct timespec began;         /* no file that has changed since is as in the origin */
     const struct strlist *writing; /* inode numbers of files that may change with no new stamp */
     struct buf path;               /* where it is, or failed */
@@ -38,7 +38,7 @@ int picture_take(struct picture_walk *walk, struct picture *top);
 /* Gives an unread folder, which is at the walk's path, the origin's names. */
 int picture_recall(struct picture_walk *walk, struct picture *folder);
 struct picture *picture_find(const struct picture *folder, const char *name);
-void picture_free(struct picture *picture, struct pack *pack);
+void picture_free(struct picture *picture, struct copies *copies);
 
 /* For walks. The first returns the length to go back to. */
 size_t picture_walk_enter(struct picture_walk *walk, const char *name);

@@ -120,8 +120,8 @@ static int write_file(struct restore *restore, int fd, int origin_fd, struct pic
     AUTO_FD target = rc < 0 ? rc : picture_walk_open(restore->walk, fd, file->name, O_WRONLY);
     if (target < 0)
         return target;
-    rc = file->copy ? pack_write(restore->walk->pack, file->copy, target)
-                    : pack_copy(original, 0, info.st_size, target);
+    rc = file->copy ? copies_write(restore->walk->copies, file->copy, target)
+                    : copies_transfer(original, 0, info.st_size, target);
     if (rc < 0 || (rc = restore_attributes(target, file)) < 0)
         return rc;
     if (fstat(target, &info) < 0)
