@@ -17,11 +17,13 @@ from ._errors import (
     UnavailableError,
 )
 from ._executor import AsyncExecutor, Executor, run
+from ._forward import AsyncForward, Forward
 from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, Result, Stat, Usage
 from ._session import AsyncSession, Session
 
 __all__ = [
     "AsyncExecutor",
+    "AsyncForward",
     "AsyncSession",
     "AuthenticationError",
     "BusyError",
@@ -32,6 +34,7 @@ __all__ = [
     "Executor",
     "File",
     "ForbiddenError",
+    "Forward",
     "FumehoodError",
     "InvalidRequestError",
     "Isolation",

@@ -129,7 +129,7 @@ class Connection:
         if head.status == 204:
             return b""
         if head.get(b"transfer-encoding") == b"chunked":
-            return await self._read_chunks(sink)
+            return await self.read_chunks(sink)
         return await self._read_to_end(sink)
 
     async def _more(self) -> bytes:
@@ -158,12 +158,24 @@ class Connection:
                 pieces.append(piece)
         return b"".join(pieces)
 
-    async def _read_chunks(self, sink: Sink | None) -> bytes:
+    async def send_chunk(self, data: bytes) -> None:
+        """With no data, the last one."""
+        await self.send(b"%x\r\n%b\r\n" % (len(data), data))
+
+    async def read_chunk(self, sink: Sink | None) -> bytes | None:
+        """None for the last one."""
+        size = _number((await self._read_until(b"\r\n")).partition(b";")[0], 16)
+        if not size:
+            return None
+        piece = await self._read_exactly(size, sink)
+        await self._read_until(b"\r\n")
+        return piece
+
+    async def read_chunks(self, sink: Sink | None) -> bytes:
         pieces = []
-        while size := _number((await self._read_until(b"\r\n")).partition(b";")[0], 16):
-            if piece := await self._read_exactly(size, sink):
+        while (piece := await self.read_chunk(sink)) is not None:
+            if piece:
                 pieces.append(piece)
-            await self._read_until(b"\r\n")
         while await self._read_until(b"\r\n"):  # trailers
             pass
         return b"".join(pieces)

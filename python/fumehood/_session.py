@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from ._body import Body, Member
 from ._client import Client
 from ._closing import Closing
-from ._connection import T, finish, sleep
+from ._connection import T, call_blocking, finish, sleep
 from ._errors import FumehoodError, InvalidRequestError, NotFoundError
+from ._forward import AsyncForward, BaseForward, Forward
 from ._options import (
     Data,
     StepExecOptions,
@@ -94,6 +95,7 @@ class _BaseSession:
         self._opened: dict[str, Any] | None = None
         self._closed = False
         self._busy_until = 0.0
+        self._forwards: set[BaseForward] = set()
 
     @property
     def id(self) -> str:
@@ -142,12 +144,16 @@ class _BaseSession:
         self._path = f"/v1/sessions/{_quote(self.id)}"
         return self
 
+    async def _close_forwards(self, blocking: bool) -> None:
+        for forward in list(self._forwards):
+            await call_blocking(forward._close, blocking=blocking)
+
     async def _leave(self, blocking: bool) -> None:
-        if not self._attached_to:
-            await self._close(blocking)
+        await (self._close_forwards if self._attached_to else self._close)(blocking)
 
     async def _close(self, blocking: bool) -> None:
         self._closed = True
+        await self._close_forwards(blocking)
         # A forked child leaves its parent's session alone.
         if self._opened and (
             self._attached_to or (self._finalizer.detach() and os.getpid() == self._pid)
@@ -293,6 +299,12 @@ class Session(_BaseSession, Closing):
         """Removes a file, a link, or a folder with all that is in it."""
         finish(self._transfer("DELETE", path))
 
+    def forward(self, port: int, *, local_port: int = 0) -> Forward:
+        """Listens on 127.0.0.1, on any free port, and carries each connection to `port` inside."""
+        forward = Forward(self._client.transport, self._route, self._forwards, port, local_port)
+        forward._open()
+        return forward
+
     def checkpoint(self) -> Mark:
         """Remembers the variables and files as they are now."""
         return finish(self._checkpoint())
@@ -354,6 +366,9 @@ class AsyncSession(_BaseSession):
 
     async def remove(self, path: StrPath) -> None:
         await self._transfer("DELETE", path)
+
+    def forward(self, port: int, *, local_port: int = 0) -> AsyncForward:
+        return AsyncForward(self._client.transport, self._route, self._forwards, port, local_port)
 
     async def checkpoint(self) -> Mark:
         return await self._checkpoint()

@@ -41,6 +41,7 @@ _REMOTE_IDLE_S = 4.0
 _ASK_FIRST = 2**20
 _ASK_S = 1.0
 _CONTINUE = 100
+_SWITCHING = 101
 
 _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 
@@ -109,6 +110,23 @@ class Transport:
                 raise _problem(head, body)
             waited += delay
             await sleep(delay, blocking=blocking)
+
+    async def upgrade(self, line: str, *, blocking: bool) -> Connection:
+        """A connection of its own, on which a chunked body now flows each way."""
+        method, _, path = line.partition(" ")
+        start = f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+        try:
+            connection = await self._connect(blocking)
+            await connection.send(
+                f"{start}Connection: Upgrade\r\nUpgrade: fumehood\r\n\r\n".encode()
+            )
+            head = await connection.read_head()
+            if head.status == _SWITCHING:
+                return connection
+            body = await connection.read_body(head)
+        except OSError as error:
+            raise UnavailableError(f"can't reach {self.name}: {error}") from error
+        raise _problem(head, body)
 
     async def _deliver(self, request: Request, blocking: bool) -> tuple[Head, bytes]:
         if connection := request.connection or self._take_idle(blocking):

@@ -11,8 +11,8 @@ _fumehood() {
     done
     case $command in
     '') children='run exec check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
-    'run') children='' flags="--help --code --language --output-dir --json --agent-id --server $policy" ;;
-    'exec') children='' flags="--help --json --agent-id --server $policy" ;;
+    'run') children='' flags="--help --code --language --output-dir --tty --publish --json --agent-id --server $policy" ;;
+    'exec') children='' flags="--help --tty --publish --json --agent-id --server $policy" ;;
     'check') children='' flags="--help --code --language --json --agent-id --server $policy" ;;
     'policy') children='' flags="--help --keys --json $policy" ;;
     'serve') children='' flags="--help --listen --config --replica-address --private $policy" ;;
@@ -31,8 +31,10 @@ _fumehood() {
     'run':-c | 'run':--code) words='' ;;
     'run':-l | 'run':--language) words='python bash sh node' ;;
     'run':--output-dir) compopt -o dirnames ;;
+    'run':-p | 'run':--publish) words='' ;;
     'run':--agent-id) words='' ;;
     'run':--server) words='' ;;
+    'exec':-p | 'exec':--publish) words='' ;;
     'exec':--agent-id) words='' ;;
     'exec':--server) words='' ;;
     'check':-c | 'check':--code) words='' ;;

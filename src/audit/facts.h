@@ -13,6 +13,7 @@
 #define AUDIT_MOVE "move"
 #define AUDIT_REMOVE "remove"
 #define AUDIT_ROLLBACK "rollback"
+#define AUDIT_FORWARD "forward"
 
 /* What is known of a request before it runs. */
 struct audit_request {

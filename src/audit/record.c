@@ -146,7 +146,7 @@ static bool is_action(const struct record_start *start)
 {
     static const char *const actions[] = {
         AUDIT_SESSION_END, AUDIT_UPLOAD, AUDIT_DOWNLOAD, AUDIT_MAKE_DIR,
-        AUDIT_MOVE,        AUDIT_REMOVE, AUDIT_ROLLBACK,
+        AUDIT_MOVE,        AUDIT_REMOVE, AUDIT_ROLLBACK, AUDIT_FORWARD,
     };
     for (size_t i = 0; i < COUNT_OF(actions); i++)
         if (strncmp(start->language, actions[i], sizeof start->language) == 0)

@@ -2,6 +2,8 @@
 
 #include "cli/backend_local.h"
 #include "cli/backend_remote.h"
+#include "cli/console.h"
+#include "cli/local_access.h"
 
 struct backend {
     const struct options *options;
@@ -75,14 +77,45 @@ struct engine *backend_engine(const struct backend *backend)
     return backend->engine;
 }
 
-int backend_perform(struct backend *backend, const struct request *request, bool stream,
-                    struct ending *ending, struct err *err)
+static int perform_here(struct backend *backend, const struct request *request,
+                        const struct published *published, bool stream, struct ending *ending,
+                        struct err *err)
 {
-    if (backend->options->server)
-        return backend_remote(backend->options, request, stream, ending, err);
+    AUTO_LOCAL_ACCESS local = NULL;
+    bool tty = backend->options->tty;
+    if ((tty || published->count) &&
+        local_access_new(backend->events, tty, published, &local, err) < 0)
+        return -EIO;
     struct request whole = *request;
     whole.policy = request->policy ? request->policy : backend->policy;
     whole.agent_id = backend->options->agent_id;
     whole.unlisted = stream;
-    return backend_local(backend->events, backend->engine, &whole, stream, ending, err);
+    AUTO_STRLIST env = {0};
+    for (const char *const *name = console_variables; tty && *name; name++)
+        if (getenv(*name) && !strlist_get(&whole.policy->env, *name))
+            strlist_set(&env, *name, getenv(*name));
+    strlist_add_all(&env, &request->env);
+    whole.env = env;
+    whole.access = local ? local_access_get(local) : NULL;
+    int rc = backend_local(backend->events, backend->engine, &whole, stream, ending, err);
+    if (local && !ending->signal)
+        local_access_flush(local);
+    return rc;
+}
+
+int backend_perform(struct backend *backend, const struct request *request, bool stream,
+                    struct ending *ending, struct err *err)
+{
+    const struct options *options = backend->options;
+    AUTO_PUBLISHED published = {0};
+    int rc = published_open(&options->publish, &published, err);
+    if (rc < 0)
+        return rc;
+    if ((ending->on_terminal = options->tty))
+        console_take();
+    rc = options->server ? backend_remote(options, request, &published, stream, ending, err)
+                         : perform_here(backend, request, &published, stream, ending, err);
+    if (options->tty)
+        console_give_back();
+    return rc;
 }

@@ -28,6 +28,6 @@ struct engine *backend_engine(const struct backend *backend);
 
 /* Carries one request out; the agent is the options', and so is the policy if it has none. With
  * `stream`, its output goes to our own as it comes. SIGINT, SIGTERM, SIGHUP and, on our own engine,
- * SIGTSTP cancel it. */
+ * SIGTSTP cancel it. The user's terminal is as it was when this returns. */
 int backend_perform(struct backend *backend, const struct request *request, bool stream,
                     struct ending *ending, struct err *err);

@@ -95,8 +95,7 @@ static void on_output(void *context, enum stream stream, struct bytes data)
 {
     struct job *job = context;
     struct outlet *outlet = &job->outlets[stream];
-    if (stream == STREAM_STDERR && data.len)
-        job->ending->mid_line = data.data[data.len - 1] != '\n';
+    ending_note_output(job->ending, stream, data);
     size_t done = outlet->backlog.len ? 0 : write_some(outlet, data, 0);
     if (done < data.len && buf_add(&outlet->backlog, data.data + done, data.len - done) < 0)
         lose_output(job, ENOBUFS);

@@ -1,6 +1,16 @@
 #include "cli/ending.h"
 
+#include "cli/console.h"
+
 #include <signal.h>
+
+void ending_note_output(struct ending *ending, enum stream stream, struct bytes data)
+{
+    if (data.len && (stream == STREAM_STDERR || ending->on_terminal))
+        ending->mid_line = data.data[data.len - 1] != '\n';
+    if (ending->on_terminal)
+        console_note_output(data);
+}
 
 void ending_free(struct ending *ending)
 {

@@ -49,12 +49,17 @@ static const struct flag json_flags[] = {
     {0},
 };
 
-static const struct flag_group flag_groups[] = {
-    {OPTIONS_JSON, json_flags},
-    {OPTIONS_AGENT_ID, agent_flags},
-    {OPTIONS_SERVER, server_flags},
-    {OPTIONS_POLICY, policy_flags},
+static const struct flag access_flags[] = {
+    {"tty", 't', FLAG_SWITCH, FIELD(tty), NULL,
+     "give it a terminal of its own, and no timeout unless one is given"},
+    {"publish", 'p', FLAG_LIST, FIELD(publish), "[HOST_PORT:]PORT",
+     "carry 127.0.0.1:HOST_PORT to its PORT; 0 picks a free one; may be repeated"},
     {0},
+};
+
+static const struct flag_group flag_groups[] = {
+    {OPTIONS_ACCESS, access_flags}, {OPTIONS_JSON, json_flags},     {OPTIONS_AGENT_ID, agent_flags},
+    {OPTIONS_SERVER, server_flags}, {OPTIONS_POLICY, policy_flags}, {0},
 };
 
 static const struct short_form {
@@ -186,13 +191,22 @@ static int refuse_unknown(const struct table *table, const char *word, const cha
     return err_set(err, -EINVAL, "unknown option %s", typed);
 }
 
+/* Such as -policy, which would be read as -p olicy. */
+static bool lacks_a_dash(const struct table *table, const char *word)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (strcmp(word + 1, table->flags[i]->name) == 0)
+            return true;
+    return false;
+}
+
 /* `found` is what getopt_long() made of `word`. */
 static int take_option(const struct table *table, int found, const char *word,
                        struct options *options, struct err *err)
 {
     AUTO_FREE char *typed = mem_copy(word, word[1] == '-' ? strcspn(word, "=") : 2);
     int i = index_of(table, found == ':' ? optopt : found, typed);
-    if (i < 0)
+    if (i < 0 || lacks_a_dash(table, word))
         return refuse_unknown(table, word, typed, err);
     const struct flag *flag = table->flags[i];
     if (found == ':')
@@ -245,12 +259,15 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
         strlist_add(&options->operands, argv[i]);
     if (!usage->operands && options->operands.count)
         return options_refuse(usage, "unexpected argument '%s'", options->operands.items[0]);
+    if (options->tty && options->json)
+        return options_refuse(usage, "--tty shows the output, so it can't go with --json");
     return OPTIONS_PARSED;
 }
 
 void options_free(struct options *options)
 {
     strlist_free(&options->settings);
+    strlist_free(&options->publish);
     strlist_free(&options->operands);
 }
 
@@ -273,6 +290,7 @@ struct policy_sources options_sources(const struct options *options)
         .profile = options->profile,
         .file = options->policy_file,
         .settings = &options->settings,
+        .untimed = options->tty,
     };
 }
 

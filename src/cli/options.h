@@ -29,6 +29,8 @@ struct options {
     const char *server;
     const char *agent_id;
     bool json;
+    bool tty;
+    struct strlist publish;
     struct strlist operands;
     size_t before_dashes; /* how many of the operands stood before "--" */
 };

@@ -46,6 +46,11 @@ static void say(struct ending *ending, const char *text)
     err_log("%s", text);
 }
 
+static const char *errors_of(const struct ending *ending)
+{
+    return member_text_or(ending->result, ending->on_terminal ? "stdout" : "stderr", "");
+}
+
 /* An ordinary failure has spoken for itself. Anything else gets the result's sentence. */
 static void explain(struct ending *ending)
 {
@@ -53,11 +58,11 @@ static void explain(struct ending *ending)
     const json_t *warnings = json_object_get(ending->result, "warnings");
     const char *message = member_text_or(ending->result, "message", "");
     /* A program that was not found had no chance to say so. */
-    bool absent =
-        exit_status(ending) == EXIT_NOT_FOUND && !*member_text_or(ending->result, "stderr", "");
+    bool absent = exit_status(ending) == EXIT_NOT_FOUND && !*errors_of(ending);
+    json_int_t number = json_integer_value(json_object_get(ending->result, "signal"));
+    bool typed_ctrl_c = ending->on_terminal && number == SIGINT;
     bool ordinary = member_is(ending->result, "status", "error") && !absent &&
-                    !json_array_size(denials) &&
-                    !json_is_integer(json_object_get(ending->result, "signal"));
+                    !json_array_size(denials) && (!number || typed_ctrl_c);
     for (size_t i = 0; i < json_array_size(warnings); i++)
         if (json_is_string(json_array_get(warnings, i)))
             say(ending, json_string_value(json_array_get(warnings, i)));
@@ -82,7 +87,7 @@ static void advise(struct ending *ending, const struct backend *backend,
     if (!backend_policy(backend) || ending->signal ||
         !(member_is(result, "status", "error") || member_is(result, "status", "rejected")))
         return;
-    const char *errors = member_text_or(result, "stderr", "");
+    const char *errors = errors_of(ending);
     int status = exit_status(ending);
     bool unstarted = request->kind == REQUEST_EXEC && !*errors &&
                      (status == EXIT_NOT_FOUND || status == EXIT_REJECTED);

@@ -6,6 +6,7 @@
 #include "http/body.h"
 #include "http/resolver.h"
 #include "http/write.h"
+#include "io/tcp.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -20,6 +21,7 @@
 
 struct call {
     const char *address;
+    bool upgrades;
     char *host;   /* as the Host header has it */
     char *prefix; /* goes before each path */
     int fd;
@@ -32,9 +34,10 @@ struct call {
     struct bytes content; /* in `input`, and not yet taken */
 };
 
-static struct call call_to(const char *address)
+static struct call call_to(const char *address, bool upgrades)
 {
-    return (struct call){address, .fd = -1, .input = buf_with_max(HTTP_LONGEST_HEAD + READ_SIZE)};
+    return (struct call){address, upgrades, .fd = -1,
+                         .input = buf_with_max(HTTP_LONGEST_HEAD + READ_SIZE)};
 }
 
 static void call_free(struct call *call)
@@ -43,10 +46,10 @@ static void call_free(struct call *call)
     free(call->prefix);
     fd_close(&call->fd);
     buf_free(&call->input);
-    *call = call_to(call->address);
+    *call = call_to(call->address, call->upgrades);
 }
 
-static bool is_one_word(const char *text, size_t len)
+bool remote_is_one_word(const char *text, size_t len)
 {
     for (size_t i = 0; i < len; i++)
         if (!isgraph((unsigned char)text[i]))
@@ -102,7 +105,7 @@ static int connect_call(struct call *call, struct err *err)
     if (strstr(host, "://"))
         return err_set(err, -EINVAL,
                        "the command line has no TLS: use a tunnel, or the Python client");
-    if (!is_one_word(host, strlen(host)))
+    if (!remote_is_one_word(host, strlen(host)))
         return err_set(err, -EINVAL, "an address is printable ASCII, with no space");
     size_t len = strcspn(host, "/");
     call->host = mem_copy(host, len);
@@ -116,7 +119,7 @@ static int add_token(struct buf *head, struct err *err)
     size_t len = token ? strlen(token) : 0;
     while (len && isspace((unsigned char)token[len - 1]))
         len--;
-    if (!is_one_word(token, len))
+    if (!remote_is_one_word(token, len))
         return err_set(err, -EINVAL, "FUMEHOOD_TOKEN holds a space or a control character");
     if (len)
         buf_printf(head, "Authorization: Bearer %.*s\r\n", (int)len, token);
@@ -153,13 +156,14 @@ static ssize_t receive(struct call *call)
 static int read_head(struct call *call)
 {
     struct http_response response;
-    struct http_framing framing;
+    struct http_framing framing = {HTTP_CHUNKED};
     ssize_t len;
     while ((len = http_parse_response(unread(call), &response)) == 0)
         if (receive(call) <= 0)
             return -ECONNRESET;
-    if (len < 0 || response.status < 200 || response.status > 599 ||
-        http_response_framing(&response, &framing) < 0)
+    bool switched = len > 0 && call->upgrades && response.status == 101;
+    if (!switched && (len < 0 || response.status < 200 || response.status > 599 ||
+                      http_response_framing(&response, &framing) < 0))
         return -EBADMSG;
     call->input_used += (size_t)len;
     call->status = response.status;
@@ -214,7 +218,7 @@ static int exchange(struct call *call, const char *method, const char *path, str
     http_write_request_line(&head, bytes_of(method), false, "%s%s",
                             call->prefix ? call->prefix : "", path);
     http_write_field(&head, "Host", call->host);
-    http_write_field(&head, "Connection", "close");
+    buf_add_text(&head, call->upgrades ? HTTP_UPGRADE_FIELDS : "Connection: close\r\n");
     if (add_token(&head, err) < 0)
         return -EINVAL;
     http_write_field(&head, "Content-Type", "application/json");
@@ -243,8 +247,8 @@ static int read_problem(struct call *call, struct err *err)
     static const struct {
         int status;
         int code;
-    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM},
-                 {404, ENOENT}, {413, EINVAL}, {429, EAGAIN}};
+    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM},       {404, ENOENT},
+                 {413, EINVAL}, {429, EAGAIN}, {502, ECONNREFUSED}};
     int code = EIO;
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (codes[i].status == call->status)
@@ -279,24 +283,99 @@ static int call_open(struct call *call, const char *method, const char *path, co
 int remote_call(const char *address, const char *method, const char *path, const json_t *body,
                 json_t **reply, struct err *err)
 {
-    CLEANUP(call_free) struct call call = call_to(address);
+    CLEANUP(call_free) struct call call = call_to(address, false);
     int rc = call_open(&call, method, path, body, err);
     return rc < 0 || !reply ? rc : read_json(&call, THE_REST, reply, err);
 }
 
-int remote_stream(const char *address, const char *path, const json_t *body,
-                  remote_listener *listener, void *context, struct err *err)
+static int read_events(struct call *call, remote_listener *listener, void *context, struct err *err)
 {
-    CLEANUP(call_free) struct call call = call_to(address);
-    int rc = call_open(&call, "POST", path, body, err);
+    int rc = 0;
     while (rc == 0) {
         json_auto_t *event = NULL;
-        rc = read_json(&call, ONE_LINE, &event, err);
+        rc = read_json(call, ONE_LINE, &event, err);
         if (!event)
             break;
         rc = listener(context, event, err);
     }
     return rc;
+}
+
+int remote_stream(const char *address, const char *path, const json_t *body,
+                  remote_listener *listener, void *context, struct err *err)
+{
+    CLEANUP(call_free) struct call call = call_to(address, false);
+    int rc = call_open(&call, "POST", path, body, err);
+    return rc < 0 ? rc : read_events(&call, listener, context, err);
+}
+
+struct remote_link {
+    struct call call;
+};
+
+int remote_link_open(const char *address, const char *method, const char *path, const json_t *body,
+                     struct remote_link **out, struct err *err)
+{
+    struct remote_link *link = mem_alloc(sizeof *link);
+    link->call = call_to(address, true);
+    int rc = call_open(&link->call, method, path, body, err);
+    if (rc == 0 && link->call.status != 101)
+        rc = err_set(err, -EPROTO,
+                     "the server at %s, or a proxy before it, does not upgrade connections, which "
+                     "--tty and --publish need",
+                     address);
+    if (rc < 0) {
+        remote_link_free(link);
+        return rc;
+    }
+    tcp_send_at_once(link->call.fd);
+    *out = link;
+    return 0;
+}
+
+void remote_link_free(struct remote_link *link)
+{
+    if (link)
+        call_free(&link->call);
+    free(link);
+}
+
+int remote_link_send(struct remote_link *link, struct bytes data)
+{
+    if (!data.len)
+        return fd_write_all(link->call.fd, HTTP_LAST_CHUNK, strlen(HTTP_LAST_CHUNK));
+    char room[HTTP_CHUNK_START_SIZE];
+    struct bytes start = http_chunk_start(room, data.len);
+    AUTO_BUF chunk = buf_with_max(start.len + data.len + strlen(HTTP_LINE_END));
+    buf_add(&chunk, start.data, start.len);
+    buf_add(&chunk, data.data, data.len);
+    buf_add_text(&chunk, HTTP_LINE_END);
+    return fd_write_all(link->call.fd, chunk.data, chunk.len);
+}
+
+int remote_link_receive(struct remote_link *link, struct bytes *piece)
+{
+    int rc = await_content(&link->call);
+    *piece = link->call.content;
+    link->call.content.len = 0;
+    return rc;
+}
+
+int remote_link_listen(struct remote_link *link, remote_listener *listener, void *context,
+                       struct err *err)
+{
+    return read_events(&link->call, listener, context, err);
+}
+
+void remote_link_await_close(struct remote_link *link)
+{
+    while (receive(&link->call) > 0)
+        link->call.input_used = link->call.input.len;
+}
+
+void remote_link_cut(struct remote_link *link)
+{
+    shutdown(link->call.fd, SHUT_RDWR);
 }
 
 /* Variables are ours to give, not the server's: they travel as the request's own `env`. */

@@ -29,6 +29,7 @@ enum option_group {
     OPTIONS_SERVER = 1 << 1,
     OPTIONS_JSON = 1 << 2,
     OPTIONS_AGENT_ID = 1 << 3,
+    OPTIONS_ACCESS = 1 << 4, /* --tty and --publish */
 };
 
 struct usage {

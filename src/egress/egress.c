@@ -2,6 +2,7 @@
 #include "egress/egress.h"
 
 #include "base/fd.h"
+#include "egress/own_ports.h"
 #include "egress/proxy.h"
 #include "egress/settings.h"
 #include "egress/tally.h"
@@ -27,6 +28,8 @@ struct watched {
 struct egress {
     struct event_base *events;
     struct policy *policy;
+    struct init_link *init;
+    struct own_ports_desk *desk; /* for as long as the proxy */
     struct watched listener;
     /* We keep the proxy's end too, so that connections wait in it from one proxy to the next. */
     struct watched queue;
@@ -61,6 +64,7 @@ static bool end_proxy(struct egress *egress)
         TEMP_FAILURE_RETRY(waitpid(egress->pid, &status, 0));
     }
     egress->pid = 0;
+    own_ports_desk_free(mem_take(&egress->desk));
     watched_close(&egress->process);
     return status == 0;
 }
@@ -161,11 +165,13 @@ static int start_proxy(struct egress *egress, struct err *err)
     AUTO_FD settings = settings_write(egress->policy, err);
     if (settings < 0 || open_queue(egress, err) < 0 || open_tally(egress, err) < 0)
         return -EIO;
+    AUTO_FD own_ports = -1;
+    if (egress->init && !(egress->desk = own_ports_desk_new(egress->init, &own_ports)))
+        return err_sys(err, "make the proxy's way back into the sandbox");
     const int fds[PROXY_FD_COUNT] = {
-        [PROXY_FD_SETTINGS] = settings,
-        [PROXY_FD_TALLY] = egress->tally_fd,
-        [PROXY_FD_QUEUE] = egress->queue.fd,
-        [PROXY_FD_LISTENER] = egress->listener.fd,
+        [PROXY_FD_SETTINGS] = settings,      [PROXY_FD_TALLY] = egress->tally_fd,
+        [PROXY_FD_QUEUE] = egress->queue.fd, [PROXY_FD_LISTENER] = egress->listener.fd,
+        [PROXY_FD_OWN_PORTS] = own_ports,
     };
     int rc = spawn(fds, &egress->pid, err);
     if (rc < 0)
@@ -187,12 +193,13 @@ static void on_connection(int fd, short what, void *context)
         fail(egress, err.text);
 }
 
-struct egress *egress_open(struct event_base *events, struct policy *policy)
+struct egress *egress_open(struct event_base *events, struct policy *policy, struct init_link *init)
 {
     struct egress *egress = mem_alloc(sizeof *egress);
     *egress = (struct egress){
         .events = events,
         .policy = policy_hold(policy),
+        .init = init,
         .listener.fd = -1,
         .queue.fd = -1,
         .queue_in = -1,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "sandbox/init_link.h"
 
 #include <event2/event.h>
 
@@ -15,7 +16,9 @@ bool egress_wanted(const struct policy *policy);
 /* Adds the proxy variables, or with the network off, those that make pip fail at once. */
 void egress_environment(const struct policy *policy, struct strlist *env);
 
-struct egress *egress_open(struct event_base *events, struct policy *policy);
+/* Borrows `init`. With NULL, the proxy leads nowhere inside the sandbox. */
+struct egress *egress_open(struct event_base *events, struct policy *policy,
+                           struct init_link *init);
 /* Hands over a listening socket inside the run's network, or one accepted connection. Takes `fd`.
  */
 void egress_serve(struct egress *egress, int fd, bool listening);

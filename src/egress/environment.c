@@ -15,7 +15,7 @@ bool egress_wanted(const struct policy *policy)
     return policy->network.allow.count > 0 || policy->network.allow_package_index;
 }
 
-/* Otherwise loopback is the run's own, for a server and its client in one run. */
+/* Then clients must send loopback to the proxy too, which leads the run's own ports back to it. */
 static bool reaches_host_loopback(const struct policy *policy)
 {
     AUTO_STRLIST allow = {0};

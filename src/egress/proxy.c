@@ -72,7 +72,7 @@ static void on_listener(int listener, short what, void *context)
         _exit(1);
 }
 
-static int start_relays(struct proxy *proxy, int tally_fd, struct err *err)
+static int start_relays(struct proxy *proxy, int tally_fd, int own_ports_fd, struct err *err)
 {
     struct tally *tally = tally_map(tally_fd);
     if (!tally)
@@ -83,6 +83,8 @@ static int start_relays(struct proxy *proxy, int tally_fd, struct err *err)
         return rc;
     struct relays_options options = {proxy->events, &proxy->settings, dialer,
                                      tally,         recount,          proxy};
+    if (own_ports_fd >= 0)
+        options.own_ports = own_ports_new(proxy->events, own_ports_fd);
     return relays_new(&options, &proxy->relays, err);
 }
 
@@ -98,7 +100,7 @@ static int prepare(struct proxy *proxy, const int fds[PROXY_FD_COUNT], struct er
         return err_sys(err, "make an event loop");
     rc = settings_read(fds[PROXY_FD_SETTINGS], &proxy->settings, err);
     if (rc == 0)
-        rc = start_relays(proxy, fds[PROXY_FD_TALLY], err);
+        rc = start_relays(proxy, fds[PROXY_FD_TALLY], fds[PROXY_FD_OWN_PORTS], err);
     close(fds[PROXY_FD_SETTINGS]);
     close(fds[PROXY_FD_TALLY]);
 

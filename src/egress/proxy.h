@@ -5,8 +5,15 @@
 
 #define PROXY_PROCESS_NAME "fumehood-proxy"
 
-/* The descriptors whose numbers are the process's arguments. There may be no listener (-1). */
-enum { PROXY_FD_SETTINGS, PROXY_FD_TALLY, PROXY_FD_QUEUE, PROXY_FD_LISTENER, PROXY_FD_COUNT };
+/* The descriptors whose numbers are the process's arguments. The last two may be missing (-1). */
+enum {
+    PROXY_FD_SETTINGS,
+    PROXY_FD_TALLY,
+    PROXY_FD_QUEUE,
+    PROXY_FD_LISTENER,
+    PROXY_FD_OWN_PORTS,
+    PROXY_FD_COUNT
+};
 
 int proxy_main(int argc, char **argv);
 /* No capabilities, no files, and only the system calls of src/sandbox/filters/proxy.c. */

@@ -34,6 +34,8 @@ struct relay {
     struct side client, server;
     struct dial *dial;
     struct tally_row *row; /* while it is allowed */
+    struct buf opening;    /* the client's first bytes, where we rewrite them for another proxy */
+    bool asking;           /* whether the run itself listens there */
     bool stopped;
 };
 
@@ -61,6 +63,7 @@ static void relay_free(struct relay *relay)
     close_side(&relay->client);
     close_side(&relay->server);
     exchange_free(&relay->exchange);
+    buf_free(&relay->opening);
     struct relays *all = relay->all;
     all->options.recount(all->options.context, --all->open);
     free(relay);
@@ -133,6 +136,10 @@ static bool is_over(const struct relay *relay)
 static void settle(struct relay *relay)
 {
     struct side *client = &relay->client, *server = &relay->server;
+    if (relay->asking) {
+        watch(client->readable, false);
+        return;
+    }
     flush(server, client);
     flush(client, server);
     if (is_over(relay)) {
@@ -195,17 +202,65 @@ static enum verdict admit(struct relay *relay)
     return VERDICT_ALLOWED;
 }
 
+/* What we wrote for the operator's proxy holds its password, so the request is read afresh. */
+static enum verdict leave_upstream(struct relay *relay)
+{
+    enum verdict verdict = VERDICT_ALLOWED;
+    exchange_free(&relay->exchange);
+    exchange_init(&relay->exchange, NULL);
+    for (struct bytes rest = buf_bytes(&relay->opening); rest.len && verdict == VERDICT_ALLOWED;) {
+        size_t len = rest.len < EXCHANGE_INPUT_MAX ? rest.len : EXCHANGE_INPUT_MAX;
+        verdict = exchange_from_client(&relay->exchange, (struct bytes){rest.data, len});
+        rest = (struct bytes){rest.data + len, rest.len - len};
+    }
+    return verdict;
+}
+
+/* It never leaves the sandbox, so it is neither counted nor recorded. */
+static enum verdict lead_back(struct relay *relay, int fd)
+{
+    open_side(relay, &relay->server, fd);
+    enum verdict verdict =
+        relay->exchange.upstream_fields ? leave_upstream(relay) : VERDICT_ALLOWED;
+    return verdict == VERDICT_ALLOWED ? exchange_connected(&relay->exchange) : verdict;
+}
+
+static void on_own_port(void *context, int fd)
+{
+    struct relay *relay = context;
+    relay->asking = false;
+    enum verdict verdict = fd < 0 ? admit(relay) : lead_back(relay, fd);
+    if (verdict != VERDICT_ALLOWED)
+        stop(relay, verdict, NULL);
+    settle(relay);
+}
+
+/* A port of loopback that the policy names is the host's. Any other is the run's, if it listens. */
+static enum verdict route(struct relay *relay)
+{
+    const struct target *target = &relay->exchange.target;
+    struct own_ports *own_ports = relay->all->options.own_ports;
+    if (!own_ports || !target_is_loopback(target) ||
+        target_match(target, &relay->settings->allow) == MATCH_NAMED)
+        return admit(relay);
+    relay->asking = true;
+    own_ports_ask(own_ports, target->port, on_own_port, relay);
+    return VERDICT_ALLOWED;
+}
+
 static enum verdict inspect(struct relay *relay, const struct side *from, struct bytes data)
 {
     struct exchange *exchange = &relay->exchange;
     bool opening = exchange->client == CLIENT_OPENING;
+    if (opening && exchange->upstream_fields)
+        buf_add(&relay->opening, data.data, data.len);
     enum verdict verdict = charge(relay, from, data.len);
     if (verdict == VERDICT_ALLOWED)
         verdict = from == &relay->client ? exchange_from_client(exchange, data)
                                          : exchange_from_server(exchange, data);
     if (verdict != VERDICT_ALLOWED || !opening || exchange->client == CLIENT_OPENING)
         return verdict;
-    return admit(relay);
+    return route(relay);
 }
 
 /* Moves `len` bytes on from the pipe, without copying those that `to` takes at once. */
@@ -291,6 +346,7 @@ void relays_add(struct relays *relays, int fd)
     struct relay *relay = mem_alloc(sizeof *relay);
     *relay = (struct relay){relays, options->settings, options->tally};
     exchange_init(&relay->exchange, options->settings->upstream_fields);
+    relay->opening = buf_with_max(HTTP_LONGEST_HEAD + 2 * EXCHANGE_INPUT_MAX);
     relay->client.pending = &relay->exchange.to_client;
     relay->server.pending = &relay->exchange.to_server;
     relay->server.fd = -1;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "egress/dial.h"
+#include "egress/own_ports.h"
 #include "egress/tally.h"
 
 /* It lasts as long as the process. */
@@ -19,6 +20,7 @@ struct relays_options {
     /* Told whenever the number of open connections has changed. */
     void (*recount)(void *context, unsigned open);
     void *context;
+    struct own_ports *own_ports; /* or NULL */
 };
 
 /* Before confinement. */

@@ -156,14 +156,18 @@ enum match target_match(const struct target *target, const struct strlist *allow
     return match;
 }
 
+bool target_is_loopback(const struct target *target)
+{
+    return target->numeric ? ip_kind(&target->address) == IP_LOOPBACK
+                           : target_within(target, "localhost");
+}
+
 bool target_list_names_loopback(const struct strlist *allow)
 {
     for (size_t i = 0; i < allow->count; i++) {
         struct target named;
         bool below;
-        if (parse_entry(allow->items[i], &named, &below) &&
-            (named.numeric ? ip_kind(&named.address) == IP_LOOPBACK
-                           : target_within(&named, "localhost")))
+        if (parse_entry(allow->items[i], &named, &below) && target_is_loopback(&named))
             return true;
     }
     return false;

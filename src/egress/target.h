@@ -30,6 +30,9 @@ const char *target_text(char out[TARGET_TEXT_SIZE], const struct target *target)
 /* Is it the name `domain`, or one below it? */
 bool target_within(const struct target *target, const char *domain);
 
+/* Is it localhost, a name below that, or a loopback address? */
+bool target_is_loopback(const struct target *target);
+
 bool url_split(struct bytes text, struct url *out);
 /* Where an http or https URL leads. */
 bool url_target(const struct url *url, struct target *out);

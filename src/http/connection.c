@@ -1,17 +1,14 @@
-#include "http/connection.h"
+#include "http/connection_life.h"
 
 #include "base/clock.h"
-#include "base/codec.h"
 #include "base/layer.h"
 #include "base/text.h"
 #include "http/body.h"
 #include "http/outbox.h"
-#include "http/reserve.h"
 #include "io/loop.h"
 
 #include <poll.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -24,8 +21,6 @@
 /* Closing with unread input resets the connection, which can destroy the refusal just sent. */
 #define LINGER_MS 2000
 #define HANG_UP_CHECK_MS 50
-/* When descriptors are short, a newcomer has this long to speak before it must give way. */
-#define GRACE_MS 100
 
 enum phase {
     PHASE_HEAD,
@@ -36,15 +31,15 @@ enum phase {
 };
 
 struct connection {
-    TAILQ_ENTRY(connection) link;
-    struct http *http;
+    const struct connection_terms *terms;
+    void *seat;
     int fd;
     struct event *readable, *writable, *hung_up, *timer, *next_turn;
     enum phase phase;
     bool broken;
     bool on_reserve; /* its descriptor must come back soon */
     bool yielded;    /* with steps left to take on what it has read */
-    uint64_t opened_ms, progress;
+    uint64_t progress;
 
     struct buf input;
     size_t input_used;
@@ -56,23 +51,13 @@ struct connection {
     struct outbox *outbox;
     uint64_t *account;
     uint64_t charged;
-    bool replying, relaying, patient, closing;
-};
-
-struct http {
-    struct event_base *events;
-    struct http_options options;
-    TAILQ_HEAD(, connection) connections; /* the one longest without a request comes first */
-    size_t count;
-    struct reserve reserve;
-    bool keep_alive;
-    bool frozen;
+    bool replying, relaying, patient, closing, upgraded;
 };
 
 static void set_deadline(struct connection *c, uint64_t ms)
 {
     c->progress = 0;
-    if (ms == UNLIMITED)
+    if (ms == UNLIMITED || c->upgraded)
         evtimer_del(c->timer);
     else
         loop_set_timer(c->timer, ms);
@@ -80,7 +65,7 @@ static void set_deadline(struct connection *c, uint64_t ms)
 
 static void expect_progress(struct connection *c)
 {
-    set_deadline(c, c->http->options.limits->client_timeout_ms);
+    set_deadline(c, c->terms->options.limits->client_timeout_ms);
 }
 
 static void note_progress(struct connection *c, size_t len)
@@ -136,21 +121,13 @@ static void add_head(struct connection *c, const struct http_reply *reply, uint6
     /* A refused body that has already arrived is skipped, which saves the connection. */
     c->input_used += http_body_skip(&c->body, unread(c).len);
     c->replying = true;
-    c->closing |= !c->head.keep_alive || !c->http->keep_alive || !http_body_is_done(&c->body);
+    c->closing |= !c->head.keep_alive || !c->terms->keep_alive || !http_body_is_done(&c->body);
     struct http_framing framing = {HTTP_SIZED, length};
     if (length == HTTP_UNKNOWN_LENGTH)
         framing.kind = c->head.http_1_0 ? HTTP_UNTIL_CLOSE : HTTP_CHUNKED;
 
     AUTO_BUF text = buf_with_max(HTTP_HEAD_MAX);
-    http_write_status(&text, reply->status, NULL);
-    if (reply->type)
-        http_write_type(&text, reply->type);
-    if (reply->status != 204)
-        http_write_framing(&text, framing);
-    if (c->closing)
-        http_write_field(&text, "Connection", "close");
-    buf_add_text(&text, reply->headers ? reply->headers : "");
-    http_write_head_end(&text);
+    http_write_reply_head(&text, reply, framing, c->closing);
     if (text.overflowed)
         break_off(c);
     outbox_add(c->outbox, buf_bytes(&text));
@@ -174,12 +151,9 @@ void http_respond_taking(struct connection *c, const struct http_reply *reply, s
 
 void http_problem(struct connection *c, int status, const char *headers, const char *detail)
 {
-    json_auto_t *problem =
-        json_pack("{ss ss si so}", "type", "about:blank", "title", http_reason(status), "status",
-                  status, "detail", codec_json_string(detail));
     AUTO_BUF body = buf_with_max(MIB);
-    codec_add_json(&body, problem);
-    c->http->options.refused(c->http->options.context, status);
+    http_write_problem(&body, status, detail);
+    c->terms->options.refused(c->terms->options.context, status);
     http_respond_taking(c, &(struct http_reply){status, "application/problem+json", headers},
                         &body);
 }
@@ -194,6 +168,18 @@ void http_begin(struct connection *c, const struct http_reply *reply, uint64_t l
 void http_begin_relay(struct connection *c)
 {
     c->replying = c->closing = c->relaying = true;
+}
+
+void http_upgrade(struct connection *c)
+{
+    if (!c->relaying)
+        add_head(c, &(struct http_reply){101}, HTTP_UNKNOWN_LENGTH);
+    c->closing = c->upgraded = true;
+    c->body = http_body_of((struct http_framing){HTTP_CHUNKED});
+    c->phase = PHASE_BODY;
+    set_deadline(c, UNLIMITED);
+    transmit(c);
+    wake(c);
 }
 
 static bool wants_content(const struct connection *c)
@@ -221,12 +207,17 @@ bool http_is_behind(const struct connection *c)
     return c->broken || outbox_held(c->outbox) > BACKLOG_HIGH;
 }
 
-void http_end(struct connection *c)
+void http_end_sending(struct connection *c)
 {
     outbox_end_chunks(c->outbox);
     transmit(c);
+}
+
+void http_end(struct connection *c)
+{
+    http_end_sending(c);
     c->hooks = (struct http_hooks){0};
-    c->patient = c->paused = false;
+    c->patient = c->paused = c->upgraded = false;
     c->phase = PHASE_FLUSHING;
     size_t held = outbox_held(c->outbox);
     if (c->account && held) {
@@ -267,19 +258,17 @@ static void settle_account(struct connection *c)
     c->charged = 0;
 }
 
-static void destroy(struct connection *c)
+void connection_free(struct connection *c)
 {
     release_handler(c);
     settle_account(c);
-    TAILQ_REMOVE(&c->http->connections, c, link);
-    c->http->count--;
     event_free(c->readable);
     event_free(c->writable);
     event_free(c->hung_up);
     event_free(c->timer);
     event_free(c->next_turn);
     close(c->fd);
-    reserve_fill(&c->http->reserve);
+    c->terms->gone(c->seat);
     buf_free(&c->input);
     outbox_free(c->outbox);
     http_head_free(&c->head);
@@ -300,7 +289,7 @@ void http_pause_body(struct connection *c, bool paused)
     if (c->phase != PHASE_BODY || c->paused == paused)
         return;
     c->paused = paused;
-    set_deadline(c, paused ? UNLIMITED : c->http->options.limits->client_timeout_ms);
+    set_deadline(c, paused ? UNLIMITED : c->terms->options.limits->client_timeout_ms);
     wake(c);
 }
 
@@ -337,7 +326,7 @@ static bool step_head(struct connection *c)
     if (c->on_reserve && !only_asks)
         refuse_for_shortage(c);
     else
-        c->http->options.request(c->http->options.context, c, &c->head);
+        c->terms->options.request(c->terms->options.context, c, &c->head);
     return true;
 }
 
@@ -379,10 +368,9 @@ static bool step_flushing(struct connection *c)
     http_head_free(&c->head);
     c->replying = false;
     c->phase = PHASE_HEAD;
-    const struct http_limits *limits = c->http->options.limits;
+    const struct http_limits *limits = c->terms->options.limits;
     set_deadline(c, unread(c).len ? limits->client_timeout_ms : limits->idle_timeout_ms);
-    TAILQ_REMOVE(&c->http->connections, c, link);
-    TAILQ_INSERT_TAIL(&c->http->connections, c, link);
+    c->terms->rested(c->seat);
     return true;
 }
 
@@ -422,13 +410,13 @@ static void advance(struct connection *c)
         [PHASE_LINGERING] = step_lingering,
     };
     int taken = 0;
-    while (taken < STEPS_PER_TURN && !c->broken && !c->http->frozen && steps[c->phase](c))
+    while (taken < STEPS_PER_TURN && !c->broken && !c->terms->frozen && steps[c->phase](c))
         taken++;
     c->yielded = taken == STEPS_PER_TURN;
     if (c->yielded)
         wake(c);
     if (c->broken)
-        destroy(c);
+        connection_free(c);
     else
         watch_input(c);
 }
@@ -480,7 +468,7 @@ static void check_hang_up(int fd, short what, void *context)
     (void)fd, (void)what;
     struct connection *c = context;
     if (!c->yielded && poll(&(struct pollfd){c->fd, POLLRDHUP}, 1, 0) > 0)
-        destroy(c);
+        connection_free(c);
 }
 
 static void on_deadline(int fd, short what, void *context)
@@ -492,7 +480,7 @@ static void on_deadline(int fd, short what, void *context)
         AUTO_FREE char *detail =
             mem_printf("the request came too slowly: its head, and each 64KiB of its body, "
                        "may take %s (client_timeout)",
-                       text_duration(time, c->http->options.limits->client_timeout_ms));
+                       text_duration(time, c->terms->options.limits->client_timeout_ms));
         refuse(c, 408, detail);
     } else {
         c->broken = true;
@@ -500,103 +488,37 @@ static void on_deadline(int fd, short what, void *context)
     advance(c);
 }
 
-/* The set of connections. */
-
-/* A connection with no request under way gives way to a newcomer, so that silent ones can't lock
- * the others out. So does one whose unread reply is charged to nobody. */
-static bool drop_idle(struct http *http, uint64_t min_age_ms)
+struct connection *connection_new(const struct connection_terms *terms, void *seat, int fd,
+                                  bool on_reserve)
 {
-    uint64_t now = clock_ms();
-    struct connection *c;
-    TAILQ_FOREACH (c, &http->connections, link) {
-        bool idle = c->phase == PHASE_HEAD || c->phase == PHASE_LINGERING ||
-                    (c->phase == PHASE_FLUSHING && !c->account);
-        if (idle && now - c->opened_ms >= min_age_ms) {
-            destroy(c);
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool make_room(struct http *http)
-{
-    while (http->count >= http->options.limits->max_connections)
-        if (!drop_idle(http, 0))
-            return false;
-    return true;
-}
-
-bool http_free_descriptor(struct http *http)
-{
-    /* What an idle connection leaves goes to the reserve first. */
-    bool whole = reserve_fill(&http->reserve);
-    return (drop_idle(http, GRACE_MS) && whole) || reserve_release(&http->reserve);
-}
-
-void http_adopt(struct http *http, int fd)
-{
-    bool admitted = make_room(http);
     struct connection *c = mem_alloc(sizeof *c);
-    c->http = http;
-    c->fd = fd;
-    c->opened_ms = clock_ms();
-    c->closing = c->on_reserve = !reserve_fill(&http->reserve);
+    *c = (struct connection){terms, seat, fd};
+    c->closing = c->on_reserve = on_reserve;
     c->input = buf_with_max(2 * READ_SIZE);
     c->outbox = outbox_new();
-    c->readable = loop_event(http->events, fd, EV_READ | EV_PERSIST, on_readable, c);
-    c->writable = loop_event(http->events, fd, EV_WRITE | EV_PERSIST, on_writable, c);
-    c->hung_up = loop_event(http->events, -1, EV_PERSIST, check_hang_up, c);
-    c->timer = loop_timer(http->events, on_deadline, c);
-    c->next_turn = loop_timer(http->events, on_next_turn, c);
-    TAILQ_INSERT_TAIL(&http->connections, c, link);
-    http->count++;
+    c->readable = loop_event(terms->events, fd, EV_READ | EV_PERSIST, on_readable, c);
+    c->writable = loop_event(terms->events, fd, EV_WRITE | EV_PERSIST, on_writable, c);
+    c->hung_up = loop_event(terms->events, -1, EV_PERSIST, check_hang_up, c);
+    c->timer = loop_timer(terms->events, on_deadline, c);
+    c->next_turn = loop_timer(terms->events, on_next_turn, c);
+    return c;
+}
+
+void connection_start(struct connection *c, const char *refusal)
+{
     expect_progress(c);
-    if (!admitted)
-        refuse(c, 503, "the server has as many requests open as max_connections allows");
+    if (refusal)
+        refuse(c, 503, refusal);
     advance(c);
 }
 
-struct http *http_new(struct event_base *events, const struct http_options *options)
+bool connection_is_busy(const struct connection *c)
 {
-    struct http *http = mem_alloc(sizeof *http);
-    *http = (struct http){.events = events, .options = *options, .keep_alive = true};
-    TAILQ_INIT(&http->connections);
-    reserve_fill(&http->reserve);
-    return http;
+    return !c->upgraded && c->phase != PHASE_HEAD && c->phase != PHASE_LINGERING;
 }
 
-void http_free(struct http *http)
+bool connection_may_give_way(const struct connection *c)
 {
-    if (!http)
-        return;
-    while (!TAILQ_EMPTY(&http->connections))
-        destroy(TAILQ_FIRST(&http->connections));
-    reserve_free(&http->reserve);
-    free(http);
-}
-
-void http_stop_keep_alive(struct http *http)
-{
-    http->keep_alive = false;
-}
-
-void http_freeze(struct http *http)
-{
-    http->frozen = true;
-    http->keep_alive = false;
-}
-
-size_t http_count_connections(const struct http *http)
-{
-    return http->count;
-}
-
-size_t http_count_busy(const struct http *http)
-{
-    size_t count = 0;
-    const struct connection *c;
-    TAILQ_FOREACH (c, &http->connections, link)
-        count += c->phase != PHASE_HEAD && c->phase != PHASE_LINGERING;
-    return count;
+    return c->phase == PHASE_HEAD || c->phase == PHASE_LINGERING ||
+           (c->phase == PHASE_FLUSHING && !c->account);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "http/head.h"
-#include "http/write.h"
+#include "http/reply.h"
 
 #include <event2/event.h>
 
@@ -38,12 +38,6 @@ struct http_hooks {
     void *context;
 };
 
-struct http_reply {
-    int status;
-    const char *type;    /* NULL with no body */
-    const char *headers; /* whole lines, or NULL */
-};
-
 #define HTTP_UNKNOWN_LENGTH UINT64_MAX
 #define HTTP_REPLY_MAX GIB
 
@@ -60,7 +54,7 @@ void http_stop_keep_alive(struct http *http);
 /* No more requests reach the handler; replies may still be sent. */
 void http_freeze(struct http *http);
 size_t http_count_connections(const struct http *http);
-/* Those with a request or a reply under way. */
+/* Those with a request or a reply under way, but for upgraded ones, which may last for ever. */
 size_t http_count_busy(const struct http *http);
 
 /* While the end of this request's reply waits for a slow reader, its size is added to `*bytes`. */
@@ -83,11 +77,17 @@ void http_problem(struct connection *connection, int status, const char *headers
 void http_begin(struct connection *connection, const struct http_reply *reply, uint64_t length);
 /* For a reply that another server has framed, head and all. The connection ends with it. */
 void http_begin_relay(struct connection *connection);
+/* For a request that has all come, and that asked for it: answers 101, unless a relay passes that
+ * on itself. From then on a chunked body flows each way, with no deadline. The client's goes to
+ * `piece` and `end`. The connection ends with the reply. */
+void http_upgrade(struct connection *connection);
 void http_send(struct connection *connection, struct bytes data);
 /* The same with no copy, for a large part. It leaves the buffer empty. */
 void http_send_taking(struct connection *connection, struct buf *data);
 /* Should the sender wait for `drained`? */
 bool http_is_behind(const struct connection *connection);
+/* Ends our direction of an upgraded connection. http_end() must still follow. */
+void http_end_sending(struct connection *connection);
 void http_end(struct connection *connection);
 /* Ends the connection, so that the client sees that the reply is not whole. */
 void http_abort(struct connection *connection);

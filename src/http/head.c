@@ -69,6 +69,7 @@ static int fill(const struct http_request *request, struct http_head *head, stru
         rc = read_headers(request, head, err);
     head->keep_alive = !head->http_1_0 && !header_mentions(head, "Connection", "close");
     head->expects_continue = !head->http_1_0 && header_mentions(head, "Expect", "100-continue");
+    head->asks_upgrade = !head->http_1_0 && header_mentions(head, "Upgrade", HTTP_UPGRADE_PROTOCOL);
     return rc;
 }
 

@@ -23,7 +23,8 @@ struct http_head {
     bool http_1_0;
     bool keep_alive;
     bool expects_continue;
-    char *text; /* which the strings lie in */
+    bool asks_upgrade; /* to HTTP_UPGRADE_PROTOCOL */
+    char *text;        /* which the strings lie in */
 };
 
 /* Fills an empty `head` from the start of `input`. Returns the bytes used, 0 if it needs more, or

@@ -11,6 +11,9 @@
 /* The most that any caller takes for a head. */
 #define HTTP_LONGEST_HEAD (64 * KIB)
 
+/* What our own upgraded connections speak: a chunked body in each direction. */
+#define HTTP_UPGRADE_PROTOCOL "fumehood"
+
 struct http_rules {
     size_t head_max;
     bool bare_lf; /* may end a line; only for who writes the lines afresh, or passes none on */

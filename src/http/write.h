@@ -6,6 +6,7 @@
 
 #define HTTP_LINE_END "\r\n"
 #define HTTP_LAST_CHUNK "0\r\n\r\n"
+#define HTTP_UPGRADE_FIELDS "Connection: Upgrade\r\nUpgrade: " HTTP_UPGRADE_PROTOCOL "\r\n"
 #define HTTP_CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
 
 /* The format gives the target. */

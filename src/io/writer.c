@@ -8,13 +8,14 @@
 #include <unistd.h>
 
 #define RELAY_CHUNK (64 * KIB)
-#define BACKGROUND_RETRY_MS 100
+#define RETRY_MS 100
 
 struct writer {
     struct event_base *events;
     int fd;
     int source_fd;
     int failure;
+    bool to_terminal;
     struct bytes pending;
     char *chunk; /* what was last read from the source */
     struct event *writable;
@@ -26,6 +27,13 @@ struct writer *writer_new(struct event_base *events, int fd)
 {
     struct writer *writer = mem_alloc(sizeof *writer);
     *writer = (struct writer){events, fd, .source_fd = -1};
+    return writer;
+}
+
+struct writer *writer_for_terminal(struct event_base *events, int fd)
+{
+    struct writer *writer = writer_new(events, fd);
+    writer->to_terminal = true;
     return writer;
 }
 
@@ -56,16 +64,33 @@ static void wait_for(struct writer *writer, struct event **event, int fd, short 
         shut(writer, -EIO);
 }
 
-/* What is typed meanwhile is another job's, and no event tells when the terminal is ours again. */
-static void wait_for_foreground(struct writer *writer)
+static void retry_soon(struct writer *writer)
 {
-    if (tcgetpgrp(writer->source_fd) < 0) {
+    if (!writer->retry)
+        writer->retry = loop_timer(writer->events, on_ready, writer);
+    loop_set_timer(writer->retry, RETRY_MS);
+}
+
+/* A terminal forgets Ctrl-D once it is read, or when its mode changes, so that is typed again and
+ * again. */
+static void end_input(struct writer *writer)
+{
+    if (!writer->to_terminal) {
         shut(writer, 0);
         return;
     }
-    if (!writer->retry)
-        writer->retry = loop_timer(writer->events, on_ready, writer);
-    loop_set_timer(writer->retry, BACKGROUND_RETRY_MS);
+    writer->source_fd = -1;
+    writer->pending = bytes_of("\004");
+    retry_soon(writer);
+}
+
+/* What is typed meanwhile is another job's, and no event tells when the terminal is ours again. */
+static void wait_for_foreground(struct writer *writer)
+{
+    if (tcgetpgrp(writer->source_fd) < 0)
+        end_input(writer);
+    else
+        retry_soon(writer);
 }
 
 /* The source is the caller's too, so its flags stay as they are. A file is always readable, which
@@ -82,7 +107,7 @@ static void pull(struct writer *writer)
     if (len < 0 && errno == EIO) {
         wait_for_foreground(writer);
     } else if (len == 0 || (len < 0 && errno != EAGAIN && errno != EINTR)) {
-        shut(writer, 0);
+        end_input(writer);
     } else {
         writer->pending = (struct bytes){writer->chunk, len > 0 ? (size_t)len : 0};
         wait_for(writer, &writer->writable, writer->fd, EV_WRITE);
@@ -104,7 +129,7 @@ static void advance(struct writer *writer)
     else if (writer->source_fd >= 0)
         pull(writer);
     else
-        shut(writer, 0);
+        end_input(writer);
 }
 
 static void on_ready(int fd, short what, void *context)

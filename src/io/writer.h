@@ -9,6 +9,8 @@ struct writer;
 
 /* Takes `fd`, which does not block, and closes it at the end of the input. */
 struct writer *writer_new(struct event_base *events, int fd);
+/* The same for the outer end of a terminal, where the end of the input is typed, as Ctrl-D. */
+struct writer *writer_for_terminal(struct event_base *events, int fd);
 /* Accepts NULL. */
 void writer_free(struct writer *writer);
 

@@ -24,8 +24,13 @@ int policy_new(const char *profile, struct policy **out, struct err *err)
 int policy_load(const struct policy_sources *sources, struct policy **out, struct err *err)
 {
     AUTO_POLICY policy = NULL;
-    if (policy_new(NULL, &policy, err) < 0 || sources_apply(sources, policy, NULL, err) < 0 ||
-        policy_seal(policy, err) < 0)
+    uint64_t stated;
+    if (policy_new(NULL, &policy, err) < 0 || sources_apply(sources, policy, &stated, err) < 0)
+        return -EINVAL;
+    for (const struct key *key = policy_keys; sources->untimed && key->name; key++)
+        if (key_field(key, policy) == &policy->limits.timeout_ms && !(stated & key_bit(key)))
+            policy->limits.timeout_ms = UNLIMITED;
+    if (policy_seal(policy, err) < 0)
         return -EINVAL;
     *out = mem_take(&policy);
     return 0;

@@ -18,6 +18,7 @@ struct policy_sources {
     const struct document *config;
     const json_t *defaults;
     const json_t *overrides;
+    bool untimed; /* policy_load() gives no timeout, unless a file or a setting states one */
 };
 
 /* `stated` may be NULL; it gets the key_bit() of each key that any source states. */

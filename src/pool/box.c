@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "egress/egress.h"
-#include "pool/box_streams.h"
 #include "pool/box_trees.h"
 #include "sandbox/process.h"
 
@@ -377,6 +376,11 @@ struct frame_stream *box_channel(const struct box *box)
     return box->channel;
 }
 
+struct box_streams *box_streams(const struct box *box)
+{
+    return box->streams;
+}
+
 struct init_link *box_init_link(const struct box *box)
 {
     return box->init;
@@ -412,7 +416,7 @@ void box_open_network(struct box *box)
 {
     if (!box->plan.settings.proxy_port)
         return;
-    box->egress = egress_open(box->events, box->policy);
+    box->egress = egress_open(box->events, box->policy, box->init);
     if (box->fds[READY_PROXY] >= 0)
         egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
 }
@@ -481,16 +485,6 @@ void box_clear_notes(struct box *box)
     box->state.overrun = OVERRUN_NONE;
     box->state.crowded = false;
     json_array_clear(box->state.denials);
-}
-
-void box_give_input(struct box *box, struct bytes data, bool relay)
-{
-    box_streams_give_input(box->streams, data, relay);
-}
-
-int box_input_failure(const struct box *box)
-{
-    return box_streams_input_failure(box->streams);
 }
 
 void box_read_output(struct box *box, bool reading)

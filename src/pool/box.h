@@ -6,6 +6,7 @@
 #include "io/frame_stream.h"
 #include "pool/box_plan.h"
 #include "pool/box_state.h"
+#include "pool/box_streams.h"
 #include "pool/meter.h"
 #include "pool/template.h"
 #include "sandbox/init_link.h"
@@ -53,6 +54,7 @@ const struct box_state *box_state(const struct box *box);
 const struct plan *box_plan(const struct box *box);
 const struct box_folders *box_folders(const struct box *box);
 struct frame_stream *box_channel(const struct box *box);
+struct box_streams *box_streams(const struct box *box);
 /* For sandbox/errand.h. */
 struct init_link *box_init_link(const struct box *box);
 /* Did it, or will it, end because a helper process of ours was killed? */
@@ -85,10 +87,6 @@ void box_confirm_guards(struct box *box, void (*guarded)(void *context), void *c
 /* Moves out what the init has had to say of guarded names. */
 void box_take_warnings(struct box *box, struct strlist *into);
 
-/* Its standard input: these bytes, borrowed until it is freed, or with `relay` our own. */
-void box_give_input(struct box *box, struct bytes data, bool relay);
-/* As writer_failure(). */
-int box_input_failure(const struct box *box);
 /* Starts or stops calling the output hook as output comes. */
 void box_read_output(struct box *box, bool reading);
 /* Calls the hooks now for the output and the refusals that are waiting. */

@@ -1,13 +1,16 @@
 #include "pool/box_streams.h"
 
+#include "base/fd.h"
 #include "io/loop.h"
 #include "io/writer.h"
 #include "pool/box_plan.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #define CHUNK (64 * KIB)
-/* More than a pipe can hold, so a drain gets all that was written before it. */
+/* More than a pipe can hold, or a terminal, which gives 4 KiB at a time. So a drain gets all that
+ * was written before it. */
 #define DRAIN_CHUNKS 32
 
 struct box_streams {
@@ -16,6 +19,7 @@ struct box_streams {
     void *context;
     struct writer *input;
     struct event *outputs[2];
+    int terminal; /* its inner end, or -1. With none open, reading the outer end would fail. */
 };
 
 struct box_streams *box_streams_new(struct event_base *events,
@@ -23,7 +27,7 @@ struct box_streams *box_streams_new(struct event_base *events,
                                     void *context)
 {
     struct box_streams *streams = mem_alloc(sizeof *streams);
-    *streams = (struct box_streams){events, output, context};
+    *streams = (struct box_streams){events, output, context, .terminal = -1};
     return streams;
 }
 
@@ -34,11 +38,12 @@ static bool read_once(struct box_streams *streams, enum stream stream)
         return false;
     char data[CHUNK];
     ssize_t len = read(event_get_fd(streams->outputs[stream]), data, sizeof data);
-    if (len == 0)
+    bool in_pieces = streams->terminal >= 0;
+    if (len == 0 || (len < 0 && errno == EIO))
         loop_close(&streams->outputs[stream]);
     if (len > 0)
         streams->output(streams->context, stream, (struct bytes){data, (size_t)len});
-    return len == (ssize_t)sizeof data;
+    return in_pieces ? len > 0 : len == (ssize_t)sizeof data;
 }
 
 static void on_readable(int fd, short what, void *context)
@@ -66,8 +71,28 @@ int box_streams_connect(struct box_streams *streams, struct order *order)
     return 0;
 }
 
+int box_streams_use_terminal(struct box_streams *streams, int ends[PTY_ENDS])
+{
+    int keys = fcntl(ends[PTY_OUTER], F_DUPFD_CLOEXEC, 0);
+    if (keys < 0)
+        return -errno;
+    box_streams_shut(streams);
+    streams->input = writer_for_terminal(streams->events, keys);
+    streams->outputs[STREAM_STDOUT] = loop_event(streams->events, fd_take(&ends[PTY_OUTER]),
+                                                 EV_READ | EV_PERSIST, on_readable, streams);
+    streams->terminal = fd_take(&ends[PTY_INNER]);
+    return 0;
+}
+
+void box_streams_resize(struct box_streams *streams, struct pty_size size)
+{
+    if (streams->terminal >= 0)
+        pty_resize(streams->terminal, size);
+}
+
 void box_streams_shut(struct box_streams *streams)
 {
+    fd_close(&streams->terminal);
     writer_free(mem_take(&streams->input));
     loop_close(&streams->outputs[STREAM_STDOUT]);
     loop_close(&streams->outputs[STREAM_STDERR]);
@@ -79,10 +104,10 @@ void box_streams_free(struct box_streams *streams)
     free(streams);
 }
 
-void box_streams_give_input(struct box_streams *streams, struct bytes data, bool relay)
+void box_streams_give_input(struct box_streams *streams, struct bytes data, int source_fd)
 {
-    if (relay)
-        writer_relay(streams->input, STDIN_FILENO);
+    if (source_fd >= 0)
+        writer_relay(streams->input, source_fd);
     else
         writer_pour(streams->input, data);
 }

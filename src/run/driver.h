@@ -36,6 +36,7 @@ struct run *run_new(struct runs *runs, const struct request *request, const stru
 void run_admit(struct run *run, struct pool *pool, const char *session_id);
 void run_refuse(struct run *run, const struct err *err);
 
+const char *run_id(const struct run *run);
 const struct program *run_program(const struct run *run);
 /* Rejected, cancelled, or a validation that needs no interpreter. */
 bool run_is_decided(const struct run *run);

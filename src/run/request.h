@@ -11,6 +11,7 @@
 #define ENGINE_FILES_MAX (128 * MIB)
 #define ENGINE_AGENT_ID_MAX 256
 
+struct access;
 struct session;
 
 enum request_kind { REQUEST_RUN, REQUEST_EXEC, REQUEST_VALIDATE };
@@ -35,12 +36,14 @@ struct request {
 
     const char *language; /* NULL is Python */
     struct bytes code;
-    const char *filename; /* the script's name, relative to the workspace; NULL gives main.EXT */
-    bool save;            /* keep the script under that name in a host work directory */
-    struct strlist args;  /* the script's arguments, or for REQUEST_EXEC all of argv */
-    struct strlist env;   /* NAME=VALUE, over the policy's */
-    struct bytes input;   /* standard input */
-    bool pass_input;      /* relay our own standard input instead */
+    const char *filename;  /* the script's name, relative to the workspace; NULL gives main.EXT */
+    bool save;             /* keep the script under that name in a host work directory */
+    struct strlist args;   /* the script's arguments, or for REQUEST_EXEC all of argv */
+    struct strlist env;    /* NAME=VALUE, over the policy's */
+    struct bytes input;    /* standard input */
+    bool pass_input;       /* relay `input_fd` instead, */
+    int input_fd;          /* which by default is our own standard input */
+    struct access *access; /* for a single run; may be NULL */
     const struct request_file *files;
     size_t file_count;
 

@@ -4,6 +4,7 @@
 #include "base/member.h"
 #include "explain/denial_list.h"
 #include "explain/denials.h"
+#include "run/access.h"
 
 #include <errno.h>
 #include <string.h>
@@ -222,10 +223,11 @@ void result_write(void *context)
     AUTO_BUF out_room = {0};
     AUTO_BUF errors_room = {0};
     struct bytes streams[] = {capture_bytes(out, &out_room), capture_bytes(errors, &errors_room)};
+    bool on_terminal = access_has_terminal(result->facts.program->request.access);
     if (!result->changes.files)
         find_changes(result, false);
     if (result->facts.had_box)
-        find_denials(result, streams[STREAM_STDERR]);
+        find_denials(result, streams[on_terminal ? STREAM_STDOUT : STREAM_STDERR]);
 
     json_t *json = result->json = json_object();
     put(json, "request_id", json_string_nocheck(result->request_id));

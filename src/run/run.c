@@ -408,6 +408,11 @@ void run_warn(struct run *run, const char *text)
 
 /* Asking */
 
+const char *run_id(const struct run *run)
+{
+    return run->id;
+}
+
 const struct program *run_program(const struct run *run)
 {
     return &run->program;

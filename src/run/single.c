@@ -1,6 +1,7 @@
 #include "run/single.h"
 
 #include "io/loop.h"
+#include "run/access.h"
 #include "run/font_cache.h"
 #include "run/guest_messages.h"
 
@@ -16,6 +17,8 @@ struct single {
     const struct program *program;
     struct pool *pool; /* the run's */
     struct box *box;
+    struct errand *pty; /* while its terminal is fetched */
+    const struct staging *staged;
     struct event *settle;
     struct timespec began;
     bool paused;
@@ -34,11 +37,14 @@ static void take_box(struct single *single, bool may_be_warm);
 
 static void finish(struct single *single)
 {
-    int lost_input = single->box ? box_input_failure(single->box) : 0;
+    int lost_input = single->box ? box_streams_input_failure(box_streams(single->box)) : 0;
     if (lost_input < 0)
         err_set(&single->end.fault, lost_input, "pass on standard input: %s",
                 strerror(-lost_input));
     single->over = true;
+    errand_cancel(mem_take(&single->pty));
+    if (single->program->request.access)
+        access_close(single->program->request.access);
     loop_set_timer(single->settle, SETTLE_MS);
     if (single->box)
         box_attach(single->box, NULL, NULL);
@@ -50,14 +56,15 @@ static bool can_try_again(const struct single *single)
 {
     const struct box_state *state = box_state(single->box);
     return state->warm && !single->judged && !single->has_errors && !state->overrun &&
-           !run_is_stopped(single->run) && !single->program->request.pass_input;
+           !run_is_stopped(single->run) && !single->program->request.pass_input &&
+           !single->program->request.access;
 }
 
 static void find_fault(struct single *single)
 {
     const struct box_state *state = box_state(single->box);
     struct run_end *end = &single->end;
-    if (run_is_stopped(single->run))
+    if (run_is_stopped(single->run) || end->fault.text[0])
         return;
     if (state->failed)
         err_refuse(&end->fault, state->why.kind, "%s: %s",
@@ -112,10 +119,18 @@ static void take_done(struct single *single, const struct frame *frame)
     finish(single);
 }
 
+static void lack_terminal(struct single *single, int code)
+{
+    err_set(&single->end.fault, code, "can't give the run a terminal: %s", strerror(-code));
+    box_stop(single->box);
+}
+
 static void take_early_frame(struct single *single, const struct frame *frame)
 {
     if (bytes_equal(frame->type, "exec_failed")) {
         single->end.exec_errno = (int)frame_get_number(frame, "errno", EIO);
+    } else if (bytes_equal(frame->type, "no_terminal")) {
+        lack_terminal(single, -(int)frame_get_number(frame, "errno", EIO));
     } else if (bytes_equal(frame->type, "fonts") && single->wants_fonts) {
         font_cache_store(single->program->setup, frame);
         single->wants_fonts = false;
@@ -176,11 +191,39 @@ static void launch(struct single *single, const struct staging *staging)
     single->launched = true;
     guest_send_run(box, staging);
     single->unheard = frame_stream_has_dropped(box_channel(box));
-    box_give_input(box, request->input, request->pass_input);
+    box_streams_give_input(box_streams(box), request->input,
+                           request->pass_input ? request->input_fd : -1);
     run_start_clock(single->run);
     loop_set_timer(single->settle, SETTLE_MS);
     if (run_is_streamed(single->run))
         box_read_output(box, !single->paused);
+    if (request->access)
+        access_open(request->access, &(struct ports_owner){single->pool, box, request->agent_id,
+                                                           .request_id = run_id(single->run)});
+}
+
+/* If the box has ended meanwhile, that tells why. */
+static void on_terminal(void *context, int code, int *ends)
+{
+    struct single *single = context;
+    single->pty = NULL;
+    if (run_is_stopped(single->run) || code == -EPIPE)
+        return;
+    if (code == 0)
+        code = access_give_terminal(single->program->request.access, single->box, ends);
+    if (code < 0)
+        lack_terminal(single, code);
+    else
+        launch(single, single->staged);
+}
+
+static void prepare_launch(struct single *single, const struct staging *staging)
+{
+    single->staged = staging;
+    if (access_has_terminal(single->program->request.access))
+        single->pty = errand_open_pty(box_init_link(single->box), on_terminal, single);
+    else
+        launch(single, staging);
 }
 
 static void on_staged(void *context, const struct staging *staging)
@@ -192,7 +235,7 @@ static void on_staged(void *context, const struct staging *staging)
     else if (box_state(single->box)->ended)
         on_ended(single, single->box);
     else if (!run_is_stopped(single->run))
-        launch(single, staging);
+        prepare_launch(single, staging);
 }
 
 static void on_ready(void *context, struct box *box)
@@ -228,7 +271,9 @@ static void start(void *context)
     if (run_is_decided(single->run))
         finish(single);
     else
-        take_box(single, program_is_python(program) && guest_suits_template(&program->request.env));
+        take_box(single, program_is_python(program) &&
+                             guest_suits_template(&program->request.env) &&
+                             !access_has_terminal(program->request.access));
 }
 
 static void stop(void *context)

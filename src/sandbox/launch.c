@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/frame.h"
 #include "sandbox/fixed_fds.h"
+#include "sandbox/pty.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -16,22 +17,34 @@ static char input[LAUNCH_FRAME_MAX + 1];
 static char *arguments[LAUNCH_STRINGS_MAX + 1];
 static char *variables[LAUNCH_STRINGS_MAX + 1];
 
-static bool read_exactly(char *into, size_t len)
+/* A descriptor that comes with these bytes is put in `*attached`. */
+static bool read_exactly(size_t start, size_t len, int *attached)
 {
-    return TEMP_FAILURE_RETRY(recv(CHANNEL_FD, into, len, MSG_WAITALL)) == (ssize_t)len;
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } rights = {0};
+    struct iovec part = {input + start, len};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = attached ? CMSG_LEN(sizeof(int)) : 0};
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(CHANNEL_FD, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC));
+    if (attached && rights.header.cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(attached, CMSG_DATA(&rights.header), sizeof(int));
+    return got == (ssize_t)len;
 }
 
 /* No further than its end: what follows is for the program. */
-static bool read_frame(struct frame *frame)
+static bool read_frame(struct frame *frame, int *attached)
 {
     uint32_t len;
-    if (!read_exactly(input, sizeof len))
+    if (!read_exactly(0, sizeof len, attached))
         return false;
     memcpy(&len, input, sizeof len);
     size_t size = sizeof len + le32toh(len);
-    return size <= LAUNCH_FRAME_MAX && read_exactly(input + sizeof len, size - sizeof len) &&
-           frame_parse((struct bytes){input, size}, size, frame) > 0 &&
-           bytes_equal(frame->type, "exec");
+    return size <= LAUNCH_FRAME_MAX && read_exactly(sizeof len, size - sizeof len, NULL) &&
+           frame_parse((struct bytes){input, size}, size, frame) > 0;
 }
 
 /* Each value slides back over its own length, which leaves room for a NUL. */
@@ -62,17 +75,29 @@ static int execute(const struct frame *frame)
     return errno;
 }
 
-void launch(void)
+static _Noreturn void give_up(const char *type, int cause)
 {
-    struct frame frame;
-    if (!read_frame(&frame))
-        _exit(1);
-    int cause = execute(&frame);
     char room[128];
     struct buf answer = {.data = room, .capacity = sizeof room, .max = sizeof room - 1};
-    size_t mark = frame_begin(&answer, "exec_failed");
+    size_t mark = frame_begin(&answer, type);
     frame_add_number(&answer, "errno", cause);
     frame_end(&answer, mark);
     fd_write_all(CHANNEL_FD, answer.data, answer.len);
     _exit(cause == ENOENT ? 127 : 126);
+}
+
+void launch(void)
+{
+    struct frame frame;
+    int terminal = -1;
+    bool heard = read_frame(&frame, &terminal);
+    if (heard && bytes_equal(frame.type, "terminal")) {
+        int rc = terminal < 0 ? -EMFILE : pty_adopt(terminal);
+        if (rc < 0)
+            give_up("no_terminal", -rc);
+        heard = read_frame(&frame, NULL);
+    }
+    if (!heard || !bytes_equal(frame.type, "exec"))
+        _exit(1);
+    give_up("exec_failed", execute(&frame));
 }

@@ -109,6 +109,22 @@ static int read_timeout(struct body *body, json_t *value, void *place, struct er
     return 0;
 }
 
+bool body_read_size(const json_t *object, struct pty_size *out)
+{
+    json_int_t columns = json_integer_value(json_object_get(object, "columns"));
+    json_int_t rows = json_integer_value(json_object_get(object, "rows"));
+    *out = (struct pty_size){(uint16_t)columns, (uint16_t)rows};
+    return columns > 0 && columns <= UINT16_MAX && rows > 0 && rows <= UINT16_MAX;
+}
+
+static int read_terminal(struct body *body, json_t *value, void *place, struct err *err)
+{
+    (void)body;
+    if (json_object_size(value) != 2 || !body_read_size(value, place))
+        return err_refuse(err, ERR_INVALID, "must have 'columns' and 'rows', from 1 to 65535");
+    return 0;
+}
+
 static int read_list(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_array(value))
@@ -198,6 +214,7 @@ static const struct field {
     {"return_files", read_flag, AT(request.return_files), RUNS},
     {"raw_output", read_flag, AT(request.raw_output), RUNS},
     {"stream", read_flag, AT(stream), RUNS},
+    {"tty", read_terminal, AT(terminal), BODY_RUN | BODY_EXEC},
     {"cancel_key", read_key, AT(cancel_key), JOBS | BODY_CANCEL},
     {"atomic", read_flag, AT(request.atomic), STEPS},
     {"cwd", read_text, AT(request.cwd), STEPS},

@@ -31,6 +31,7 @@ struct body {
     struct stated_policy policy;
     const char *cancel_key;
     const char *mark;
+    struct pty_size terminal; /* zero without `tty` */
     bool stream;
     bool audit_record;
     struct strlist inherited; /* the caller's environment, for env_pass */
@@ -45,3 +46,5 @@ struct body {
  * is null counts as absent. Call body_free() after a failure too. Any thread may call either. */
 int body_read(struct buf *text, unsigned use, struct body *out, struct err *err);
 void body_free(struct body *body);
+/* False unless `object` has `columns` and `rows` that a terminal can have. */
+bool body_read_size(const json_t *object, struct pty_size *out);

@@ -18,6 +18,7 @@ struct site {
     struct mcp *mcp;         /* NULL on a private server */
     struct replica *replica; /* NULL on a server that is on its own */
     struct problems *problems;
+    struct live_runs *live_runs;
     bool private;
     bool leaving; /* it is no longer ready */
 };

@@ -13,11 +13,12 @@
 
 #define CONNECT_TIMEOUT_MS 2000
 #define UPLOAD_BACKLOG (256 * KIB)
+#define SWITCHING "HTTP/1.1 101"
 
 struct forward {
     struct api_call *call;
     struct bufferevent *peer;
-    bool connected, replying;
+    bool connected, replying, upgraded;
 };
 
 static struct api_call *forward_free(struct forward *forward)
@@ -28,15 +29,31 @@ static struct api_call *forward_free(struct forward *forward)
     return call;
 }
 
+/* Only once the other replica has switched is what the client sends more than its next request. */
+static void begin_reply(struct forward *forward, const void *start)
+{
+    http_begin_relay(api_connection(forward->call));
+    forward->replying = true;
+    forward->upgraded = memcmp(start, SWITCHING, strlen(SWITCHING)) == 0;
+    if (forward->upgraded)
+        http_upgrade(api_connection(forward->call));
+}
+
+static bool is_chunked(const struct forward *forward)
+{
+    return forward->upgraded || api_head(forward->call)->chunked;
+}
+
 static void on_peer_readable(struct bufferevent *peer, void *context)
 {
     struct forward *forward = context;
     struct connection *client = api_connection(forward->call);
     struct evbuffer *input = bufferevent_get_input(peer);
     size_t len = evbuffer_get_length(input);
+    if (!forward->replying && len < strlen(SWITCHING))
+        return;
     if (!forward->replying)
-        http_begin_relay(client);
-    forward->replying = true;
+        begin_reply(forward, evbuffer_pullup(input, -1));
     http_send(client, (struct bytes){(const char *)evbuffer_pullup(input, -1), len});
     evbuffer_drain(input, len);
     if (http_is_behind(client))
@@ -77,10 +94,10 @@ static void on_piece(struct api_call *call, struct bytes data)
 {
     struct forward *forward = api_state(call);
     char start[HTTP_CHUNK_START_SIZE];
-    if (api_head(call)->chunked)
+    if (is_chunked(forward))
         pass(forward, http_chunk_start(start, data.len));
     pass(forward, data);
-    if (api_head(call)->chunked)
+    if (is_chunked(forward))
         pass(forward, bytes_of(HTTP_LINE_END));
     if (evbuffer_get_length(bufferevent_get_output(forward->peer)) > UPLOAD_BACKLOG)
         http_pause_body(api_connection(call), true);
@@ -88,7 +105,7 @@ static void on_piece(struct api_call *call, struct bytes data)
 
 static void on_end(struct api_call *call)
 {
-    if (api_head(call)->chunked)
+    if (is_chunked(api_state(call)))
         pass(api_state(call), bytes_of(HTTP_LAST_CHUNK));
 }
 
@@ -111,6 +128,8 @@ static void pass_head(struct forward *forward, const char *authorization, const 
                             *head->query ? "?" : "", head->query);
     http_write_field(&text, "Host", "replica");
     http_write_field(&text, "Connection", "close");
+    if (head->asks_upgrade)
+        buf_add_text(&text, HTTP_UPGRADE_FIELDS);
     http_write_field(&text, "Authorization", authorization);
     for (const struct http_header *h = head->headers; h < head->headers + head->header_count; h++)
         if (strncasecmp(h->name, "Mcp-", 4) == 0 || strcasecmp(h->name, "Accept") == 0)

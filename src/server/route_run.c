@@ -1,5 +1,7 @@
 #include "server/route_run.h"
 
+#include "server/live_run.h"
+
 #include <string.h>
 
 #define PAUSED_OUTPUT_MAX (4 * MIB)
@@ -7,6 +9,9 @@
 struct run_call {
     struct api_call *call;
     struct job *job;
+    struct live_run *live; /* on an upgraded connection */
+    struct access *access; /* for a terminal on any other */
+    bool garbled;
     bool streaming; /* the head of the reply has gone */
     bool paused;
     uint64_t paused_bytes; /* of output since the pause began */
@@ -26,10 +31,37 @@ static struct connection *begin_stream(struct run_call *run)
     static const struct http_reply reply = {200, "application/x-ndjson",
                                             "X-Accel-Buffering: no\r\n"};
     struct connection *connection = api_connection(run->call);
-    if (connection && !run->streaming)
+    if (connection && !run->streaming && run->live)
+        http_upgrade(connection);
+    else if (connection && !run->streaming)
         http_begin(connection, &reply, HTTP_UNKNOWN_LENGTH);
     run->streaming = true;
     return connection;
+}
+
+static void on_started(void *call)
+{
+    struct run_call *run = api_state(call);
+    struct connection *connection = begin_stream(run);
+    AUTO_FREE char *line =
+        mem_printf("{\"event\":\"started\",\"run_id\":\"%s\"}\n", live_run_id(run->live));
+    if (connection)
+        http_send(connection, bytes_of(line));
+}
+
+/* Input that has a gap in it must not pass for whole. */
+static void on_piece(struct api_call *call, struct bytes data)
+{
+    struct run_call *run = api_state(call);
+    if (!run->garbled && (run->garbled = !live_run_take(run->live, data)))
+        job_cancel(run->job);
+}
+
+static void on_end(struct api_call *call)
+{
+    struct run_call *run = api_state(call);
+    if (!run->garbled)
+        live_run_end_input(run->live);
 }
 
 /* Base64 needs no escapes, so it is spared the encoder. */
@@ -79,6 +111,8 @@ static void on_gone(struct api_call *call)
 static struct api_call *run_call_free(struct run_call *run)
 {
     struct api_call *call = run->call;
+    live_run_free(run->live);
+    access_free(run->access);
     free(run);
     return call;
 }
@@ -117,7 +151,13 @@ static void on_done(void *context, const struct outcome *outcome)
 
     if (body->request.kind == REQUEST_VALIDATE) {
         reply_verdict(run_call_free(run), result);
-    } else if (body->stream) {
+    } else if (run->garbled) {
+        json_auto_t *event =
+            json_pack("{ss s{si ss}}", "event", "error", "error", "status", 400, "detail",
+                      "the run was cancelled: a line that you sent is "
+                      "not an input, input_end or resize event, or is over 128KiB");
+        api_finish_with(run_call_free(run), event);
+    } else if (body->stream || run->live) {
         json_auto_t *event = json_pack("{ss sO}", "event", "result", "result", result);
         begin_stream(run);
         api_finish_with(run_call_free(run), event);
@@ -142,13 +182,20 @@ static int start(struct run_call *run, struct session *session, struct err *err)
     struct request request = body->request;
     request.policy = policy;
     request.session = session;
-    struct job_hooks hooks = {body->stream ? on_output : NULL, on_done, on_failed, run};
+    if (api_head(run->call)->asks_upgrade && !session && request.kind != REQUEST_VALIDATE)
+        rc = live_run_new(run->call, &request, on_started, &run->live, err);
+    else if (body->terminal.rows)
+        request.access = run->access = access_new(&body->terminal, NULL, NULL);
+    if (rc < 0)
+        return rc;
+    struct job_hooks hooks = {body->stream || run->live ? on_output : NULL, on_done, on_failed,
+                              run};
     return tenant_submit(tenant, &request, body->cancel_key, &hooks, &run->job, err);
 }
 
 void route_run(struct api_call *call)
 {
-    static const struct api_hooks hooks = {.drained = on_drained, .gone = on_gone};
+    static const struct api_hooks hooks = {on_piece, on_end, on_drained, on_gone};
     struct session *session = NULL;
     if (api_target(call)->session_id && !(session = api_find_session(call)))
         return;

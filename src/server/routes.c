@@ -6,6 +6,7 @@
 #include "server/route_archive.h"
 #include "server/route_files.h"
 #include "server/route_mcp.h"
+#include "server/route_ports.h"
 #include "server/route_run.h"
 #include "server/route_session.h"
 
@@ -79,6 +80,8 @@ const struct route routes[] = {
     {"POST", SESSION "/move", route_file_move},
     {"GET", SESSION "/archive", route_archive_get},
     {"PUT", SESSION "/archive", route_archive_put, ROUTE_STREAMED},
+    {"GET", SESSION "/ports/{file}", route_session_port},
+    {"GET", "/v1/runs/{session}/ports/{file}", route_run_port},
     {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "io/loop.h"
 #include "mcp/mcp.h"
+#include "server/live_run.h"
 #include "server/problems.h"
 #include "server/replica.h"
 #include "server/router.h"
@@ -193,6 +194,7 @@ static int start_site(struct server *server, struct config *config, struct err *
     site->replica = replica_new(&server->replica_address, site->service);
     site->mcp = site->private ? NULL : mcp_new(service_workers(site->service));
     site->problems = problems_new();
+    site->live_runs = live_runs_new();
     site->http = http_new(site->events,
                           &(struct http_options){&server->limits, on_request, on_refused, server});
     return 0;
@@ -233,6 +235,7 @@ static void free_site(struct site *site)
     http_free(site->http);
     mcp_free(site->mcp);
     free(site->problems);
+    free(site->live_runs);
     free(site->replica);
     service_free(site->service);
 }

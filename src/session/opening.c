@@ -49,7 +49,7 @@ static void on_ready(void *context, struct box *box)
     box_watch(box, workspace_now());
     guest_send_session(box, pool_setup(opening->pool), &opening->env,
                        opening->inherits ? &opening->inherited : NULL);
-    box_give_input(box, bytes_of(""), false);
+    box_streams_give_input(box_streams(box), bytes_of(""), -1);
     box_read_output(box, true);
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "io/loop.h"
+#include "run/ports.h"
 #include "run/record.h"
 #include "session/marks.h"
 #include "session/step.h"
@@ -27,6 +28,7 @@ struct session {
     struct session_start start;
     struct session_parts *parts;
     uint64_t steps;
+    struct ports *ports; /* NULL until the first connection */
 
     uint64_t ends_ms;
     struct event *expiry;
@@ -66,6 +68,7 @@ static void on_wind_up(int fd, short what, void *context)
     struct session *session = context;
     struct session_parts *parts = session->parts;
     session->start.gone(session->start.context, session_why_ended(session));
+    ports_free(session->ports);
     undo_free(parts->undo);
     worker_free(parts->worker);
     supervisor_free(parts->supervisor);
@@ -239,6 +242,22 @@ int session_submit(struct session *session, const struct request *request,
     int rc = step_submit(session->parts, session->steps + 1, request, hooks, out, err);
     session->steps += rc == 0;
     return rc;
+}
+
+struct errand *session_connect(struct session *session, uint16_t port, errand_done *done,
+                               void *context)
+{
+    const struct session_parts *parts = session->parts;
+    if (!session->ports)
+        session->ports =
+            ports_new(&(struct ports_owner){parts->pool, parts->box, parts->agent_id, parts->id});
+    on_activity(session);
+    return ports_connect(session->ports, port, done, context);
+}
+
+void session_note_use(struct session *session)
+{
+    on_activity(session);
 }
 
 int session_checkpoint(struct session *session, struct session_reply reply, struct err *err)

@@ -10,6 +10,7 @@
 
 #include "base/buf.h"
 #include "policy/policy.h"
+#include "sandbox/errand.h"
 #include "session/reply.h"
 
 struct session;
@@ -46,3 +47,9 @@ int session_rollback(struct session *session, const char *mark, struct session_r
                      struct err *err);
 /* Frees what a mark holds. Does nothing if there is no such mark, or the session is busy. */
 void session_drop_mark(struct session *session, const char *name);
+
+/* As errand_connect(). Neither it nor its connection keeps the session from ending. */
+struct errand *session_connect(struct session *session, uint16_t port, errand_done *done,
+                               void *context);
+/* Restarts the count of idle time, for a connection that is in use. */
+void session_note_use(struct session *session);

@@ -89,14 +89,19 @@ static long call_open(function next, unsigned path, long args[6])
     int fd = (int)call_redirected(next, path, (long[]){args[0], args[1], args[2], args[3], 0, 0});
     if (fd >= 0 || errno != EACCES)
         return fd;
-    return path == FIRST ? shim_open_proc(AT_FDCWD, (const char *)args[0], (int)args[1])
-                         : shim_open_proc((int)args[0], (const char *)args[1], (int)args[2]);
+    int folder = path == FIRST ? AT_FDCWD : (int)args[0];
+    const long *rest = path == FIRST ? args : args + 1;
+    if (shim_is_own_terminal(folder, (const char *)rest[0]))
+        return raw(SYS_openat, AT_FDCWD, (long)SHIM_TERMINAL, rest[1], 0);
+    return shim_open_proc(folder, (const char *)rest[0], (int)rest[1]);
 }
 
 static long call_fopen(function next, unsigned paths, long args[6])
 {
     const char *path = (const char *)args[0], *mode = (const char *)args[1];
     long stream = call_redirected(next, paths, args);
+    if (!stream && errno == EACCES && shim_is_own_terminal(AT_FDCWD, path))
+        return next((long)SHIM_TERMINAL, (long)mode, 0, 0, 0, 0, 0);
     if (stream || errno != EACCES || mode[0] != 'r' || strchr(mode, '+'))
         return stream;
     int fd = shim_open_proc(AT_FDCWD, path, O_RDONLY | (strchr(mode, 'e') ? O_CLOEXEC : 0));

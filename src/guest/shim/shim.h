@@ -27,5 +27,9 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
 /* For an openat() that has failed with EACCES: a descriptor from the broker, or -1 and errno. */
 int shim_open_proc(int folder, const char *path, int flags);
 
+/* Does the path lead to the caller's controlling terminal? It keeps errno. */
+bool shim_is_own_terminal(int folder, const char *path);
+#define SHIM_TERMINAL "/dev/tty"
+
 /* SYS_bind or SYS_connect, for an address of IPv4 or IPv6. */
 long shim_place_inet(long number, int fd, const struct sockaddr *address, socklen_t len);

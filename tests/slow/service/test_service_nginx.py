@@ -15,7 +15,17 @@ from dataclasses import dataclass
 import pytest
 
 import fumehood
-from support.service import SLEEP, Service, adapt, is_listening, reserve_port, running, wait_for
+from support import ports
+from support.service import (
+    SLEEP,
+    Service,
+    adapt,
+    free_port,
+    is_listening,
+    reserve_port,
+    running,
+    wait_for,
+)
 
 MAIN = """
 daemon off;
@@ -40,6 +50,7 @@ class Site:
     port: int
     certificate: str
     access_log: object
+    plain_port: int  # with no TLS, for the command line
 
     def executor(self, kind=fumehood.Executor, host="localhost", tenant="acme", **options):
         options.setdefault("ssl_context", ssl.create_default_context(cafile=self.certificate))
@@ -77,17 +88,20 @@ def site(binary, tmp_path):
             for name in "ab"
         ]
         port = stack.enter_context(reserve_port()).getsockname()[1]
+        plain_port = stack.enter_context(reserve_port()).getsockname()[1]
         places = {
             "127.0.0.1:8081": replicas[0].address,
             "127.0.0.1:8082": replicas[1].address,
-            "listen 443": f"listen 127.0.0.1:{port}",
+            "listen 443": f"listen 127.0.0.1:{plain_port}; listen 127.0.0.1:{port}",
             "/etc/fumehood/tls": tmp_path,
         }
         (tmp_path / "fumehood.conf").write_text(adapt("nginx/fumehood.conf", places))
         (tmp_path / "nginx.conf").write_text(MAIN)
         stack.enter_context(running("nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"))
         wait_for(lambda: is_listening(port), "nginx")
-        yield Site(replicas, port, tmp_path / "certificate.pem", tmp_path / "access.log")
+        yield Site(
+            replicas, port, tmp_path / "certificate.pem", tmp_path / "access.log", plain_port
+        )
 
 
 def test_the_client_verifies_https(site):
@@ -115,6 +129,32 @@ def test_a_cancel_works_whichever_replica_it_reaches(site):
     result = site.executor().run(SLEEP, cancel=cancel, on_output=lambda *_: cancel.cancel())
     assert result.status == "cancelled"
     wait_for(lambda: site.total("fumehood_running", tenant="acme") == 0)
+
+
+def test_a_port_is_forwarded_whichever_replica_is_asked(site):
+    with site.executor().session() as session, session.forward(8000) as forward:
+        assert session.run(ports.SERVER + "listen(8000)").ok
+        for _ in range(2):
+            ports.check_any_tcp(forward.port)
+    assert site.total("fumehood_forwarded_total") >= 4
+
+
+def test_a_terminal_and_a_published_port_pass_the_proxy(site, binary):
+    port = free_port()
+    code = ports.UNTIL_ASKED + "; print(sys.stdin.isatty(), input())"
+    flags = ["--server", f"127.0.0.1:{site.plain_port}", "--tty", "--publish", f"{port}:8000"]
+    env = {**os.environ, "FUMEHOOD_TOKEN": site.replicas[0].tokens["acme"]}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([binary, "run", *flags, "-c", code], env=env, **pipes) as run:
+        try:
+            ports.await_echo(port)
+            ports.check_any_tcp(port)
+            with ports.connect(port, b"q") as sock:
+                ports.read_all(sock)
+            assert run.communicate(b"typed\n", timeout=60)[0] == b"typed\r\nTrue typed\r\n"
+        finally:
+            run.kill()
+    assert site.total("fumehood_forwarded_total") > 0
 
 
 def test_a_session_keeps_its_state_whichever_replica_is_asked(site):

@@ -16,6 +16,11 @@ SETTINGS = """
 [[operations]]
 include-path-regex = "/(files|stat|make_dir|move|archive)"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "429"]
+
+# It sends no Upgrade header.
+[[operations]]
+include-path-regex = "/ports/"
+checks.positive_data_acceptance.expected-statuses = ["401", "404", "426", "429"]
 """
 
 
@@ -24,6 +29,7 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
         document = service.request("GET /openapi.json", tenant=None).json
     table = (SOURCE / "routes.c").read_text().replace('SESSION "', '"/v1/sessions/{}')
     table = table.replace(", SESSION,", ', "/v1/sessions/{}",').replace("{file}", "{}")
+    table = table.replace("{session}", "{}")
     assert set(re.findall(r'\{"([A-Z]+)", "([^"]+)"', table)) == {
         (method.upper(), re.sub(r"\{\w+\}", "{}", path))
         for path, operations in document["paths"].items()
