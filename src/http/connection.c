@@ -207,6 +207,11 @@ bool http_is_behind(const struct connection *c)
     return c->broken || outbox_held(c->outbox) > BACKLOG_HIGH;
 }
 
+bool http_is_drained(const struct connection *c)
+{
+    return outbox_is_empty(c->outbox);
+}
+
 void http_end_sending(struct connection *c)
 {
     outbox_end_chunks(c->outbox);

@@ -86,6 +86,8 @@ void http_send(struct connection *connection, struct bytes data);
 void http_send_taking(struct connection *connection, struct buf *data);
 /* Should the sender wait for `drained`? */
 bool http_is_behind(const struct connection *connection);
+/* Has all that was sent left? If not, `drained` or `closed` will follow. */
+bool http_is_drained(const struct connection *connection);
 /* Ends our direction of an upgraded connection. http_end() must still follow. */
 void http_end_sending(struct connection *connection);
 void http_end(struct connection *connection);

@@ -70,6 +70,7 @@ void access_open(struct access *access, const struct ports_owner *owner)
 
 void access_close(struct access *access)
 {
-    access->box = NULL;
+    if (access->box)
+        box_streams_shut(box_streams(mem_take(&access->box)));
     ports_free(mem_take(&access->ports));
 }

@@ -25,4 +25,5 @@ struct errand *access_connect(struct access *access, uint16_t port, errand_done 
 /* Takes the ends that errand_open_pty() gave, for a cold box that has not been told what to run. */
 int access_give_terminal(const struct access *access, struct box *box, int ends[PTY_ENDS]);
 void access_open(struct access *access, const struct ports_owner *owner);
+/* After the last of its output. The box lets go of the caller's `input_fd`. */
 void access_close(struct access *access);

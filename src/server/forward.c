@@ -35,8 +35,12 @@ static void begin_reply(struct forward *forward, const void *start)
     http_begin_relay(api_connection(forward->call));
     forward->replying = true;
     forward->upgraded = memcmp(start, SWITCHING, strlen(SWITCHING)) == 0;
-    if (forward->upgraded)
-        http_upgrade(api_connection(forward->call));
+    if (!forward->upgraded)
+        return;
+    /* A server inside may leave its input unread for as long as it likes. */
+    setsockopt(bufferevent_getfd(forward->peer), IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0},
+               sizeof(int));
+    http_upgrade(api_connection(forward->call));
 }
 
 static bool is_chunked(const struct forward *forward)

@@ -62,9 +62,10 @@ static void note_use(void *context)
 
 /* One connection, carried by the call. */
 
+/* The end of a reply has a deadline, which a slow reader here must not be held to. */
 static void finish_if_over(struct port_call *state)
 {
-    if (!state->readable && !state->inflow)
+    if (!state->readable && !state->inflow && http_is_drained(api_connection(state->call)))
         api_finish(port_call_free(state, true), true);
 }
 
@@ -91,9 +92,10 @@ static void on_readable(int fd, short what, void *context)
 
 static void on_drained(struct api_call *call)
 {
-    const struct port_call *state = api_state(call);
+    struct port_call *state = api_state(call);
     if (state->readable)
         event_add(state->readable, NULL);
+    finish_if_over(state);
 }
 
 static void on_piece(struct api_call *call, struct bytes data)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import time
 
 import pytest
@@ -50,6 +51,21 @@ def test_a_port_is_its_tenants_and_is_audited_between_replicas(binary, level, tm
             run.sendall(b"5\r\nwhat\n\r\n")
             assert b"the run was cancelled" in lines.read()
         passer.request(route, headers=UPGRADE).problem(404)
+
+
+def test_a_reader_may_stall_and_holds_up_no_shutdown(binary, level, tmp_path):
+    tenants = {"acme": {"policy": {"isolation": level}}}
+    config = {"server": {"client_timeout": "500ms"}, "tenants": tenants}
+    with Service(binary, tmp_path, config) as service, service.executor().session() as session:
+        session.run(ports.SERVER + "listen(8000)")
+        port = session.forward(8000).port
+        with ports.connect(port, b"q") as stalled, ports.connect(port, b"e") as silent:
+            stalled.shutdown(socket.SHUT_WR)
+            time.sleep(1.5)
+            assert len(ports.read_all(stalled)) == 3_000_000
+            silent.sendall(b".")
+            assert silent.recv(1) == b"."
+            service.stop()
 
 
 def test_traffic_keeps_a_session_and_its_end_closes_the_connection(binary, level, tmp_path):
