@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/fair_grants.h"
+#include "egress/egress.h"
 #include "egress/target.h"
 #include "explain/denial_list.h"
 #include "planner/git_files.h"
@@ -118,11 +119,15 @@ static bool add_program(struct remedy *remedy, const char *wanted)
     return true;
 }
 
+static const char *tail_of(const char *text)
+{
+    size_t len = strlen(text);
+    return text + (len > ERRORS_SEARCHED_MAX ? len - ERRORS_SEARCHED_MAX : 0);
+}
+
 static void add_missing_programs(struct remedy *remedy)
 {
-    const char *errors = remedy->failed->errors;
-    size_t len = strlen(errors);
-    errors += len > ERRORS_SEARCHED_MAX ? len - ERRORS_SEARCHED_MAX : 0;
+    const char *errors = tail_of(remedy->failed->errors);
     for (size_t i = 0; i < COUNT_OF(not_found); i++) {
         for (const char *at = errors; (at = strstr(at, not_found[i][0]));) {
             at += strlen(not_found[i][0]);
@@ -228,6 +233,18 @@ static void add_rejected_commands(struct remedy *remedy)
     }
 }
 
+/* Maven complains on standard output, where no denial is looked for: "Could not transfer artifact
+ * NAME from/to ID (URL)". Where there is a proxy, that has recorded what it refused. */
+static void add_maven_repository(struct remedy *remedy)
+{
+    const char *output = tail_of(member_text_or(remedy->failed->result, "stdout", ""));
+    const char *at = strstr(output, "Could not transfer ");
+    char authority[256];
+    if (at && !egress_wanted(remedy->policy) &&
+        sscanf(at, "Could not transfer %*s %*s from/to %*s (%*[htps]://%255[^/)]", authority) == 1)
+        allow_network(remedy, authority);
+}
+
 char *remedy_find(const struct remedy_case *failed)
 {
     struct remedy remedy = {failed, failed->policy};
@@ -235,6 +252,7 @@ char *remedy_find(const struct remedy_case *failed)
     add_denials(&remedy);
     add_rejected_commands(&remedy);
     add_missing_programs(&remedy);
+    add_maven_repository(&remedy);
     if (failed->program && !add_program(&remedy, failed->program))
         allow_read(&remedy, failed->program);
     char *flags = remedy.flags.count ? strlist_join(&remedy.flags, " ") : NULL;

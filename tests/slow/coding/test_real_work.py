@@ -76,3 +76,16 @@ def test_an_environment_that_the_host_made_is_installed_into(shell, make_project
     venv.create(project.folder / ".venv", symlinks=True, with_pip=True)
     shell(project, ".venv/bin/pip install flit_core")
     assert list(project.folder.glob(".venv/lib/*/site-packages/flit_core"))
+
+
+@pytest.mark.parametrize("name", ["node", "rust", "go", "maven"])
+def test_with_no_network_the_index_is_named(cli, make_project, name):
+    project = make_project(name)
+    for path in project.folder.glob(".*/*"):
+        if path.name in ("config.toml", "settings.xml"):
+            path.write_text(path.read_text().replace(project.host, "index.example.com"))
+    env = ["GOPROXY=https://index.example.com", "npm_config_registry=https://index.example.com"]
+    env += ["npm_config_fetch_retries=0", "CARGO_NET_RETRY=0"]
+    flags = ["--profile", "coding", "--work-dir", project.folder, *(f"--env={e}" for e in env)]
+    done = cli("exec", *flags, "--", "bash", "-ec", "; ".join(WORK[name][1:3]))
+    assert done.stderr.endswith("add: --allow-host index.example.com\n"), done
