@@ -16,6 +16,7 @@
 #define AUDIT_APPLY "apply"
 #define AUDIT_DISCARD "discard"
 #define AUDIT_REVERT "revert"
+#define AUDIT_FORWARD "forward"
 
 /* What is known of a request before it runs. */
 struct audit_request {

@@ -7,6 +7,7 @@
 #include "server/route_changes.h"
 #include "server/route_files.h"
 #include "server/route_mcp.h"
+#include "server/route_ports.h"
 #include "server/route_run.h"
 #include "server/route_session.h"
 
@@ -86,6 +87,8 @@ const struct route routes[] = {
     {"POST", "/v1/changes/{set}/apply", route_changes, ROUTE_RUNS, BODY_CHANGES},
     {"POST", "/v1/changes/{set}/discard", route_changes, ROUTE_RUNS, BODY_CHANGES},
     {"POST", "/v1/changes/{set}/revert", route_changes, ROUTE_RUNS, BODY_CHANGES},
+    {"GET", SESSION "/ports/{file}", route_session_port},
+    {"GET", "/v1/runs/{session}/ports/{file}", route_run_port},
     {"POST", "/mcp", route_mcp, ROUTE_SESSION_IN_BODY, BODY_ANY_JSON},
     {"GET", "/healthz", route_health, ROUTE_OPEN},
     {"GET", "/readyz", route_ready, ROUTE_OPEN},
