@@ -11,8 +11,8 @@ _fumehood() {
     done
     case $command in
     '') children='run exec check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
-    'run') children='' flags="--help --code --language --output-dir --json --agent-id --server $policy" ;;
-    'exec') children='' flags="--help --json --agent-id --server $policy" ;;
+    'run') children='' flags="--help --code --language --output-dir --tty --publish --json --agent-id --server $policy" ;;
+    'exec') children='' flags="--help --tty --publish --json --agent-id --server $policy" ;;
     'check') children='' flags="--help --code --language --json --agent-id --server $policy" ;;
     'policy') children='' flags="--help --keys --json $policy" ;;
     'serve') children='' flags="--help --listen --config --replica-address --private $policy" ;;
@@ -31,8 +31,10 @@ _fumehood() {
     'run':-c | 'run':--code) words='' ;;
     'run':-l | 'run':--language) words='python bash sh node' ;;
     'run':--output-dir) compopt -o dirnames ;;
+    'run':-p | 'run':--publish) words='' ;;
     'run':--agent-id) words='' ;;
     'run':--server) words='' ;;
+    'exec':-p | 'exec':--publish) words='' ;;
     'exec':--agent-id) words='' ;;
     'exec':--server) words='' ;;
     'check':-c | 'check':--code) words='' ;;
@@ -77,7 +79,7 @@ _fumehood() {
     'selftest':--server) words='' ;;
     *:--profile) words='standard strict coding' ;;
     *:--policy) compopt -o default ;;
-    *:--set) words='profile= python= preload= work_dir= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
+    *:--set) words='profile= python= preload= work_dir= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
     *:--timeout) words='' ;;
     *:--memory) words='' ;;
     *:--work-dir) compopt -o dirnames ;;

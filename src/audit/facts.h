@@ -8,10 +8,15 @@
 /* The `language` of each action. */
 #define AUDIT_SESSION_END "session"
 #define AUDIT_UPLOAD "upload"
+#define AUDIT_DOWNLOAD "download"
+#define AUDIT_MAKE_DIR "make_dir"
+#define AUDIT_MOVE "move"
+#define AUDIT_REMOVE "remove"
 #define AUDIT_ROLLBACK "rollback"
 #define AUDIT_APPLY "apply"
 #define AUDIT_DISCARD "discard"
 #define AUDIT_REVERT "revert"
+#define AUDIT_FORWARD "forward"
 
 /* What is known of a request before it runs. */
 struct audit_request {

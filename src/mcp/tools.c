@@ -3,6 +3,7 @@
 #include "mcp/tools_changes.h"
 #include "mcp/tools_files.h"
 #include "mcp/tools_run.h"
+#include "mcp/tools_text.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ static const struct mcp_tool handle_tools[] = {
 static const struct mcp_tool *const groups[] = {
     mcp_run_tools,
     mcp_file_tools,
+    mcp_text_tools,
     mcp_change_tools,
     handle_tools,
 };

@@ -27,6 +27,10 @@ struct policy {
     struct strlist write;
     struct strlist hide; /* patterns as in .gitignore */
     bool exec_workspace;
+    char *home; /* NULL: private, and ends with the run */
+    bool toolchains_auto;
+    struct strlist toolchains;
+    bool git_identity;
     struct strlist env; /* NAME=VALUE */
     struct strlist env_pass;
     char *user;

@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "egress/egress.h"
-#include "pool/box_streams.h"
 #include "pool/box_trees.h"
 #include "sandbox/process.h"
 
@@ -277,10 +276,8 @@ static int connect_to(struct box *box, const struct template *template, struct o
 static int send_order(struct box *box, struct order *order, struct err *err)
 {
     order->plan = plan_copy(&box->plan);
-    int rc = zone_send(box->zone, order, err);
-    if (rc == 0)
-        init_link_expect(box->init, BUILD_MS);
-    return rc;
+    init_link_expect(box->init, BUILD_MS);
+    return zone_send(box->zone, order, err);
 }
 
 /* That closes the far end of its control socket, so a box that was never ordered ends. */
@@ -304,7 +301,7 @@ static void on_provided(void *context)
     if (box->unsent && (box_plan_provide(&box->plan, box->provision, &box->folders, why) < 0 ||
                         send_order(box, box->unsent, why) < 0)) {
         box->state.failed = true;
-        init_link_expect(box->init, BUILD_MS); /* or its end would go unheard */
+        box_stop(box);
     }
     drop_unsent(box);
 }
@@ -434,6 +431,11 @@ struct frame_stream *box_channel(const struct box *box)
     return box->channel;
 }
 
+struct box_streams *box_streams(const struct box *box)
+{
+    return box->streams;
+}
+
 struct init_link *box_init_link(const struct box *box)
 {
     return box->init;
@@ -469,7 +471,7 @@ void box_open_network(struct box *box)
 {
     if (!box->plan.settings.proxy_port)
         return;
-    box->egress = egress_open(box->events, box->policy);
+    box->egress = egress_open(box->events, box->policy, box->init);
     if (box->fds[READY_PROXY] >= 0)
         egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
 }
@@ -538,16 +540,6 @@ void box_clear_notes(struct box *box)
     box->state.overrun = OVERRUN_NONE;
     box->state.crowded = false;
     json_array_clear(box->state.denials);
-}
-
-void box_give_input(struct box *box, struct bytes data, bool relay)
-{
-    box_streams_give_input(box->streams, data, relay);
-}
-
-int box_input_failure(const struct box *box)
-{
-    return box_streams_input_failure(box->streams);
 }
 
 void box_read_output(struct box *box, bool reading)

@@ -155,8 +155,7 @@ static int start_broker(struct watch *watch)
         .denied = on_denied,
         .connected = on_connected,
         .overlay = plan_find(&watch->init->order->plan, GRANT_OVERLAY).path,
-        .copying = on_copying,
-        .copy_max_bytes = watch->settings->limits.disk_bytes,
+        .lift = {watch->settings->limits.disk_bytes, on_copying, watch},
         .context = watch,
     };
     watch->dog.broker = broker_new(watch->listener, &watch->broker_config);

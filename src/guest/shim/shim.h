@@ -1,6 +1,7 @@
 /* A library that is preloaded at the landlock level, which has no mounts, so that /tmp and /dev/shm
- * seem to be the run's own, and /proc too. It is a convenience and never a wall: a program that
- * goes around it is refused by the kernel or the broker. */
+ * seem to be the run's own, and /proc too. With a private root it is built of next.c, transfers.c,
+ * sanitizers.c and private_root/ alone. It is a convenience and never a wall: a program that goes
+ * around it is refused by the kernel or the broker. */
 #pragma once
 
 #include <limits.h>
@@ -25,6 +26,10 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
 
 /* For an openat() that has failed with EACCES: a descriptor from the broker, or -1 and errno. */
 int shim_open_proc(int folder, const char *path, int flags);
+
+/* Does the path lead to the caller's controlling terminal? It keeps errno. */
+bool shim_is_own_terminal(int folder, const char *path);
+#define SHIM_TERMINAL "/dev/tty"
 
 /* SYS_bind or SYS_connect, for an address of IPv4 or IPv6. */
 long shim_place_inet(long number, int fd, const struct sockaddr *address, socklen_t len);

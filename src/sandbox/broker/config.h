@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/strlist.h"
+#include "sandbox/lift.h"
 #include "sandbox/tree.h"
 
 /* Borrowed for the broker's life. */
@@ -16,8 +17,6 @@ struct broker_config {
     /* The proxy's end of a new connection. The broker closes `fd` afterwards. */
     void (*connected)(void *context, int fd);
     const char *overlay; /* its path, or NULL */
-    /* We are about to copy that much there for the run. False if the box must end instead. */
-    bool (*copying)(void *context, uint64_t bytes);
-    uint64_t copy_max_bytes; /* for one call */
+    struct lift_order lift;
     void *context;
 };

@@ -1,11 +1,13 @@
 """Two replicas behind a real nginx, configured by deploy/nginx/fumehood.conf."""
 
 import asyncio
+import filecmp
 import itertools
 import os
 import ssl
 import subprocess
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +15,17 @@ from dataclasses import dataclass
 import pytest
 
 import fumehood
-from support.service import SLEEP, Service, adapt, is_listening, reserve_port, running, wait_for
+from support import ports
+from support.service import (
+    SLEEP,
+    Service,
+    adapt,
+    free_port,
+    is_listening,
+    reserve_port,
+    running,
+    wait_for,
+)
 
 MAIN = """
 daemon off;
@@ -38,10 +50,11 @@ class Site:
     port: int
     certificate: str
     access_log: object
+    plain_port: int  # with no TLS, for the command line
 
-    def executor(self, kind=fumehood.Executor, host="localhost", **options):
+    def executor(self, kind=fumehood.Executor, host="localhost", tenant="acme", **options):
         options.setdefault("ssl_context", ssl.create_default_context(cafile=self.certificate))
-        token = self.replicas[0].tokens["acme"]
+        token = self.replicas[0].tokens[tenant]
         return kind(url=f"https://{host}:{self.port}", token=token, max_retry_wait=0, **options)
 
     def total(self, name, **labels):
@@ -64,7 +77,7 @@ def site(binary, tmp_path):
     config = {
         "drain": {"delay": "2s"},
         "replicas": {"key_file": "../replicas.key"},
-        "tenants": {"acme": {}},
+        "tenants": {"acme": {}, "coder": {"policy": {"profile": "coding"}}},
     }
     with ExitStack() as stack:
         tokens = {}
@@ -75,17 +88,20 @@ def site(binary, tmp_path):
             for name in "ab"
         ]
         port = stack.enter_context(reserve_port()).getsockname()[1]
+        plain_port = stack.enter_context(reserve_port()).getsockname()[1]
         places = {
             "127.0.0.1:8081": replicas[0].address,
             "127.0.0.1:8082": replicas[1].address,
-            "listen 443": f"listen 127.0.0.1:{port}",
+            "listen 443": f"listen 127.0.0.1:{plain_port}; listen 127.0.0.1:{port}",
             "/etc/fumehood/tls": tmp_path,
         }
         (tmp_path / "fumehood.conf").write_text(adapt("nginx/fumehood.conf", places))
         (tmp_path / "nginx.conf").write_text(MAIN)
         stack.enter_context(running("nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"))
         wait_for(lambda: is_listening(port), "nginx")
-        yield Site(replicas, port, tmp_path / "certificate.pem", tmp_path / "access.log")
+        yield Site(
+            replicas, port, tmp_path / "certificate.pem", tmp_path / "access.log", plain_port
+        )
 
 
 def test_the_client_verifies_https(site):
@@ -115,6 +131,32 @@ def test_a_cancel_works_whichever_replica_it_reaches(site):
     wait_for(lambda: site.total("fumehood_running", tenant="acme") == 0)
 
 
+def test_a_port_is_forwarded_whichever_replica_is_asked(site):
+    with site.executor().session() as session, session.forward(8000) as forward:
+        assert session.run(ports.SERVER + "listen(8000)").ok
+        for _ in range(2):
+            ports.check_any_tcp(forward.port)
+    assert site.total("fumehood_forwarded_total") >= 4
+
+
+def test_a_terminal_and_a_published_port_pass_the_proxy(site, binary):
+    port = free_port()
+    code = ports.UNTIL_ASKED + "; print(sys.stdin.isatty(), input())"
+    flags = ["--server", f"127.0.0.1:{site.plain_port}", "--tty", "--publish", f"{port}:8000"]
+    env = {**os.environ, "FUMEHOOD_TOKEN": site.replicas[0].tokens["acme"]}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([binary, "run", *flags, "-c", code], env=env, **pipes) as run:
+        try:
+            ports.await_echo(port)
+            ports.check_any_tcp(port)
+            with ports.connect(port, b"q") as sock:
+                ports.read_all(sock)
+            assert run.communicate(b"typed\n", timeout=60)[0] == b"typed\r\nTrue typed\r\n"
+        finally:
+            run.kill()
+    assert site.total("fumehood_forwarded_total") > 0
+
+
 def test_a_session_keeps_its_state_whichever_replica_is_asked(site):
     content = os.urandom(20_000_000)
     with site.executor().session() as session:
@@ -127,6 +169,53 @@ def test_a_session_keeps_its_state_whichever_replica_is_asked(site):
             assert session.read_file(name) == content
     assert site.total("fumehood_forwarded_total") > 0
     assert site.total("fumehood_sessions") == 0
+
+
+def peak_bytes(replica):
+    with open(f"/proc/{replica.process.pid}/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+
+
+@pytest.mark.timeout(600)
+def test_a_gibibyte_passes_the_proxy_and_both_replicas_in_constant_memory(site, tmp_path):
+    sent, back = tmp_path / "sent", tmp_path / "back"
+    with sent.open("wb") as file:
+        for start in range(0, 1 << 30, 1 << 24):
+            file.seek(start)
+            file.write(os.urandom(1 << 16))
+        file.truncate(1 << 30)
+    holder, other = site.replicas
+    with holder.executor("coder").session() as opened:
+        session = site.executor(tenant="coder").session(id=opened.id)
+
+        def await_the_others_turn():
+            before = other.metric("fumehood_forwarded_total")
+            while other.metric("fumehood_forwarded_total") == before:
+                session.stat(".")
+            session.stat(".")  # the proxy takes them in turn
+
+        tracemalloc.start()
+        try:
+            for move in lambda: session.upload(sent, "big"), lambda: session.download("big", back):
+                await_the_others_turn()
+                before = other.metric("fumehood_forwarded_total")
+                move()
+                assert other.metric("fumehood_forwarded_total") == before + 1
+            assert tracemalloc.get_traced_memory()[1] < 16 << 20
+        finally:
+            tracemalloc.stop()
+    assert filecmp.cmp(sent, back, shallow=False)
+    assert max(map(peak_bytes, site.replicas)) < 64 << 20
+    back.unlink()
+
+
+def test_a_refusal_in_the_middle_of_an_upload_comes_through_the_proxy(site, tmp_path):
+    with (tmp_path / "big").open("wb") as file:
+        file.truncate(1 << 30)
+    with site.executor().session() as session:
+        for _ in site.replicas:
+            with pytest.raises(fumehood.InvalidRequestError, match=r"limits\.file_size"):
+                session.upload(tmp_path / "big", "big")
 
 
 def test_restarts_and_rotations_under_load_fail_no_request(site):

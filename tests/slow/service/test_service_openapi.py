@@ -14,13 +14,18 @@ SOURCE = HERE.parents[2] / "src" / "server"
 SETTINGS = """
 # A well-formed path is a wrong call if an earlier request put a folder there, or a file above it.
 [[operations]]
-include-path-regex = "/files"
+include-path-regex = "/(files|stat|make_dir|move|archive)"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "429"]
 
 # These tenants have no work_dir, and so no changes.
 [[operations]]
 include-path-regex = "/changes"
 checks.positive_data_acceptance.expected-statuses = ["400", "401", "403", "429"]
+
+# It sends no Upgrade header.
+[[operations]]
+include-path-regex = "/ports/"
+checks.positive_data_acceptance.expected-statuses = ["401", "404", "426", "429"]
 """
 
 
@@ -30,6 +35,7 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
     table = (SOURCE / "routes.c").read_text().replace('SESSION "', '"/v1/sessions/{}')
     table = table.replace(", SESSION,", ', "/v1/sessions/{}",').replace("{file}", "{}")
     table = table.replace("{set}", "{}")
+    table = table.replace("{session}", "{}")
     assert set(re.findall(r'\{"([A-Z]+)", "([^"]+)"', table)) == {
         (method.upper(), re.sub(r"\{\w+\}", "{}", path))
         for path, operations in document["paths"].items()
