@@ -151,8 +151,10 @@ int store_remove(int store_fd, const char *id, struct err *err)
     AUTO_FREE char *gone = mem_printf(GONE_PREFIX "%s", id);
     if (renameat(store_fd, id, store_fd, gone) < 0 && errno != ENOENT)
         return err_sys(err, "remove the change set %s", id);
-    /* What stays is tried again at each listing. */
+    /* The lock, unless its engine has it, keeps others from joining in. They try what stays. */
+    int lock = locked(openat(store_fd, gone, FOLDER_FLAGS), LOCK_EX | LOCK_NB);
     fd_remove_tree(store_fd, gone);
+    fd_close(&lock);
     return 0;
 }
 
