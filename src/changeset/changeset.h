@@ -25,7 +25,7 @@ char *changeset_home(void);
 
 /* Makes a set, with its copy if it is of that kind, and holds it until changeset_release() or this
  * process's end. ERR_TOO_LARGE if the tenant keeps as much as it may. */
-int changeset_create(const struct changeset_order *order, struct changeset **set, struct err *err);
+int changeset_create(const struct changeset_order *order, struct changeset **out, struct err *err);
 /* For an overlay that was made ahead of its run: the review begins now. */
 int changeset_begin(struct changeset *set, struct err *err);
 

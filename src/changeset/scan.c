@@ -46,6 +46,11 @@ static int look(const struct scanner *scanner, DIR *dir, const char *name, struc
     return !dir || errno == ENOENT ? 0 : fail(scanner);
 }
 
+static int fd_of(DIR *dir)
+{
+    return dir ? dirfd(dir) : -1;
+}
+
 static DIR *enter_tree(int parent, const char *name)
 {
     file_unlock_folder(parent, name, S_IRUSR | S_IXUSR);
@@ -113,7 +118,7 @@ static bool is_opaque(DIR *upper)
 
 static bool was_copied_up(DIR *upper, const char *name)
 {
-    AUTO_FD fd = file_open(dirfd(upper), name, false);
+    AUTO_FD fd = file_open(fd_of(upper), name, false);
     return fd >= 0 && fgetxattr(fd, "user.overlay.origin", NULL, 0) >= 0;
 }
 
@@ -122,10 +127,10 @@ static int scan_layers(struct scanner *scanner, const struct layers *layers);
 static int descend(struct scanner *scanner, const struct layers *above, const char *name,
                    const struct file_state *tree, const struct file_state *host)
 {
-    AUTO_DIR upper = S_ISDIR(tree->mode) ? enter_tree(dirfd(above->upper), name) : NULL;
+    AUTO_DIR upper = S_ISDIR(tree->mode) ? enter_tree(fd_of(above->upper), name) : NULL;
     if (S_ISDIR(tree->mode) && !upper)
         return has_gone() ? 0 : fail(scanner);
-    AUTO_DIR lower = S_ISDIR(host->mode) ? fd_open_dir(dirfd(above->lower), name) : NULL;
+    AUTO_DIR lower = S_ISDIR(host->mode) ? fd_open_dir(fd_of(above->lower), name) : NULL;
     if (S_ISDIR(host->mode) && !lower && errno != EACCES)
         return fail(scanner);
     /* A folder's two times differ when it was the folder itself that changed last. */

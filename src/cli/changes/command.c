@@ -111,7 +111,7 @@ static int find_set(struct backend *backend, struct changeset_task *order, struc
     const json_t *sets = json_object_get(*listing, "change_sets"), *set = NULL;
     if (rc < 0 || (!order->id && (rc = choose_newest(sets, here, &set, err)) < 0))
         return rc;
-    for (size_t i = 0; !set && i < json_array_size(sets); i++)
+    for (size_t i = 0; order->id && i < json_array_size(sets); i++)
         if (member_is(json_array_get(sets, i), "change_set", order->id))
             set = json_array_get(sets, i);
     if (!order->id)
