@@ -121,9 +121,9 @@ static int gather_writable(struct draft *draft, struct err *err)
     for (size_t i = 0; i < named->count; i++)
         if (strcmp(named->items[i], "/") != 0 && !path_holder(writable, named->items[i]))
             strlist_add(writable, named->items[i]);
-    if (rc == 0 && writable->count >= ORDER_TREES_MAX - 5)
+    if (rc == 0 && writable->count >= ORDER_TREES_MAX - 6)
         return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
-                          ORDER_TREES_MAX - 6);
+                          ORDER_TREES_MAX - 7);
     return rc;
 }
 

@@ -40,6 +40,7 @@ struct plan box_plan_make(struct zone *zone, const struct layout *layout, bool w
                                   : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
     folders->home = add_folder(&plan, layout->home, own, "home");
     folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
+    folders->scripts = add_folder(&plan, VIEW_SCRIPTS, own, "script");
     folders->temp = add_folder(&plan, "/tmp", own, "tmp");
     if (work_dir && layout_keeps_packages(layout))
         folders->packages = mem_printf("%s/" VIEW_PACKAGES, layout->work_dir);
@@ -77,6 +78,7 @@ void box_folders_free(struct box_folders *folders)
     free(folders->workspace);
     free(folders->home);
     free(folders->temp);
+    free(folders->scripts);
     free(folders->shared_memory);
     free(folders->packages);
     strlist_free(&folders->hidden);

@@ -79,18 +79,17 @@ static bool is_among_files(const struct request *request, const char *path)
     return false;
 }
 
-/* Out of the way, in the box's /tmp. */
 static int write_private_script(struct staging *staging, const char *name)
 {
     const struct box *box = staging->box;
-    AUTO_FD temp = workspace_open_private(box_scratch_fd(box), box_folders(box)->temp);
-    if (temp < 0)
-        return err_set(&staging->err, temp, "open the run's /tmp: %s", strerror(-temp));
-    struct workspace place = {temp, &box_plan(box)->settings, .own_disk = box_scratch_fd(box) >= 0,
+    const char *folder = box_folders(box)->scripts;
+    AUTO_FD fd = workspace_open_private(box_scratch_fd(box), folder);
+    if (fd < 0)
+        return err_set(&staging->err, fd, "open %s: %s", folder, strerror(-fd));
+    struct workspace place = {fd, &box_plan(box)->settings, .own_disk = box_scratch_fd(box) >= 0,
                               .fresh = !staging->program->request.session};
-    AUTO_FREE char *relative = mem_printf(".fumehood/%s", path_name(name));
-    staging->script = mem_printf("%s/%s", box_folders(box)->temp, relative);
-    struct request_file script = {relative, staging->program->code};
+    staging->script = path_absolute(folder, path_name(name));
+    struct request_file script = {path_name(name), staging->program->code};
     return delivery_write_all(&place, &script, 1, NULL, &staging->err);
 }
 

@@ -16,7 +16,7 @@ enum order_kind {
 };
 
 #define NAMESPACE_COUNT 6
-#define ORDER_TREES_MAX 32
+#define ORDER_TREES_MAX 33
 
 enum order_fd {
     FD_CONTROL,

@@ -62,8 +62,7 @@ def test_tenants_share_no_template_log_or_variable(serve, tmp_path):
     assert hash_seed("twin1") == hash_seed("twin1") != hash_seed("twin2")
     code = """
 import os, tempfile
-left = [name for name in os.listdir(tempfile.gettempdir()) if name != ".fumehood"]
-print({'ACME', 'BETA'} & set(os.environ), left)
+print({'ACME', 'BETA'} & set(os.environ), os.listdir(tempfile.gettempdir()))
 tempfile.mkstemp()
 """
     for name in tenants:
