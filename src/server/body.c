@@ -109,12 +109,17 @@ static int read_timeout(struct body *body, json_t *value, void *place, struct er
     return 0;
 }
 
+/* 0 if it is not one. In JSON, 80.0 is a whole number too. */
+static uint16_t read_extent(const json_t *object, const char *name)
+{
+    double number = json_number_value(json_object_get(object, name));
+    return number >= 1 && number <= UINT16_MAX && number == (uint16_t)number ? (uint16_t)number : 0;
+}
+
 bool body_read_size(const json_t *object, struct pty_size *out)
 {
-    json_int_t columns = json_integer_value(json_object_get(object, "columns"));
-    json_int_t rows = json_integer_value(json_object_get(object, "rows"));
-    *out = (struct pty_size){(uint16_t)columns, (uint16_t)rows};
-    return columns > 0 && columns <= UINT16_MAX && rows > 0 && rows <= UINT16_MAX;
+    *out = (struct pty_size){read_extent(object, "columns"), read_extent(object, "rows")};
+    return out->columns && out->rows;
 }
 
 static int read_terminal(struct body *body, json_t *value, void *place, struct err *err)

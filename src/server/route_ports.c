@@ -198,9 +198,9 @@ static struct port_call *begin(struct api_call *call)
         return NULL;
     }
     if (!head->asks_upgrade || strcmp(head->method, "GET") != 0) {
-        api_problem(call, 426, HTTP_UPGRADE_FIELDS,
-                    "this route needs the header Upgrade: " HTTP_UPGRADE_PROTOCOL
-                    ", which a proxy on the way must pass on");
+        api_refuse(call, 400,
+                   "this route needs the header Upgrade: " HTTP_UPGRADE_PROTOCOL
+                   ", which a proxy on the way must pass on");
         return NULL;
     }
     struct port_call *state = mem_alloc(sizeof *state);

@@ -20,7 +20,7 @@ checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404",
 # It sends no Upgrade header.
 [[operations]]
 include-path-regex = "/ports/"
-checks.positive_data_acceptance.expected-statuses = ["401", "404", "426", "429"]
+checks.positive_data_acceptance.expected-statuses = ["400", "401", "404", "429"]
 """
 
 

@@ -29,7 +29,7 @@ def test_a_port_is_its_tenants_and_is_audited_between_replicas(binary, level, tm
         for replica in holder, passer:
             replica.request(f"{route}/8000", tenant=None, headers=UPGRADE).problem(401)
             replica.request(f"{route}/8000", tenant="other", headers=UPGRADE).problem(404)
-            assert "Upgrade" in replica.request(f"{route}/8000").problem(426)
+            assert "Upgrade" in replica.request(f"{route}/8000").problem(400)
             replica.request(f"{route}/65536", headers=UPGRADE).problem(400)
             assert "listens" in replica.request(f"{route}/1?listen=0", headers=UPGRADE).problem(502)
         session._client = passer.executor()._client
