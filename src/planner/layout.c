@@ -122,8 +122,8 @@ static int gather_tools(struct draft *draft, struct err *err)
     struct toolchains_order tools = {order->policy, order->changeable,       &draft->view,
                                      &folders,      &layout->tool_variables, &layout->warnings};
     int rc = toolchains_add(&tools, err);
-    layout->path =
-        run_path_make(order->program, order->interpreter, &folders, &order->policy->read);
+    layout->path = run_path_make(order->program, order->interpreter, &folders, &order->policy->read,
+                                 order->changeable);
     return rc;
 }
 

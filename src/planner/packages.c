@@ -29,8 +29,9 @@ void packages_environment(const struct policy *policy, const struct packages_pat
     strlist_set(env, "FUMEHOOD_PACKAGES_SITE", paths->site_dir);
     strlist_set(env, "FUMEHOOD_PACKAGES_FOR", paths->prefix);
     strlist_set(env, "FUMEHOOD_PACKAGES_PYTHON", paths->python);
-    /* The cache would be in the home folder, which ends with the run and counts as limits.disk. */
-    set_default(env, "PIP_NO_CACHE_DIR=1");
+    /* In a home that ends with the run, the cache would only count against limits.disk. */
+    if (!policy->home)
+        set_default(env, "PIP_NO_CACHE_DIR=1");
     set_default(env, "PIP_NO_INPUT=1");
 
     AUTO_STRLIST settings = {0};

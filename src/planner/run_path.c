@@ -1,6 +1,7 @@
 #include "planner/run_path.h"
 
 #include "base/path.h"
+#include "planner/host_writes.h"
 #include "planner/languages.h"
 
 #include <string.h>
@@ -22,7 +23,8 @@ static bool is_granted(const char *folder, const struct strlist *read)
 }
 
 char *run_path_make(const char *program, const struct interpreter *interpreter,
-                    const struct strlist *tools, const struct strlist *read)
+                    const struct strlist *tools, const struct strlist *read,
+                    const struct strlist *changeable)
 {
     AUTO_STRLIST folders = {0};
     AUTO_STRLIST ours = {0};
@@ -38,7 +40,9 @@ char *run_path_make(const char *program, const struct interpreter *interpreter,
     strlist_add(&folders, SYSTEM_PATH);
     path_list_folders(getenv("PATH"), &ours);
     for (size_t i = 0; i < ours.count; i++)
-        if (!run_path_is_system(ours.items[i]) && is_granted(ours.items[i], read))
+        /* allowed_commands is looked up here, so a run must not choose what a name means. */
+        if (!run_path_is_system(ours.items[i]) && is_granted(ours.items[i], read) &&
+            !host_writes_decides(changeable, ours.items[i]))
             strlist_add_unique(&folders, ours.items[i]);
     return strlist_join(&folders, ":");
 }

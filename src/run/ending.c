@@ -147,6 +147,11 @@ static void explain_error(const struct ending_facts *facts, const struct transcr
     } else if (WIFSIGNALED(end->status)) {
         buf_printf(message, "the program was killed by signal %d (%s)", WTERMSIG(end->status),
                    strsignal(WTERMSIG(end->status)));
+        char amount[TEXT_AMOUNT_SIZE];
+        uint64_t stack = limits_of(facts)->stack_bytes;
+        if (WTERMSIG(end->status) == SIGSEGV && stack != UNLIMITED)
+            buf_printf(message, "; it may have needed more than limits.stack (%s)",
+                       text_size(amount, stack));
     } else {
         buf_printf(message, "the program exited with code %d", WEXITSTATUS(end->status));
         if (type.len) {

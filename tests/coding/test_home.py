@@ -66,6 +66,13 @@ def test_a_link_that_a_run_could_have_made_is_refused(run_with_home, tmp_path, n
     assert not list(canary.iterdir())
 
 
+def test_pip_keeps_its_cache_only_there(make_executor, tmp_path):
+    policy = {"network": {"allow": ["localhost:9"]}}
+    command = ["sh", "-c", "echo $PIP_NO_CACHE_DIR"]
+    assert make_executor(policy=policy).exec(command).stdout == "1\n"
+    assert make_executor(policy=policy | {"home": str(tmp_path)}).exec(command).stdout == "\n"
+
+
 def test_a_file_is_refused(run_with_home, tmp_path):
     (tmp_path / "plain").touch()
     assert "is not a folder" in run_with_home(tmp_path / "plain").stderr

@@ -22,6 +22,7 @@ def test_deep_recursion_needs_it(make_executor, stack, signal):
     script = "f() { (($1)) && f $(($1 - 1)); }; f 600; true"
     result = make_executor(policy={"limits": {"stack": stack}}).exec(["bash", "-c", script])
     assert (result.signal, result.ok) == (signal, signal is None)
+    assert result.ok or f"limits.stack ({stack})" in result.message
 
 
 def test_without_it_a_program_may_raise_its_own(make_executor):

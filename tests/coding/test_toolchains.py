@@ -136,6 +136,13 @@ def test_a_run_can_not_choose_an_installation(shell, user, tmp_path):
     assert shell(*arguments, path=[planted]).stdout != ""
 
 
+def test_a_granted_folder_of_our_path_is_searched_unless_runs_write_it(shell, user):
+    folder = put(user / "project/bin/lint", "echo found").parent
+    assert shell("lint", path=[folder], flags=["--read", user]).stdout == "found\n"
+    flags = ["--read", user, "--work-dir", folder.parent]
+    assert shell("lint", path=[folder], flags=flags).returncode == 127
+
+
 def test_java_home_is_granted_and_passed_on(shell, user):
     other = user / "jdks/17"
     put(other / "bin/java", "echo other java")
