@@ -299,6 +299,7 @@ class Session(_BaseSession, Closing):
     def remove(self, path: StrPath) -> None:
         """Removes a file, a link, or a folder with all that is in it."""
         finish(self._transfer("DELETE", path))
+
     def changes(self, *, ignored: bool = False) -> Changes:
         """Under review, what it has changed in the folder. It still works once it is closed."""
         return list_changes(self._client, self._description().get("change_set"), ignored)
@@ -370,6 +371,7 @@ class AsyncSession(_BaseSession):
 
     async def remove(self, path: StrPath) -> None:
         await self._transfer("DELETE", path)
+
     async def changes(self, *, ignored: bool = False) -> AsyncChanges:
         return await list_changes_async(
             self._client, self._description().get("change_set"), ignored

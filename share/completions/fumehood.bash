@@ -1,18 +1,24 @@
 # Written by share/generate.py; run `make reference` to update it.
 _fumehood() {
     local word command='' flags='' children='' words=''
-    local policy='--profile --policy --set --timeout --memory --work-dir --python --read --env --allow-host --allow-package-index --audit'
+    local policy='--profile --policy --set --timeout --memory --work-dir --review --python --read --env --allow-host --allow-package-index --audit'
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         [[ $word != -- ]] || { compopt -o default; return; }
         case ${command:+$command }$word in
-        'run' | 'exec' | 'check' | 'policy' | 'serve' | 'token' | 'mcp' | 'audit' | 'audit verify' | 'audit query' | 'audit alerts' | 'audit report' | 'doctor' | 'selftest' | 'setup')
+        'run' | 'exec' | 'changes' | 'changes list' | 'changes diff' | 'changes apply' | 'changes discard' | 'changes revert' | 'check' | 'policy' | 'serve' | 'token' | 'mcp' | 'audit' | 'audit verify' | 'audit query' | 'audit alerts' | 'audit report' | 'doctor' | 'selftest' | 'setup')
             command=${command:+$command }$word ;;
         esac
     done
     case $command in
-    '') children='run exec check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
+    '') children='run exec changes check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
     'run') children='' flags="--help --code --language --output-dir --tty --publish --json --agent-id --server $policy" ;;
     'exec') children='' flags="--help --tty --publish --json --agent-id --server $policy" ;;
+    'changes') children='list diff apply discard revert' flags="" ;;
+    'changes list') children='' flags="--help --all --ignored --json --server" ;;
+    'changes diff') children='' flags="--help --ignored --json --server" ;;
+    'changes apply') children='' flags="--help --ignored --json --agent-id --server $policy" ;;
+    'changes discard') children='' flags="--help --json --agent-id --server $policy" ;;
+    'changes revert') children='' flags="--help --json --agent-id --server $policy" ;;
     'check') children='' flags="--help --code --language --json --agent-id --server $policy" ;;
     'policy') children='' flags="--help --keys --json $policy" ;;
     'serve') children='' flags="--help --listen --config --replica-address --private $policy" ;;
@@ -37,6 +43,14 @@ _fumehood() {
     'exec':-p | 'exec':--publish) words='' ;;
     'exec':--agent-id) words='' ;;
     'exec':--server) words='' ;;
+    'changes list':--server) words='' ;;
+    'changes diff':--server) words='' ;;
+    'changes apply':--agent-id) words='' ;;
+    'changes apply':--server) words='' ;;
+    'changes discard':--agent-id) words='' ;;
+    'changes discard':--server) words='' ;;
+    'changes revert':--agent-id) words='' ;;
+    'changes revert':--server) words='' ;;
     'check':-c | 'check':--code) words='' ;;
     'check':-l | 'check':--language) words='python bash sh node' ;;
     'check':--agent-id) words='' ;;
@@ -79,7 +93,7 @@ _fumehood() {
     'selftest':--server) words='' ;;
     *:--profile) words='standard strict coding' ;;
     *:--policy) compopt -o default ;;
-    *:--set) words='profile= python= preload= work_dir= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
+    *:--set) words='profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
     *:--timeout) words='' ;;
     *:--memory) words='' ;;
     *:--work-dir) compopt -o dirnames ;;

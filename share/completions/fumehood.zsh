@@ -4,10 +4,11 @@ local depth
 local -a specs children policy=(
         '*--profile[standard (the default), strict or coding]:NAME:(standard strict coding)'
         '*--policy[a policy in YAML or JSON]:FILE:_files'
-        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
+        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
         '*--timeout[limits.timeout, such as 500ms or 2m]:TIME: '
         '*--memory[limits.memory, such as 256MiB]:SIZE: '
         '*--work-dir[work_dir\: a host folder to run in, instead of one in memory]:DIR:_files -/'
+        '*--review[keep the changes to work_dir, by default this folder, apart until you apply them]'
         '*--python[python\: the interpreter]:PATH:_files'
         '*--read[filesystem.read; may be repeated]:PATH:_files'
         '*--env[set a variable, or pass ours on; may be repeated]:NAME\[=VALUE\]: '
@@ -153,6 +154,61 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
         $policy
     ) depth=1 ;;
+'changes revert '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--json[report in JSON]'
+        '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        $policy
+    ) depth=2 ;;
+'changes discard '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--json[report in JSON]'
+        '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        $policy
+    ) depth=2 ;;
+'changes apply '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--ignored[include what git ignores]'
+        '*--json[report in JSON]'
+        '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        $policy
+    ) depth=2 ;;
+'changes diff '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--ignored[include what git ignores]'
+        '*--json[report in JSON]'
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+    ) depth=2 ;;
+'changes list '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--all[list the change sets of every folder instead]'
+        '*--ignored[include what git ignores]'
+        '*--json[report in JSON]'
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+    ) depth=2 ;;
+'changes '*)
+    specs=(
+    )
+    children=(
+        'list:list the pending changes'
+        'diff:print them as a patch'
+        'apply:write them to the folder'
+        'discard:drop them'
+        'revert:take back an apply that was interrupted'
+    ) depth=1 ;;
 'exec '*)
     specs=(
         '*-h[show this text]'
@@ -193,6 +249,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
     children=(
         'run:run Python, shell or JavaScript code in a sandbox'
         'exec:run a program in a sandbox'
+        'changes:list, diff, apply or discard what a reviewed run changed'
         'check:validate code without running it'
         'policy:print the policy in force'
         'serve:serve runs over HTTP'

@@ -247,7 +247,7 @@ static int read_problem(struct call *call, struct err *err)
     static const struct {
         int status;
         int code;
-    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM}, {404, ENOENT},
+    } codes[] = {{400, EINVAL}, {401, EACCES}, {403, EPERM},  {404, ENOENT},
                  {409, EBUSY},  {413, EINVAL}, {429, EAGAIN}, {502, ECONNREFUSED}};
     int code = EIO;
     for (size_t i = 0; i < COUNT_OF(codes); i++)

@@ -198,7 +198,8 @@ static int gather_paths(struct draft *draft, struct err *err)
         return rc;
     if (order->program)
         view_add_program(&draft->view, order->program);
-    if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0 || (rc = plan_host_folders(draft, err)) < 0)
+    if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0 ||
+        (rc = plan_host_folders(draft, err)) < 0)
         return rc;
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)

@@ -50,8 +50,9 @@ static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full"
 
 /* Where work directories usually lie. Having them all lets such runs share one zone. */
 static const char *const empty_folders[] = {
-    "/proc", "/tmp", "/dev/shm", "/dev/pts", "/root", "/var",  "/opt",    "/srv",
-    "/mnt",  "/run", "/media",   "/app",     "/data", "/work", VIEW_HOME, VIEW_WORKSPACE, VIEW_SCRIPTS,
+    "/proc", "/tmp",  "/dev/shm", "/dev/pts",     "/root",      "/var",
+    "/opt",  "/srv",  "/mnt",     "/run",         "/media",     "/app",
+    "/data", "/work", VIEW_HOME,  VIEW_WORKSPACE, VIEW_SCRIPTS,
 };
 
 static const char *const device_links[][2] = {

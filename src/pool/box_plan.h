@@ -10,7 +10,7 @@ struct box_folders {
     char *home;
     char *temp;
     char *shared_memory;
-    char *scripts; /* for a script that need not lie in the workspace */
+    char *scripts;          /* for a script that need not lie in the workspace */
     char *packages;         /* NULL if it has none */
     struct strlist hidden;  /* names that are there, and can't be opened */
     struct strlist guarded; /* what the engine must not write either: the guarded and the hidden */

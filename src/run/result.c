@@ -93,7 +93,7 @@ static void list_paths(const struct result *result, struct strlist *readable,
 {
     const struct layout *layout = &result->facts.program->setup->layout;
     const struct box_folders *folders = result->folders;
-    const char *const own[] = {folders->workspace, folders->home, folders->temp,
+    const char *const own[] = {folders->workspace,     folders->home,    folders->temp,
                                folders->shared_memory, folders->scripts, folders->packages};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (own[i])

@@ -30,7 +30,8 @@ static int list_names(int folder, struct strlist *names)
 
 /* Setting a time to what it is copies a file up. Nothing that the run sees has changed if this
  * fails, and afterwards there are only names left to move. */
-static int copy_up(const struct lift_order *order, int parent, const char *name, int depth, uint64_t *room)
+static int copy_up(const struct lift_order *order, int parent, const char *name, int depth,
+                   uint64_t *room)
 {
     struct stat info;
     if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
@@ -54,8 +55,8 @@ static int copy_up(const struct lift_order *order, int parent, const char *name,
     return rc;
 }
 
-static int move(const struct lift_order *order, int from, const char *name, int to, const char *new_name,
-                int depth);
+static int move(const struct lift_order *order, int from, const char *name, int to,
+                const char *new_name, int depth);
 
 static int move_contents(const struct lift_order *order, int from, int to, int depth)
 {
@@ -85,8 +86,8 @@ static int move_folder(const struct lift_order *order, int from, const char *nam
     return rc;
 }
 
-static int move(const struct lift_order *order, int from, const char *name, int to, const char *new_name,
-                int depth)
+static int move(const struct lift_order *order, int from, const char *name, int to,
+                const char *new_name, int depth)
 {
     /* Only so that the watchdog gets its turns: this must not stop halfway. */
     may_go_on(order, 0);
@@ -98,8 +99,7 @@ static int move(const struct lift_order *order, int from, const char *name, int 
 int lift_folder(const struct lift_order *order, int folder, const char *name)
 {
     struct stat info;
-    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
-        !S_ISDIR(info.st_mode))
+    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(info.st_mode))
         return 0;
     AUTO_FREE char *aside = mem_printf(WHOLE_FILE_PREFIX "%" PRIu64, clock_us());
     int rc = 0;

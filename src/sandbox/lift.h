@@ -12,5 +12,6 @@ struct lift_order {
     void *context;
 };
 
-/* Returns 0 or a negative errno; 0 too if a rename would work already, or fail for another reason. */
+/* Returns 0 or a negative errno; 0 too if a rename would work already, or fail for another reason.
+ */
 int lift_folder(const struct lift_order *order, int folder, const char *name);

@@ -233,7 +233,8 @@ json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
     const struct changeset *set = provision_changeset(box_provision(parts->box));
-    return json_pack("{so so ss so sb sI so}", "session_id", codec_json_string(parts->id), "change_set", codec_json_string(set ? changeset_id(set) : NULL), "state",
+    return json_pack("{so so ss so sb sI so}", "session_id", codec_json_string(parts->id),
+                     "change_set", codec_json_string(set ? changeset_id(set) : NULL), "state",
                      "running", "isolation", pool_isolation(parts->pool, parts->box), "busy",
                      gate_is_busy(parts->gate), "steps", (json_int_t)session->steps, "marks",
                      undo_list_marks(parts->undo));

@@ -1,6 +1,7 @@
 """Under review a run may do anything in the folder, and the host's does not change."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,16 @@ def test_the_folder_keeps_its_path_where_the_level_allows(reviewing, folder, lev
     assert (seen == str(folder)) == (level == "namespaces")
 
 
+@pytest.mark.needs_level("namespaces")
+def test_it_is_an_overlay_where_one_can_be(folder):
+    policy = {"isolation": "namespaces", "work_dir_mode": "review"}
+    store = subprocess.check_output(["stat", "-fc%T", os.environ["XDG_STATE_HOME"]], text=True)
+    if store.strip() not in ("ext2/ext3", "xfs", "btrfs"):
+        pytest.skip(f"{store.strip()} may not be able to hold an overlay's changes")
+    with fumehood.Executor(work_dir=folder, policy=policy) as executor:
+        assert shell(executor, "stat -fc%T .").stdout == "overlayfs\n"
+
+
 def test_the_hosts_path_is_no_way_in(reviewing, folder):
     before = stamps(folder)
     reviewing().run(f"echo x > {folder}/README; rm {folder}/.env", language="sh")
@@ -65,7 +76,10 @@ def test_files_that_are_sent_stay_apart_too(reviewing, folder):
         assert (step.stdout, session.read_file("README")) == ("written!", b"read me\n")
         session.move("src", "lib")
         session.remove("keys")
-        assert shell(session, "ls . lib").stdout.split() == ".: README docs lib sent lib: deep main.py".split()
+        assert (
+            shell(session, "ls . lib").stdout.split()
+            == ".: README docs lib sent lib: deep main.py".split()
+        )
     assert stamps(folder) == before
 
 

@@ -1,4 +1,5 @@
-/* Lifts a folder of an overlay before its renaming goes on. The kernel still decides the call, so a caller that swaps its paths gains nothing. */
+/* Lifts a folder of an overlay before its renaming goes on. The kernel still decides the call, so a
+ * caller that swaps its paths gains nothing. */
 #pragma once
 
 #include "sandbox/broker/call.h"

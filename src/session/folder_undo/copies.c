@@ -87,7 +87,8 @@ static void punch(const struct copies *copies, off_t offset, off_t size)
     fallocate(copies->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, in_blocks(size));
 }
 
-int copies_add(struct copies *copies, int fd, const struct stat *info, bool shared, struct copy **out)
+int copies_add(struct copies *copies, int fd, const struct stat *info, bool shared,
+               struct copy **out)
 {
     if ((uint64_t)in_blocks(info->st_size) > copies->room)
         return -EDQUOT;

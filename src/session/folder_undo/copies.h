@@ -19,7 +19,8 @@ void copies_free(struct copies *copies);
 /* Holds the copy of the file that has this status, if there is one. */
 struct copy *copies_find(struct copies *copies, const struct stat *info);
 /* Holds a new copy. -EDQUOT past `max_bytes`. With `shared`, copies_find() finds it. */
-int copies_add(struct copies *copies, int fd, const struct stat *info, bool shared, struct copy **out);
+int copies_add(struct copies *copies, int fd, const struct stat *info, bool shared,
+               struct copy **out);
 /* Makes it the whole content of `fd`. */
 int copies_write(const struct copies *copies, const struct copy *copy, int fd);
 /* Accepts NULL. */

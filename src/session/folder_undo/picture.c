@@ -127,7 +127,8 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     AUTO_FD source = picture_walk_open(walk, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
-    return source < 0 ? source : copies_add(walk->copies, source, info, !file->open_as, &file->copy);
+    return source < 0 ? source
+                      : copies_add(walk->copies, source, info, !file->open_as, &file->copy);
 }
 
 static int take_folder(struct picture_walk *walk, int parent, struct picture *folder, int depth);

@@ -16,7 +16,7 @@ struct picture {
     ino_t inode;
     ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
     char *target;             /* of a link */
-    struct copy *copy;      /* of a file, unless that was as in the origin */
+    struct copy *copy;        /* of a file, unless that was as in the origin */
     bool is_unread;           /* a folder that was as in the origin */
     bool is_closed;           /* a folder that neither we nor the run may enter */
     struct picture *children; /* by name */
