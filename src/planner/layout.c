@@ -121,9 +121,9 @@ static int gather_writable(struct draft *draft, struct err *err)
     for (size_t i = 0; i < named->count; i++)
         if (strcmp(named->items[i], "/") != 0 && !path_holder(writable, named->items[i]))
             strlist_add(writable, named->items[i]);
-    if (rc == 0 && writable->count >= ORDER_TREES_MAX - 5)
+    if (rc == 0 && writable->count >= ORDER_TREES_MAX - 6)
         return err_refuse(err, ERR_INVALID, "filesystem.write: more than %d paths",
-                          ORDER_TREES_MAX - 6);
+                          ORDER_TREES_MAX - 7);
     return rc;
 }
 
@@ -179,8 +179,8 @@ static int gather_tools(struct draft *draft, struct err *err)
     struct toolchains_order tools = {order->policy, order->changeable,       &draft->view,
                                      &folders,      &layout->tool_variables, &layout->warnings};
     int rc = toolchains_add(&tools, err);
-    layout->path =
-        run_path_make(order->program, order->interpreter, &folders, &order->policy->read);
+    layout->path = run_path_make(order->program, order->interpreter, &folders, &order->policy->read,
+                                 order->changeable);
     return rc;
 }
 
@@ -198,7 +198,8 @@ static int gather_paths(struct draft *draft, struct err *err)
         return rc;
     if (order->program)
         view_add_program(&draft->view, order->program);
-    if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0 || (rc = plan_host_folders(draft, err)) < 0)
+    if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0 ||
+        (rc = plan_host_folders(draft, err)) < 0)
         return rc;
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
