@@ -84,7 +84,7 @@ void gitignore_add(struct gitignore *ignore, const char *folder, struct bytes li
 void gitignore_add_all(struct gitignore *ignore, const struct strlist *patterns)
 {
     for (size_t i = 0; i < patterns->count; i++)
-        gitignore_add(ignore, "", bytes_of(patterns->items[i]));
+        add_rule(ignore, "", bytes_of(patterns->items[i]));
 }
 
 static const char *after_name(const char *path)

@@ -16,7 +16,7 @@ struct gitignore {
 void gitignore_free(struct gitignore *ignore);
 /* Adds the lines of a .gitignore that lies in `folder`. */
 void gitignore_add(struct gitignore *ignore, const char *folder, struct bytes lines);
-/* Adds patterns that count from the top. */
+/* Adds patterns that count from the top. Each is one rule, even with a newline in it. */
 void gitignore_add_all(struct gitignore *ignore, const struct strlist *patterns);
 /* Keeps the first `count` rules, as a walk does when it leaves a folder. */
 void gitignore_truncate(struct gitignore *ignore, size_t count);

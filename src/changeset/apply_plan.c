@@ -11,6 +11,7 @@ struct planner {
     struct pending *pending;
     struct ledger *moves;
     struct strlist *conflicts;
+    const char *unasked; /* a file that git ignores, and that would have to go */
     char *checked; /* the last path whose folders were seen to */
     struct err *err;
 };
@@ -63,6 +64,8 @@ static bool clear_folder(struct planner *planner, const char *path)
         if (!change || change->withheld || change->after.mode ||
             (S_ISDIR(change->before.mode) && !clear_folder(planner, inner)))
             return false;
+        if (change->is_ignored && !change->is_chosen && !change->is_implied)
+            planner->unasked = change->path;
         change->is_chosen = true;
     }
     return dir;
@@ -83,6 +86,12 @@ static int complete_choice(struct planner *planner)
             continue;
         if (S_ISDIR(change->before.mode) && !clear_folder(planner, change->path))
             strlist_add(planner->conflicts, change->path);
+        else if (planner->unasked)
+            return err_refuse(planner->err, ERR_INVALID,
+                              "nothing was applied, since replacing the folder %s would delete %s, "
+                              "which git ignores; ask for what is ignored too, or discard %s",
+                              change->path, planner->unasked, change->path);
+        planner->unasked = NULL;
         rc = provide_folders(planner, change->path);
     }
     return rc;

@@ -67,7 +67,7 @@ static int fill_copy(const struct changeset *set, const struct changeset_order *
     AUTO_GITIGNORE hide = {0};
     AUTO_LEDGER baseline = {0};
     gitignore_add_all(&hide, &set->manifest.hide);
-    struct private_copy_order copy = {folder_fd, tree_fd, &hide, order->uid, order->gid};
+    struct private_copy_order copy = {folder_fd, tree_fd, &hide, order->is_unwanted, order->uid, order->gid};
     int rc = private_copy_make(&copy, &baseline, err);
     return rc < 0 ? rc : ledger_write(set->fd, SET_BASELINE, &baseline, false, err);
 }
@@ -88,6 +88,12 @@ static int furnish(struct changeset *set, const struct changeset_order *order, c
     return make_folder(set, order, "work", 0700, err);
 }
 
+static int begin(struct changeset *set, struct err *err)
+{
+    set->manifest.began_ns = store_mark_time(set->fd);
+    return manifest_write(set->fd, &set->manifest, err);
+}
+
 static int make(struct changeset *set, const struct changeset_order *order, struct err *err)
 {
     AUTO_FREE char *store = NULL;
@@ -104,7 +110,7 @@ static int make(struct changeset *set, const struct changeset_order *order, stru
         return rc;
     describe(&set->manifest, order);
     /* The manifest comes last, and says that the set is whole. */
-    if ((rc = furnish(set, order, store, err)) < 0 || (rc = changeset_begin(set, err)) < 0)
+    if ((rc = furnish(set, order, store, err)) < 0 || (rc = begin(set, err)) < 0)
         store_remove(set->store_fd, set->id, NULL);
     return rc;
 }
@@ -119,12 +125,6 @@ int changeset_create(const struct changeset_order *order, struct changeset **out
     else
         *out = set;
     return rc;
-}
-
-int changeset_begin(struct changeset *set, struct err *err)
-{
-    set->manifest.began_ns = store_mark_time(set->fd);
-    return manifest_write(set->fd, &set->manifest, err);
 }
 
 const char *changeset_id(const struct changeset *set)

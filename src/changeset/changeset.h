@@ -5,6 +5,7 @@
 #include "base/err.h"
 #include "changeset/manifest.h"
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
 struct changeset;
@@ -15,6 +16,7 @@ struct changeset_order {
     enum changeset_kind kind;
     const struct strlist *hide;    /* patterns as in .gitignore; may be NULL */
     const struct strlist *guarded; /* absolute paths that are never applied to; may be NULL */
+    const atomic_bool *is_unwanted; /* another thread sets it to stop a copy */
     uid_t uid;                     /* the tree's owner; -1 for ours */
     gid_t gid;
 };
@@ -26,8 +28,6 @@ char *changeset_home(void);
 /* Makes a set, with its copy if it is of that kind, and holds it until changeset_release() or this
  * process's end. ERR_TOO_LARGE if the tenant keeps as much as it may. */
 int changeset_create(const struct changeset_order *order, struct changeset **out, struct err *err);
-/* For an overlay that was made ahead of its run: the review begins now. */
-int changeset_begin(struct changeset *set, struct err *err);
 
 const char *changeset_id(const struct changeset *set);
 /* Absolute and without links: the overlay's upper folder, or the copy. */

@@ -61,14 +61,26 @@ bool file_state_same(const struct file_state *one, const struct file_state *othe
            (S_ISDIR(one->mode) || one->changed_ns == other->changed_ns);
 }
 
-bool file_is_foreign(const struct stat *info, int folder_fd)
+/* `rights` are written as those of others. */
+static bool owner_lacks(const struct stat *info, int folder_fd, mode_t rights)
 {
+    bool group_has = (info->st_mode >> 3 & rights) == rights;
+    bool others_have = (info->st_mode & rights) == rights;
     struct stat top;
-    if ((info->st_mode & S_IROTH) || geteuid() != 0)
+    if ((group_has && others_have) || geteuid() != 0)
         return false;
     return fstat(folder_fd, &top) < 0 ||
-           !(info->st_uid == top.st_uid ||
-             (info->st_gid == top.st_gid && (info->st_mode & S_IRGRP)));
+           !(info->st_uid == top.st_uid || (info->st_gid == top.st_gid ? group_has : others_have));
+}
+
+bool file_is_foreign(const struct stat *info, int folder_fd)
+{
+    return owner_lacks(info, folder_fd, S_ISDIR(info->st_mode) ? S_IROTH | S_IXOTH : S_IROTH);
+}
+
+bool file_is_foreign_to_write(const struct stat *info, int folder_fd)
+{
+    return info->st_uid != 0 && owner_lacks(info, folder_fd, S_IWOTH);
 }
 
 int file_open_parent(int top, const char *path)

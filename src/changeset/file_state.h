@@ -29,6 +29,8 @@ bool file_state_alike(const struct file_state *one, const struct file_state *oth
 /* Is it another user's, and closed to the owner of the host's folder? Only root can read such a
  * file, and must not do so for a run. */
 bool file_is_foreign(const struct stat *info, int folder_fd);
+/* Is it a third user's, which that owner may not write? Nor must root do that for a run. */
+bool file_is_foreign_to_write(const struct stat *info, int folder_fd);
 
 /* An O_PATH descriptor of the folder that holds `path`. */
 int file_open_parent(int top, const char *path);

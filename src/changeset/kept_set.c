@@ -145,9 +145,12 @@ static void prune_folder(const struct ledger *pending, struct walk *walk, int pa
     size_t len = walk->len, first;
     for (struct dirent *entry; dir && (entry = fd_next_entry(dir));) {
         walk_to(walk, len, entry->d_name);
+        const struct ledger_entry *kept = ledger_find(pending, walk->path);
+        /* What such a folder holds is neither counted nor ever applied. */
+        bool is_too_deep = kept && S_ISDIR(kept->tree.mode) && !walk_can_enter(walk->path);
         if (ledger_inside(pending, walk->path, &first) > first)
             prune_folder(pending, walk, dirfd(dir), entry->d_name);
-        else if (!ledger_find(pending, walk->path))
+        else if (!kept || is_too_deep)
             fd_remove_tree(dirfd(dir), entry->d_name);
     }
 }

@@ -29,7 +29,8 @@ const char *withheld_reason(enum withheld why)
     static const char *const reasons[] = {
         [WITHHELD_GIT] = "it is git's own",
         [WITHHELD_GUARDED] = "it is guarded",
-        [WITHHELD_HIDDEN] = "the host's file of that name is hidden, or another user's",
+        [WITHHELD_HIDDEN] = "the host's file or folder there is hidden, or another user's",
+        [WITHHELD_FOREIGN] = "its folder is another user's",
         [WITHHELD_SPECIAL] = "it is a socket, a pipe or a device",
         [WITHHELD_DEEP] = "it is nested too deeply",
     };
@@ -76,15 +77,22 @@ static bool is_commit(const struct change *change)
             text_ends(inside, "/logs/HEAD"));
 }
 
-static bool is_guarded(const struct kept_set *set, const char *path)
+/* In any letter case, since some file systems make no difference. */
+static bool lies_in(const char *path, const char *folder)
+{
+    size_t len = strlen(folder);
+    return !len || (strncasecmp(path, folder, len) == 0 && strchr("/", path[len]));
+}
+
+/* A link on the way to a guarded name would choose what that name leads to. */
+static bool is_guarded(const struct kept_set *set, const struct change *change)
 {
     const struct strlist *guarded = &set->manifest.guarded;
-    for (size_t i = 0; i < guarded->count; i++) {
-        size_t len = strlen(guarded->items[i]);
-        if (!len || (strncasecmp(path, guarded->items[i], len) == 0 && strchr("/", path[len])))
+    for (size_t i = 0; i < guarded->count; i++)
+        if (lies_in(change->path, guarded->items[i]) ||
+            (S_ISLNK(change->after.mode) && lies_in(guarded->items[i], change->path)))
             return true;
-    }
-    return strcasestr(path, STAGING_PREFIX);
+    return strcasestr(change->path, STAGING_PREFIX);
 }
 
 static bool is_special(const struct file_state *state)
@@ -92,29 +100,38 @@ static bool is_special(const struct file_state *state)
     return state->mode && !S_ISREG(state->mode) && !S_ISDIR(state->mode) && !S_ISLNK(state->mode);
 }
 
-/* A folder that is closed hides all that is in it. */
-static bool is_hidden(const struct kept_set *set, const struct change *change)
+/* Goes down the path for as long as the host has it. A folder that is hidden or closed is so with
+ * all that is in it, or could be put there. */
+static enum withheld judge_way(const struct kept_set *set, const char *whole)
 {
-    if (gitignore_covers(&set->hide, change->path, S_ISDIR(change->before.mode)))
-        return true;
-    AUTO_FREE char *path = geteuid() == 0 ? mem_strdup(change->path) : NULL;
-    for (char *end = path ? path + strlen(path) : NULL; end; end = strrchr(path, '/')) {
+    if (!set->hide.count && geteuid() != 0)
+        return WITHHELD_NOT;
+    AUTO_FREE char *path = mem_strdup(whole);
+    enum withheld why = WITHHELD_NOT;
+    for (char *end = path;; *end++ = '/') {
+        end = strchrnul(end, '/');
+        bool is_last = !*end;
         *end = '\0';
         struct stat info;
-        if (fstatat(set->folder_fd, path, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+        if (fstatat(set->folder_fd, path, &info, AT_SYMLINK_NOFOLLOW) < 0)
+            return errno == ENOENT ? why : WITHHELD_HIDDEN;
+        if (gitignore_matches(&set->hide, path, S_ISDIR(info.st_mode)) ||
             file_is_foreign(&info, set->folder_fd))
-            return true;
+            return WITHHELD_HIDDEN;
+        if (is_last || !S_ISDIR(info.st_mode))
+            return why;
+        why = file_is_foreign_to_write(&info, set->folder_fd) ? WITHHELD_FOREIGN : WITHHELD_NOT;
     }
-    return false;
 }
 
 static enum withheld why_withheld(const struct kept_set *set, const struct change *change)
 {
     if (after_git_folder(change->path))
         return WITHHELD_GIT;
-    if (change->before.mode && is_hidden(set, change))
-        return WITHHELD_HIDDEN;
-    if (is_guarded(set, change->path))
+    enum withheld why = judge_way(set, change->path);
+    if (why)
+        return why;
+    if (is_guarded(set, change))
         return WITHHELD_GUARDED;
     if (is_special(&change->before) || is_special(&change->after))
         return WITHHELD_SPECIAL;
@@ -200,9 +217,11 @@ int pending_load(const struct kept_set *set, struct pending *pending, struct err
     for (size_t i = 0; i < touched.count; i++) {
         const struct ledger_entry *entry = &touched.entries[i];
         struct change change = {entry->path, .after = entry->tree, .base = entry->host};
-        if ((rc = file_state_at(set->folder_fd, entry->path, &change.before)) < 0)
+        rc = file_state_at(set->folder_fd, entry->path, &change.before);
+        /* A copy lacks the folders that are closed to us, so the run may have made its own. */
+        if (rc < 0 && (rc != -EACCES || entry->host.mode))
             return err_set(err, rc, "look at %s: %s", entry->path, strerror(-rc));
-        change.withheld = why_withheld(set, &change);
+        change.withheld = rc < 0 ? WITHHELD_HIDDEN : why_withheld(set, &change);
         /* A walk of a tree that is changing may meet a name twice. */
         if (pending_find(pending, entry->path) || !is_change(set, &change))
             continue;

@@ -125,6 +125,8 @@ static int copy_entries(struct copier *copier, DIR *from, int to)
 {
     size_t len = copier->walk.len;
     for (struct dirent *entry; errno = 0, (entry = fd_next_entry(from));) {
+        if (*copier->order->is_unwanted)
+            return err_set(copier->err, -ECANCELED, "the copy is no longer wanted");
         walk_to(&copier->walk, len, entry->d_name);
         int rc =
             copy_entry(copier, &(struct source){dirfd(from), to, entry->d_name}, entry->d_type);

@@ -4,9 +4,12 @@
 #include "base/gitignore.h"
 #include "changeset/ledger.h"
 
+#include <stdatomic.h>
+
 struct private_copy_order {
     int folder_fd, tree_fd;
     const struct gitignore *hide;
+    const atomic_bool *is_unwanted;
     uid_t uid; /* -1 for ours */
     gid_t gid;
 };

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/gitignore.h"
 #include "base/path.h"
+#include "planner/path_trace.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,8 +15,10 @@
 
 struct search {
     struct gitignore patterns;
-    const struct strlist *tops;
+    const struct strlist *tops, *writable;
+    const atomic_bool *is_unwanted;
     struct strlist *found;
+    struct strlist loose;  /* what matches only by a link that a run could remove */
     struct strlist unread; /* folders, by their paths beneath the top */
     size_t names;
     const char *top;
@@ -31,17 +34,53 @@ static unsigned char type_of(DIR *dir, const struct dirent *entry)
     return IFTODT(info.st_mode);
 }
 
+static bool passes_writable_link(const struct search *search, const char *path)
+{
+    AUTO_TRACE way = path_trace(path);
+    for (size_t i = 0; i < way.links.count; i++)
+        if (path_holder(search->writable, way.links.items[i]))
+            return true;
+    return false;
+}
+
 static void note(struct search *search, const char *beneath, bool is_link)
 {
     AUTO_FREE char *path = path_absolute(search->top, beneath);
     AUTO_FREE char *real = is_link ? realpath(path, NULL) : mem_take(&path);
-    if (real && path_holder(search->tops, real) && !strlist_has(search->tops, real))
-        strlist_add_unique(search->found, real);
+    if (!real || !path_holder(search->tops, real) || strlist_has(search->tops, real))
+        return;
+    bool is_loose = is_link && passes_writable_link(search, path);
+    strlist_add_unique(is_loose ? &search->loose : search->found, real);
+}
+
+/* A link may stand for a file or a folder, and an exception for one must not spare the other. */
+static bool matches(const struct search *search, const char *beneath, unsigned char type)
+{
+    return gitignore_matches(&search->patterns, beneath, type == DT_DIR) ||
+           (type == DT_LNK && gitignore_matches(&search->patterns, beneath, true));
+}
+
+/* A link can't be pinned, and without it the next sandbox would hide nothing. */
+static int check_loose(const struct search *search, struct err *err)
+{
+    for (size_t i = 0; i < search->loose.count; i++) {
+        const char *path = search->loose.items[i];
+        if (path_holder(search->found, path))
+            continue;
+        AUTO_FREE char *pattern = hidden_pattern_of(path, path_holder(search->tops, path));
+        return err_refuse(err, ERR_INVALID,
+                          "filesystem.hide: %s matches only through a link, which a run could "
+                          "remove; add '%s'",
+                          path, pattern);
+    }
+    return 0;
 }
 
 static int check_bounds(const struct search *search, struct err *err)
 {
-    if (search->found->count > FOUND_MAX)
+    if (*search->is_unwanted)
+        return err_set(err, -ECANCELED, "the sandbox is no longer wanted");
+    if (search->found->count + search->loose.count > FOUND_MAX)
         return err_refuse(err, ERR_INVALID,
                           "filesystem.hide: more than %d files match; name their folders instead",
                           FOUND_MAX);
@@ -65,7 +104,7 @@ static int search_folder(struct search *search, const char *folder, struct err *
         AUTO_FREE char *beneath = mem_printf("%s%s%s", folder, folder[0] ? "/" : "", entry->d_name);
         unsigned char type = type_of(dir, entry);
         search->names++;
-        if (gitignore_matches(&search->patterns, beneath, type == DT_DIR || type == DT_LNK))
+        if (matches(search, beneath, type))
             note(search, beneath, type == DT_LNK);
         else if (type == DT_DIR)
             strlist_push(&search->unread, mem_take(&beneath));
@@ -92,28 +131,35 @@ static int search_top(struct search *search, const char *top, struct err *err)
     return rc;
 }
 
-int hidden_find(const struct strlist *patterns, const struct strlist *tops, struct strlist *found,
+int hidden_find(const struct host_folders *folders, const atomic_bool *is_unwanted, struct strlist *found,
                 struct err *err)
 {
     AUTO_STRLIST all = {0};
-    struct search search = {.tops = tops, .found = &all};
-    gitignore_add_all(&search.patterns, patterns);
+    const struct strlist *tops = &folders->searched;
+    struct search search = {.tops = tops, .writable = &folders->writable, .is_unwanted = is_unwanted, .found = &all};
+    gitignore_add_all(&search.patterns, &folders->hide);
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < tops->count; i++)
         rc = search_top(&search, tops->items[i], err);
+    if (rc == 0)
+        rc = check_loose(&search, err);
     strlist_sort(&all);
     for (size_t i = 0; rc == 0 && i < all.count; i++)
         if (!path_holder(found, all.items[i]))
             strlist_add(found, all.items[i]);
     gitignore_free(&search.patterns);
     strlist_free(&search.unread);
+    strlist_free(&search.loose);
     return rc;
 }
 
 char *hidden_pattern_of(const char *path, const char *top)
 {
-    AUTO_BUF pattern = buf_with_max(2 * strlen(path));
+    AUTO_BUF pattern = buf_with_max(3 * strlen(path));
     for (const char *at = path + strlen(top); *at; at++)
-        buf_printf(&pattern, "%s%c", strchr("*?[\\ ", *at) ? "\\" : "", *at);
+        if (*at == '\r') /* which at the end would be taken for a line's, even if escaped */
+            buf_add_text(&pattern, "[\r]");
+        else
+            buf_printf(&pattern, "%s%c", strchr("*?[\\ ", *at) ? "\\" : "", *at);
     return mem_strdup(buf_text(&pattern));
 }

@@ -79,6 +79,7 @@ static int plan_hiding(const struct host_folders_order *order, struct host_folde
     for (size_t i = 0; i < order->writable->count; i++)
         strlist_add_unique(searched, order->writable->items[i]);
     strlist_sort(searched);
+    strlist_add_all(&folders->writable, order->writable);
     for (size_t i = 0; i < folders->hide.count; i++) {
         const char *pattern = folders->hide.items[i];
         const char *top = pattern[0] == '/' ? path_holder(searched, pattern) : NULL;
@@ -113,6 +114,7 @@ struct host_folders host_folders_copy(const struct host_folders *folders)
     strlist_add_all(&copy.unapplied, &folders->unapplied);
     strlist_add_all(&copy.hide, &folders->hide);
     strlist_add_all(&copy.searched, &folders->searched);
+    strlist_add_all(&copy.writable, &folders->writable);
     return copy;
 }
 
@@ -123,4 +125,5 @@ void host_folders_free(struct host_folders *folders)
     strlist_free(&folders->unapplied);
     strlist_free(&folders->hide);
     strlist_free(&folders->searched);
+    strlist_free(&folders->writable);
 }

@@ -13,6 +13,7 @@ struct host_folders {
     struct strlist unapplied; /* what would be guarded there, were it writable */
     struct strlist hide;      /* the policy's patterns */
     struct strlist searched;  /* the folders that they count from; empty if nothing is hidden */
+    struct strlist writable;  /* those of them that a run can change */
 };
 
 struct host_folders_order {

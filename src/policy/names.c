@@ -128,7 +128,8 @@ char *name_pattern(const char *text, const char *base_dir, struct err *err)
 {
     (void)base_dir;
     const char *pattern = text + (text[0] == '!');
-    if (!pattern[strspn(pattern, " /")] || text[0] == '#' || strpbrk(text, "\r\n"))
+    if (!pattern[strspn(pattern, " /")] || text[0] == '#' || strpbrk(text, "\r\n") ||
+        text_starts(text, "\xef\xbb\xbf"))
         err_set(err, -EINVAL, "'%.100s' is not a pattern, such as .env or *.pem", text);
     else if (text_starts(pattern, "./") || text_starts(pattern, "../") ||
              text_starts(pattern, "~/"))

@@ -147,6 +147,20 @@ static int check_dropped_paths(const struct policy *base, const struct policy *a
     return 0;
 }
 
+/* Patterns count from each granted folder, and what one hides may show through another grant. */
+static int check_hiding(const struct policy *base, const struct policy *asked, struct err *err)
+{
+    const char *key = asked->read.count < base->read.count     ? "filesystem.read"
+                      : asked->write.count < base->write.count ? "filesystem.write"
+                                                               : NULL;
+    if (key && base->hide.count)
+        return err_set(err, -EPERM,
+                       "%s: emptying it would loosen the server's policy, where the patterns of "
+                       "filesystem.hide count from its folders",
+                       key);
+    return 0;
+}
+
 /* The tenant's other runs still write there, so nothing in those paths is to be relied on. */
 static void note_given_up(const struct policy *base, struct policy *asked)
 {
@@ -212,6 +226,8 @@ int policy_tighten(const struct policy *base, const json_t *document, struct pol
     }
     if (rc == 0)
         rc = check_dropped_paths(base, asked, err);
+    if (rc == 0)
+        rc = check_hiding(base, asked, err);
     note_given_up(base, asked);
     if (rc == 0)
         rc = policy_seal(asked, err);

@@ -284,8 +284,10 @@ static int send_order(struct box *box, struct order *order, struct err *err)
 static void drop_unsent(struct box *box)
 {
     AUTO_FREE struct order *order = mem_take(&box->unsent);
-    if (order)
-        order_free(order);
+    if (!order)
+        return;
+    provision_cancel(box->provision);
+    order_free(order);
 }
 
 static void provide(void *context)

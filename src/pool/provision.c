@@ -7,6 +7,7 @@ struct provision {
     struct host_folders folders;
     char *tenant;
     struct plan_settings settings;
+    atomic_bool is_unwanted;
 
     struct strlist hidden;
     struct changeset *changeset;
@@ -32,6 +33,11 @@ void provision_free(void *context)
     free(provision);
 }
 
+void provision_cancel(struct provision *provision)
+{
+    provision->is_unwanted = true;
+}
+
 static bool has_mounts(const struct provision *provision)
 {
     return level_traits(provision->settings.level)->private_root;
@@ -45,7 +51,7 @@ static bool is_reviewed(const struct provision *provision, const char *path)
 static int find_hidden(struct provision *provision, struct err *err)
 {
     const struct strlist *hidden = &provision->hidden;
-    int rc = hidden_find(&provision->folders.hide, &provision->folders.searched, &provision->hidden,
+    int rc = hidden_find(&provision->folders, &provision->is_unwanted, &provision->hidden,
                          err);
     if (rc == 0 && provision->folders.review && path_holder(hidden, provision->folders.reviewed))
         return err_refuse(err, ERR_INVALID, "filesystem.hide: it hides the work directory itself");
@@ -75,6 +81,7 @@ static int make_changeset(struct provision *provision, struct err *err)
         .kind = is_copy ? CHANGESET_COPY : CHANGESET_OVERLAY,
         .hide = &hide,
         .guarded = &folders->unapplied,
+        .is_unwanted = &provision->is_unwanted,
         .uid = changes_owner ? provision->settings.uid : (uid_t)-1,
         .gid = changes_owner ? provision->settings.gid : (gid_t)-1,
     };

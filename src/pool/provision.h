@@ -14,6 +14,8 @@ struct provision *provision_new(const struct host_folders *folders, const char *
 /* These two take a struct provision, and belong on a worker. */
 void provision_make(void *provision);
 void provision_free(void *provision);
+/* From any thread: a making that is under way fails soon, and leaves nothing. */
+void provision_cancel(struct provision *provision);
 
 /* Once it has been made: adds its grants to a box's plan, or fails as the making did. */
 int provision_add_grants(const struct provision *provision, struct plan *plan, struct err *err);

@@ -1,5 +1,7 @@
 """A remote request never loosens a policy. What a policy permits is worked out here afresh."""
 
+import fnmatch
+import itertools
 import json
 import re
 import subprocess
@@ -13,6 +15,7 @@ HOSTS = ["a.example", "x.a.example", "y.x.a.example", "xa.example", "b.example",
 PATTERNS = [*HOSTS, "any", "*.a.example", "*.x.a.example", "*.example"]
 PATTERNS += ["a.example:443", "a.example:22", "*.a.example:22", "x.a.example:22"]
 TOOLCHAINS = ["cargo", "go", "java", "node"]
+MODES = ["direct", "review", "read_only"]
 COMMANDS = ["python3", "ls", "cat", "/opt/tool"]
 
 
@@ -37,6 +40,8 @@ VALUES = {
     "home": one(None, "/a", "/b"),
     "toolchains": one("auto") | some(*TOOLCHAINS),
     "git_identity": st.booleans(),
+    "work_dir_mode": one(*MODES),
+    "filesystem.hide": some(".env", "*.pem", "!a.pem", "!.env"),
     **dict.fromkeys(["filesystem.read", "filesystem.write"], some("/a", "/a/b", "/")),
     **dict.fromkeys(
         ["filesystem.exec_workspace", "network.allow_package_index", "audit.store_code"],
@@ -99,6 +104,15 @@ def destinations(network):
     }
 
 
+def hidden(patterns):
+    """The last pattern that fits a name decides."""
+    names = set()
+    for pattern in patterns:
+        fitting = set(fnmatch.filter([".env", "a.pem", "b.pem"], pattern.lstrip("!")))
+        names = names - fitting if pattern[0] == "!" else names | fitting
+    return names
+
+
 def assert_no_looser(policy, base):
     for key in VALUES:
         now, before = get(policy, key), get(base, key)
@@ -110,6 +124,10 @@ def assert_no_looser(policy, base):
             assert set(now) >= set(before), key
         elif key == "validator.mode":
             assert ["off", "warn", "block"].index(now) >= ["off", "warn", "block"].index(before)
+        elif key == "work_dir_mode":
+            assert MODES.index(now) >= MODES.index(before)
+        elif key == "filesystem.hide":
+            assert hidden(now) >= hidden(before)
         elif key == "isolation":
             assert now == before or (before, now) == ("auto", "namespaces")
         elif key == "preload":
@@ -184,6 +202,8 @@ def test_every_pair_of_hosts(tighten, private):
         ("validator.deny_calls", ["eval"], ["eval", "print"]),
         ("isolation", "auto", "namespaces"),
         ("preload", "auto", []),
+        ("filesystem.hide", ["*.pem", "!a.pem"], ["*.pem", "!a.pem", ".env"]),
+        ("filesystem.hide", ["*.pem", ".env"], [".env", "*.key", "*.pem"]),
     ],
 )
 def test_tightening_is_granted(tighten, key, had, asked):
@@ -237,3 +257,35 @@ def test_any_does_not_narrow_to_a_name_behind_a_proxy(tighten):
     base = {"network.allow": "any", "network.proxy": "http://a.example:1"}
     assert "forbidden" in tighten(base, {"network.allow": ["inner.example"]})
     assert "policy" in tighten(base, {"network.allow": ["any"]})
+
+
+@pytest.mark.parametrize("had", MODES)
+@pytest.mark.parametrize("asked", MODES)
+def test_the_work_dir_mode_goes_one_way(tighten, had, asked):
+    answer = tighten({"work_dir": "/a", "work_dir_mode": had}, {"work_dir_mode": asked})
+    assert ("policy" if MODES.index(asked) >= MODES.index(had) else "forbidden") in answer
+
+
+def test_no_order_of_patterns_bares_a_name(tighten):
+    patterns = [".env", "*.pem", "!a.pem", "!.env"]
+    lists = [list(each) for n in range(4) for each in itertools.product(patterns, repeat=n)]
+    for had in ([".env"], ["*.pem", "!a.pem"], ["!a.pem", "*.pem"], ["*.pem", "!a.pem", "*.pem"]):
+        for asked in lists:
+            answer = tighten({"filesystem.hide": had}, {"filesystem.hide": asked})
+            assert "policy" in answer or asked != had
+            if "policy" in answer:
+                assert hidden(answer["policy"]["filesystem"]["hide"]) >= hidden(had), (had, asked)
+
+
+@pytest.mark.parametrize("lead", ["\ufeff", "x\n", "x\r"])
+def test_an_exception_can_not_be_disguised(tighten, lead):
+    answer = tighten({"filesystem.hide": [".env"]}, {"filesystem.hide": [".env", f"{lead}!.env"]})
+    assert "is not a pattern" in answer["invalid"]
+
+
+@pytest.mark.parametrize("key", ["filesystem.read", "filesystem.write"])
+def test_a_folder_that_patterns_count_from_can_not_be_dropped(tighten, key):
+    base = {key: "/a", "work_dir": "/a/work"}
+    assert "policy" in tighten(base, {key: [], "filesystem.hide": [".env"]})
+    answer = tighten(base | {"filesystem.hide": ["/work/secret"]}, {key: []})
+    assert answer["forbidden"].startswith(f"{key}: ")

@@ -37,6 +37,7 @@ def test_nor_one_that_the_host_has_made_since_the_last_run(hiding, folder):
     assert snooped(executor, folder) == "no secret\n"
 
 
+@pytest.mark.parametrize("hiding", ["review", "read_only"], indirect=True)
 def test_nor_what_a_hidden_link_leads_to(hiding, folder):
     plant(folder, {"docs/real [1]": "canary"})
     (folder / "docs/.env").symlink_to("real [1]")
