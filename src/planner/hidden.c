@@ -36,11 +36,11 @@ static unsigned char type_of(DIR *dir, const struct dirent *entry)
 
 static bool passes_writable_link(const struct search *search, const char *path)
 {
-    AUTO_TRACE way = path_trace(path);
+    AUTO_TRACE way = path_trace_short(path);
     for (size_t i = 0; i < way.links.count; i++)
         if (path_holder(search->writable, way.links.items[i]))
             return true;
-    return false;
+    return way.error;
 }
 
 static void note(struct search *search, const char *beneath, bool is_link)

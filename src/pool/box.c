@@ -16,10 +16,14 @@
 #define STOP_MS 5000
 #define GUARDS_MS 30000
 #define WARNINGS_MAX 16
+#define PROVIDERS_MAX 16
 
 struct boxes {
     struct event_base *events;
     struct workers *workers;
+    /* A copy may take minutes, and must hold up neither other plans nor a loop that has no other
+     * threads. NULL until a box needs them. */
+    struct workers *providers;
     LIST_HEAD(, box) all;
 };
 
@@ -308,13 +312,17 @@ static void on_provided(void *context)
     drop_unsent(box);
 }
 
-static void start_providing(struct box *box, const struct box_spec *spec, struct order *order)
+static int start_providing(struct box *box, const struct box_spec *spec, struct order *order, struct err *err)
 {
+    struct boxes *boxes = spec->boxes;
+    if (!boxes->providers && !(boxes->providers = workers_new(boxes->events, PROVIDERS_MAX)))
+        return err_sys(err, "prepare for worker threads");
     box->provision = provision_new(&spec->layout->host_folders, spec->tenant, &box->plan.settings);
     box->unsent = mem_alloc(sizeof *box->unsent);
     *box->unsent = *order;
     *order = order_new(ORDER_BOX);
-    workers_add(box->workers, (struct chore){provide, on_provided, hold(box)});
+    workers_add(boxes->providers, (struct chore){provide, on_provided, hold(box)});
+    return 0;
 }
 
 int box_order(const struct box_spec *spec, const struct template *template, struct box **out,
@@ -339,7 +347,7 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
     if (rc < 0)
         err_set(err, rc, "make a sandbox's streams: %s", strerror(-rc));
     else if (!spec->is_trial && host_folders_need_work(&spec->layout->host_folders))
-        start_providing(box, spec, &order);
+        rc = start_providing(box, spec, &order, err);
     else
         rc = send_order(box, &order, err);
     if (rc < 0) {
@@ -400,6 +408,8 @@ struct boxes *boxes_new(struct event_base *events, struct workers *workers)
 
 void boxes_free(struct boxes *boxes)
 {
+    workers_finish(boxes->workers);
+    workers_free(boxes->providers);
     workers_finish(boxes->workers);
     for (struct box *box = LIST_FIRST(&boxes->all), *next; box; box = next) {
         next = LIST_NEXT(box, link);
