@@ -312,7 +312,8 @@ static void on_provided(void *context)
     drop_unsent(box);
 }
 
-static int start_providing(struct box *box, const struct box_spec *spec, struct order *order, struct err *err)
+static int start_providing(struct box *box, const struct box_spec *spec, struct order *order,
+                           struct err *err)
 {
     struct boxes *boxes = spec->boxes;
     if (!boxes->providers && !(boxes->providers = workers_new(boxes->events, PROVIDERS_MAX)))
