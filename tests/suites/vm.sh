@@ -4,18 +4,15 @@
 # shellcheck source=tests/suites/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-need_apt systemd dbus-user-session
+need_apt systemd dbus-user-session e2fsprogs
 venv=$(need_test_venv)
 # The guest is slow, so of the other tests it gets the few that turn on the kernel's version.
 (($#)) || set -- tests/slow/vm \
     'tests/broker/test_broker_files.py::test_no_change_works_on_a_file_that_it_can_read[this-kernel]' \
     'tests/broker/test_broker_files.py::test_a_pty_works_but_the_users_terminals_are_closed[this-kernel]' \
     'tests/broker/test_broker_sockets.py::test_its_own_unix_sockets_work[this-kernel]' \
-    tests/work_dir_modes/test_review_mode.py::test_it_is_an_overlay_where_one_can_be \
-    'tests/work_dir_modes/test_review_mode.py::test_the_hosts_folder_does_not_change[namespaces]' \
-    'tests/work_dir_modes/test_review_undo.py::test_a_failed_atomic_step_is_undone_whole[namespaces]' \
     tests/work_dir_modes/test_changes_apply.py::test_applying_patching_and_changing_directly_agree \
     'tests/limits/test_metering.py::test_a_memfd_that_was_released_can_never_be_filled_again[landlock]'
-tests/vm/run --steady-clock --timeout 1100 \
+tests/vm/run --module loop --module ext4 --module crc32c_generic --steady-clock --timeout 1100 \
     env FUMEHOOD_BINARY="$FUMEHOOD_BINARY" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
     "$venv/bin/pytest" -v --tb=short -p timeout -p no:cacheprovider --durations 5 "$@"
