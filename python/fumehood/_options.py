@@ -93,6 +93,14 @@ def as_path(name: str, value: object) -> str:
     return os.fsdecode(value)
 
 
+def _spelled(name: str, value: object) -> str:
+    """A path in the workspace, with bytes that are not UTF-8 as the engine spells them."""
+    path = as_path(name, value)
+    if path.isascii():
+        return path
+    return path.translate({0xDC00 + byte: f"\ufffd%{byte:X}" for byte in range(0x80, 0x100)})
+
+
 def _size_of(value: object) -> int:
     """With no copy; for text it may be too little."""
     if isinstance(value, memoryview):
@@ -137,7 +145,7 @@ def _files_member(value: object) -> Member:
         raise InvalidRequestError("files must map paths to contents")
     _check_size("files", size := sum(map(_size_of, value.values())))
     contents = {
-        as_path("each key of files", path): as_bytes(f"files[{path!r}]", content)
+        _spelled("each key of files", path): as_bytes(f"files[{path!r}]", content)
         for path, content in value.items()
     }
     if size >= _BULK:
@@ -151,6 +159,8 @@ def _option_member(name: str, value: object, local: bool) -> Member:
         return _input_member(value, local)
     if name == "files":
         return _files_member(value)
+    if name in ("filename", "cwd"):
+        return member(name, _spelled(name, value))
     return list_member(name, value) if name == "args" else member(name, value)
 
 

@@ -50,6 +50,12 @@ json_t *codec_json_string(const char *text)
     return text ? codec_json_text(bytes_of(text)) : json_null();
 }
 
+json_t *codec_json_path(struct bytes path)
+{
+    AUTO_FREE char *spelled = text_spell_name(path);
+    return json_string_nocheck(spelled);
+}
+
 static inline void encode_group(char *into, const unsigned char *from)
 {
     uint32_t group = (uint32_t)from[0] << 16 | (uint32_t)from[1] << 8 | from[2];

@@ -19,6 +19,8 @@ void codec_uuid(char out[CODEC_UUID_SIZE]);
 json_t *codec_json_text(struct bytes data);
 /* The same for a C string; NULL gives null. */
 json_t *codec_json_string(const char *text);
+/* A path that a caller may send back; see text_spell_name(). */
+json_t *codec_json_path(struct bytes path);
 json_t *codec_json_base64(struct bytes data);
 /* Returns the length, or -EINVAL. Line ends are skipped. `into` has room for three quarters of the
  * text, and may be the text itself. */

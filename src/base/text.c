@@ -95,6 +95,49 @@ int text_add_clean(struct buf *buf, const char *data, size_t len)
     return buf->overflowed ? -EMSGSIZE : 0;
 }
 
+#define NAME_ESCAPE "\xef\xbf\xbd%"
+enum { NAME_ESCAPE_LEN = sizeof NAME_ESCAPE - 1, SPELLED_BYTE_LEN = NAME_ESCAPE_LEN + 2 };
+
+static bool is_spelled_byte(const char *at, size_t len)
+{
+    return len >= SPELLED_BYTE_LEN && memcmp(at, NAME_ESCAPE, NAME_ESCAPE_LEN) == 0 &&
+           memchr("89ABCDEF", at[NAME_ESCAPE_LEN], 8) &&
+           memchr("0123456789ABCDEF", at[NAME_ESCAPE_LEN + 1], 16);
+}
+
+char *text_spell_name(struct bytes name)
+{
+    char *spelled = mem_alloc(SPELLED_BYTE_LEN * name.len + 1), *to = spelled;
+    for (const char *at = name.data, *end = at + name.len; at < end;) {
+        size_t left = (size_t)(end - at);
+        /* A name that only looks spelled has the bytes of its own U+FFFD spelled. */
+        size_t len = is_spelled_byte(at, left) ? 0 : text_char_len(at, left);
+        if (len)
+            to = mempcpy(to, at, len);
+        else
+            to += snprintf(to, SPELLED_BYTE_LEN + 1, "%s%02X", NAME_ESCAPE, (unsigned char)*at);
+        at += len ? len : 1;
+    }
+    *to = '\0';
+    return spelled;
+}
+
+char *text_unspell_name(const char *spelled)
+{
+    const char *end = spelled + strlen(spelled);
+    char *name = mem_alloc((size_t)(end - spelled) + 1), *to = name;
+    for (const char *at = spelled; at < end; to++) {
+        if (is_spelled_byte(at, (size_t)(end - at))) {
+            *to = (char)strtol((char[]){at[NAME_ESCAPE_LEN], at[NAME_ESCAPE_LEN + 1], 0}, NULL, 16);
+            at += SPELLED_BYTE_LEN;
+        } else {
+            *to = *at++;
+        }
+    }
+    *to = '\0';
+    return name;
+}
+
 static unsigned code_point(const char *data, size_t len)
 {
     unsigned point = (unsigned char)data[0];

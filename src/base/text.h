@@ -19,6 +19,12 @@ int text_add_clean(struct buf *buf, const char *data, size_t len);
  * to 4 * len bytes. */
 int text_add_escaped(struct buf *buf, const char *data, size_t len);
 
+/* A file's name as UTF-8 that leads back to it: a byte that is no part of a character becomes
+ * U+FFFD, "%" and two upper-case digits. Both return a string for the caller to free. */
+char *text_spell_name(struct bytes name);
+/* Only bytes above ASCII come of it, so never a slash, a dot or a NUL that was not there. */
+char *text_unspell_name(const char *spelled);
+
 /* "256MiB" and "30s", as a policy spells them. Each returns `out`. */
 #define TEXT_AMOUNT_SIZE 32
 const char *text_size(char out[TEXT_AMOUNT_SIZE], uint64_t bytes);

@@ -114,12 +114,24 @@ bool preload_may_change_fonts(struct bytes code)
     return mentions(code, words);
 }
 
-/* Packages read fonts, settings, variables and their own files once, as they are imported. */
+/* Packages are looked for, and read fonts, settings and variables, only as they are imported. */
 static bool may_change_an_import(struct bytes code)
 {
-    static const char *const words[] = {
-        "matplotlibrc", "mplstyle",           "environ[",    "environ.update", "putenv",
-        "pip install",  "environ.setdefault", "\"install\"", "'install'",      NULL};
+    static const char *const words[] = {"matplotlibrc",
+                                        "mplstyle",
+                                        "environ[",
+                                        "environ.update",
+                                        "putenv",
+                                        "pip install",
+                                        "environ.setdefault",
+                                        "\"install\"",
+                                        "'install'",
+                                        "sys.path",
+                                        "addsitedir",
+                                        "chdir(",
+                                        ".py'",
+                                        ".py\"",
+                                        NULL};
     return preload_may_change_fonts(code) || mentions(code, words);
 }
 

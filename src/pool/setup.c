@@ -29,6 +29,8 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
     /* Not earlier: an interpreter that started with it would run what earlier runs left there. */
     if (setup->layout.lasting_home)
         strlist_set(&setup->late, "HOME", setup->layout.lasting_home);
+    if (setup->layout.lasting_home && !plan_traits(&setup->layout.box)->private_root)
+        strlist_set(&setup->late, "FUMEHOOD_HOME", setup->layout.lasting_home);
     environment_add(&setup->late, &setup->layout.tool_variables);
     environment_add(&setup->late, &setup->policy->env);
     egress_environment(setup->policy, &setup->late);

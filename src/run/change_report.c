@@ -115,7 +115,7 @@ static void add_content(struct report *report, const struct change *change, json
 
 static json_t *describe_file(struct report *report, const struct change *change)
 {
-    json_t *file = json_pack("{so sI}", "path", codec_json_string(change->path), "size",
+    json_t *file = json_pack("{so sI}", "path", codec_json_path(bytes_of(change->path)), "size",
                              (json_int_t)change->now.size);
     if (report->order->content_bytes)
         add_content(report, change, file);
@@ -127,8 +127,9 @@ static json_t *describe_link(const struct report *report, const char *path)
     char target[PATH_MAX];
     AUTO_FD link = fd_open_beneath(report->order->workspace->fd, path, O_PATH | O_NOFOLLOW, 0);
     ssize_t len = link < 0 ? -1 : readlinkat(link, "", target, sizeof target);
-    return json_pack("{so ss so}", "path", codec_json_string(path), "type", "link", "target",
-                     len < 0 ? json_null() : codec_json_text((struct bytes){target, (size_t)len}));
+    return json_pack("{so ss so}", "path", codec_json_path(bytes_of(path)), "type", "link",
+                     "target",
+                     len < 0 ? json_null() : codec_json_path((struct bytes){target, (size_t)len}));
 }
 
 static bool has_room(const json_t *array, size_t *more)
@@ -149,7 +150,7 @@ static void add_change(void *context, struct change *change)
     if (written == STAMP_LINK && has_room(list->links, &report->more_links))
         json_array_append_new(list->links, describe_link(report, change->path));
     if (was_removed(change) && has_room(list->deleted, &report->more_deleted))
-        json_array_append_new(list->deleted, codec_json_string(change->path));
+        json_array_append_new(list->deleted, codec_json_path(bytes_of(change->path)));
 }
 
 static void add_path(struct buf *text, const char *path)

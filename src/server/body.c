@@ -1,5 +1,6 @@
 #include "server/body.h"
 
+#include "base/text.h"
 #include "policy/spelling.h"
 
 #include <string.h>
@@ -166,6 +167,22 @@ static int read_inherited(struct body *body, json_t *value, void *place, struct 
     return read_env(body, value, place, err);
 }
 
+static const char *keep_path(struct body *body, const char *spelled)
+{
+    char *path = text_unspell_name(spelled);
+    strlist_push(&body->decoded, path);
+    return path;
+}
+
+static int read_path(struct body *body, json_t *value, void *place, struct err *err)
+{
+    const char **path = place;
+    int rc = read_text(body, value, path, err);
+    if (rc == 0)
+        *path = keep_path(body, *path);
+    return rc;
+}
+
 static int read_files(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_object(value))
@@ -176,10 +193,10 @@ static int read_files(struct body *body, json_t *value, void *place, struct err 
     json_t *content;
     json_object_foreach(value, path, content)
     {
-        file->path = path;
+        file->path = keep_path(body, path);
         if ((is_attached(body, content) ? read_attached : read_base64)(body, content,
                                                                        &file->content, NULL) < 0)
-            return err_refuse(err, ERR_INVALID, "must give %s as base64", file->path);
+            return err_refuse(err, ERR_INVALID, "must give %s as base64", path);
         body->request.file_count++;
         file++;
     }
@@ -206,7 +223,7 @@ static const struct field {
     {"code", read_bytes, AT(request.code), SOURCES},
     {"code_base64", read_base64, AT(request.code), SOURCES},
     {"language", read_text, AT(request.language), SOURCES},
-    {"filename", read_text, AT(request.filename), SOURCES},
+    {"filename", read_path, AT(request.filename), SOURCES},
     {"save", read_flag, AT(request.save), SCRIPTS},
     {"args", read_list, AT(request.args), SCRIPTS},
     {"argv", read_list, AT(request.args), PROGRAMS},
@@ -222,7 +239,7 @@ static const struct field {
     {"tty", read_terminal, AT(terminal), BODY_RUN | BODY_EXEC},
     {"cancel_key", read_key, AT(cancel_key), JOBS | BODY_CANCEL},
     {"atomic", read_flag, AT(request.atomic), STEPS},
-    {"cwd", read_text, AT(request.cwd), STEPS},
+    {"cwd", read_path, AT(request.cwd), STEPS},
     {"mark", read_text, AT(mark), BODY_ROLLBACK},
     {"policy", read_object, AT(policy.document), POLICIES},
     {"profile", read_text, AT(policy.profile), POLICIES | BODY_PRIVATE},

@@ -37,7 +37,7 @@ struct body {
     struct strlist inherited; /* the caller's environment, for env_pass */
     json_t *json;
 
-    struct strlist decoded; /* owns what came as short base64 */
+    struct strlist decoded; /* owns paths, and what came as short base64 */
     struct long_strings long_strings;
     struct bytes attached; /* what is left of it */
 };

@@ -46,7 +46,7 @@ static int describe(const struct place *place, const struct place *other, const 
     json_object_update_new(
         *answer, json_pack("{si sf so?}", "mode", entry.info.stx_mode & 07777, "modified",
                            (double)time.tv_sec + time.tv_nsec / 1e9, "target",
-                           len < 0 ? NULL : codec_json_text((struct bytes){target, (size_t)len})));
+                           len < 0 ? NULL : codec_json_path((struct bytes){target, (size_t)len})));
     return 0;
 }
 

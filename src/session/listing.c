@@ -18,7 +18,7 @@ static const char *type_name(mode_t mode)
 json_t *listing_describe(const struct tree_entry *entry)
 {
     mode_t mode = entry->info.stx_mode;
-    return json_pack("{so sI ss}", "path", codec_json_string(entry->path), "size",
+    return json_pack("{so sI ss}", "path", codec_json_path(bytes_of(entry->path)), "size",
                      (json_int_t)(S_ISREG(mode) ? entry->info.stx_size : 0), "type",
                      type_name(mode));
 }
@@ -48,7 +48,7 @@ static json_t *name_left_out(const struct strlist *names)
 {
     json_t *paths = json_array();
     for (size_t i = 0; i < names->count; i++)
-        json_array_append_new(paths, codec_json_string(names->items[i]));
+        json_array_append_new(paths, codec_json_path(bytes_of(names->items[i])));
     return paths;
 }
 

@@ -16,7 +16,8 @@ struct workspace paths_workspace(const struct session_parts *parts)
 char *paths_relative(const struct session_parts *parts, const char *path, struct err *err)
 {
     const char *top = box_folders(parts->box)->workspace;
-    AUTO_FREE char *full = path_absolute(top, path && path[0] ? path : ".");
+    AUTO_FREE char *name = text_unspell_name(path && path[0] ? path : ".");
+    AUTO_FREE char *full = path_absolute(top, name);
     if (strcmp(full, top) == 0)
         return mem_strdup(".");
     if (path_within(full, top) && path_is_plain(full + strlen(top) + 1))

@@ -49,7 +49,7 @@ static json_t *show_line(struct bytes line, size_t found)
 
 static bool add_match(struct searching *searching, const char *name, size_t number, json_t *line)
 {
-    json_auto_t *match = json_pack("{so sI so}", "path", codec_json_string(name), "line",
+    json_auto_t *match = json_pack("{so sI so}", "path", codec_json_path(bytes_of(name)), "line",
                                    (json_int_t)number, "text", line);
     return codec_add_json(&searching->as_json, match) == 0 &&
            json_array_append(searching->matches, match) == 0;

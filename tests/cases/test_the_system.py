@@ -1,5 +1,9 @@
 """What programs ask of the system around them."""
 
+import os
+
+import pytest
+
 
 def test_a_login_shell(make_executor):
     result = make_executor().run("bash -lc 'echo in'", "sh")
@@ -61,7 +65,11 @@ print(server.accept()[0].recv(1))
 
 
 def test_the_home_folder_does_not_depend_on_the_variable(run_either):
-    code = "import os; print(os.environ.pop('HOME') == os.path.expanduser('~'))"
+    code = """
+import os, pwd
+home, os.environ["HOME"] = os.environ["HOME"], "/"
+print(pwd.getpwuid(os.getuid()).pw_dir == home)
+"""
     assert run_either(code).stdout == "True\n"
 
 
@@ -76,3 +84,11 @@ for change in os.setuid, lambda id: os.setregid(id, id), lambda id: os.chown("f"
         print(type(error).__name__)
 """
     assert run_either(code).stdout == "PermissionError\n" * 3
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_another_users_file_has_an_owner(run_either, tmp_path):
+    (tmp_path / "f").touch()
+    os.chown(tmp_path / "f", 1, 1)
+    code = "from pathlib import Path\nprint(Path('f').owner(), Path('f').group())"
+    assert run_either(code, work_dir=tmp_path).stdout == "nobody nogroup\n"

@@ -10,7 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NOBODY = 65534 };
+/* Distributions number their accounts from 0, and people from 1000. An owner in this range is
+ * called nobody, as under a private root; any other id is taken to be unused. */
+enum { NOBODY = 65534, USUAL_IDS = 2000 };
 
 static char *variable_or(const char *name, char *otherwise)
 {
@@ -31,7 +33,7 @@ static bool find_user(long key, enum key_kind kind, void *entry)
 {
     const struct passwd users[] = {
         {variable_or("USER", "sandbox"), "x", getuid(), getgid(), "",
-         variable_or("HOME", variable_or("FUMEHOOD_HOME", "/")), "/bin/sh"},
+         variable_or("FUMEHOOD_HOME", variable_or("HOME", "/")), "/bin/sh"},
         {"root", "x", 0, 0, "", "/root", "/bin/sh"},
         {"nobody", "x", NOBODY, NOBODY, "", "/nonexistent", "/bin/false"},
     };
@@ -41,7 +43,11 @@ static bool find_user(long key, enum key_kind kind, void *entry)
             return true;
         }
     }
-    return false;
+    if (kind != BY_ID || (uid_t)key >= USUAL_IDS)
+        return false;
+    *(struct passwd *)entry = users[2];
+    ((struct passwd *)entry)->pw_uid = (uid_t)key;
+    return true;
 }
 
 static bool find_group(long key, enum key_kind kind, void *entry)
@@ -58,7 +64,10 @@ static bool find_group(long key, enum key_kind kind, void *entry)
             return true;
         }
     }
-    return false;
+    if (kind != BY_ID || (gid_t)key >= USUAL_IDS)
+        return false;
+    *(struct group *)entry = (struct group){"nogroup", "x", (gid_t)key, no_members};
+    return true;
 }
 
 /* Defines `name`, and `name_r`. */

@@ -95,13 +95,34 @@ print(any("mine" in font.fname for font in manager.fontManager.ttflist))
 """
 
 
-def test_a_font_that_a_run_adds_is_found(make_executor):
-    executor = make_executor(ROOMY)
+def wait_for_preload(executor):
     preloaded = "import sys; print('matplotlib' in sys.modules)" + PLOT
     deadline = time.monotonic() + 60
     while executor.run(preloaded).stdout != "True\nFalse\n":
         assert time.monotonic() < deadline
+
+
+def test_a_font_that_a_run_adds_is_found(make_executor):
+    executor = make_executor(ROOMY)
+    wait_for_preload(executor)
     assert executor.run(ADD_FONT + PLOT).stdout == "True\n"
     with executor.session() as session:
         assert session.run(ADD_FONT).ok
         assert session.run(PLOT).stdout == "True\n"
+
+
+RC = "import matplotlib.pyplot as plot; print(plot.rcParams['lines.linewidth'] == 7)"
+MINE = "import matplotlib; print(hasattr(matplotlib, 'MINE'))"
+
+
+def test_what_a_run_changes_before_an_import_counts(make_executor):
+    executor = make_executor(ROOMY)
+    wait_for_preload(executor)
+    files = {"sub/matplotlibrc": "lines.linewidth: 7", "other/matplotlib.py": "MINE = 1"}
+    for code in [
+        f"open('matplotlibrc', 'w').write('lines.linewidth: 7')\n{RC}",
+        f"import os; os.chdir('sub')\n{RC}",
+        f"open('matplotlib.py', 'w').write('MINE = 1')\n{MINE}",
+        f"import sys; sys.path.insert(0, 'other')\n{MINE}",
+    ]:
+        assert executor.run(code, files=files).stdout == "True\n", code
