@@ -22,6 +22,8 @@ Sink = Callable[[bytes], Awaitable[None]]
 CONNECT_TIMEOUT_S = 10.0
 READ_SIZE = 65536
 NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)  # for programs that restore SIGPIPE
+_BULK_SIZE = 2**19
+_WAIT_ALL = getattr(socket, "MSG_WAITALL", 0)
 _HEAD_MAX = 65536
 # A run may be silent for long, so only these probes can tell that a remote host has vanished.
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -96,6 +98,12 @@ class Connection:
 
         return await asyncio.get_running_loop().sock_recv(self.socket, READ_SIZE)
 
+    async def _receive_promised(self, size: int) -> bytes:
+        """Of bytes that are known to be on their way, a large part costs less than many small."""
+        if self.blocking and size > READ_SIZE:
+            return self.socket.recv(min(size, _BULK_SIZE), _WAIT_ALL)
+        return await self.receive()
+
     async def await_head(self, seconds: float) -> Head | None:
         """None if none comes in that time."""
         if self.blocking:
@@ -132,8 +140,8 @@ class Connection:
             return await self.read_chunks(sink)
         return await self._read_to_end(sink)
 
-    async def _more(self) -> bytes:
-        data = await self.receive()
+    async def _more(self, promised: int = 0) -> bytes:
+        data = await self._receive_promised(promised)
         if not data:
             raise ConnectionError("the connection was closed")
         return data
@@ -149,7 +157,7 @@ class Connection:
     async def _read_exactly(self, size: int, sink: Sink | None) -> bytes:
         pieces = []
         while size:
-            data = self.unread or await self._more()
+            data = self.unread or await self._more(size)
             piece, self.unread = data[:size], data[size:]
             size -= len(piece)
             if sink:
@@ -222,6 +230,9 @@ class TlsConnection(Connection):
 
     async def receive(self) -> bytes:
         return await self._pump(lambda: self._tls.read(READ_SIZE))
+
+    async def _receive_promised(self, size: int) -> bytes:
+        return await self.receive()
 
     async def _flush(self) -> None:
         if self._outgoing.pending:

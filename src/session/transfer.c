@@ -8,6 +8,8 @@
 #include "session/unpack.h"
 
 #define PIECE_BYTES (512 * KIB)
+/* How long an idle worker waits for a piece to fill, since one large write costs less than many. */
+#define GATHER_MS 5
 
 struct transfer {
     const struct session_parts *parts;
@@ -182,7 +184,7 @@ int transfer_start(struct session *session, const char *path, struct transfer_ho
     AUTO_FREE struct transfer *made = mem_alloc(sizeof *made);
     struct session_call *call;
     int rc = place_find(parts, path, &found, err);
-    if (rc == 0)
+    if (rc >= 0)
         rc = session_call_begin(parts, GATE_SHARED, (struct session_reply){on_call_ended, made},
                                 &call, err);
     if (rc < 0)
@@ -220,7 +222,10 @@ bool transfer_add(struct transfer *transfer, struct bytes data)
         return false;
     if (buf_add(&transfer->waiting, data.data, data.len) < 0)
         fail(transfer, &(struct err){"a piece came when there was no room for it", ERR_INTERNAL});
-    loop_wake(transfer->advance);
+    if (transfer->waiting.len >= PIECE_BYTES)
+        loop_wake(transfer->advance);
+    else if (!evtimer_pending(transfer->advance, NULL))
+        loop_set_timer(transfer->advance, GATHER_MS);
     return transfer->waiting.len < PIECE_BYTES;
 }
 
