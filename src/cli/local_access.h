@@ -16,4 +16,4 @@ struct access *local_access_get(const struct local_access *local);
 /* Once the run has ended: turns the loop while its last answers are still on their way. */
 void local_access_flush(struct local_access *local);
 /* Frees and clears, or does nothing. */
-void local_access_free(struct local_access **local);
+void local_access_free(struct local_access **held);

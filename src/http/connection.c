@@ -1,9 +1,9 @@
 #include "http/connection_life.h"
 
-#include "base/clock.h"
 #include "base/layer.h"
 #include "base/text.h"
 #include "http/body.h"
+#include "http/inbox.h"
 #include "http/outbox.h"
 #include "io/loop.h"
 
@@ -12,7 +12,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define READ_SIZE (64 * KIB)
 /* One read can hold thousands of requests or chunks. */
 #define STEPS_PER_TURN 32
 /* A client earns more time with each of these that it moves. */
@@ -20,7 +19,6 @@
 #define BACKLOG_HIGH (256 * KIB)
 /* Closing with unread input resets the connection, which can destroy the refusal just sent. */
 #define LINGER_MS 2000
-#define HANG_UP_CHECK_MS 50
 
 enum phase {
     PHASE_HEAD,
@@ -34,15 +32,14 @@ struct connection {
     const struct connection_terms *terms;
     void *seat;
     int fd;
-    struct event *readable, *writable, *hung_up, *timer, *next_turn;
+    struct event *writable, *timer, *next_turn;
     enum phase phase;
     bool broken;
     bool on_reserve; /* its descriptor must come back soon */
     bool yielded;    /* with steps left to take on what it has read */
     uint64_t progress;
 
-    struct buf input;
-    size_t input_used;
+    struct inbox *inbox;
     struct http_head head;
     struct http_body body;
     bool paused;
@@ -88,11 +85,6 @@ static void break_off(struct connection *c)
     wake(c);
 }
 
-static struct bytes unread(const struct connection *c)
-{
-    return (struct bytes){buf_text(&c->input) + c->input_used, c->input.len - c->input_used};
-}
-
 static bool is_method(const struct connection *c, const char *method)
 {
     return c->head.method && strcmp(c->head.method, method) == 0;
@@ -119,7 +111,7 @@ static void transmit(struct connection *c)
 static void add_head(struct connection *c, const struct http_reply *reply, uint64_t length)
 {
     /* A refused body that has already arrived is skipped, which saves the connection. */
-    c->input_used += http_body_skip(&c->body, unread(c).len);
+    inbox_skip(c->inbox, http_body_skip(&c->body, inbox_unread(c->inbox).len));
     c->replying = true;
     c->closing |= !c->head.keep_alive || !c->terms->keep_alive || !http_body_is_done(&c->body);
     struct http_framing framing = {HTTP_SIZED, length};
@@ -267,14 +259,12 @@ void connection_free(struct connection *c)
 {
     release_handler(c);
     settle_account(c);
-    event_free(c->readable);
+    inbox_free(c->inbox);
     event_free(c->writable);
-    event_free(c->hung_up);
     event_free(c->timer);
     event_free(c->next_turn);
     close(c->fd);
     c->terms->gone(c->seat);
-    buf_free(&c->input);
     outbox_free(c->outbox);
     http_head_free(&c->head);
     free(c);
@@ -318,12 +308,12 @@ static void refuse_for_shortage(struct connection *c)
 static bool step_head(struct connection *c)
 {
     struct err err;
-    ssize_t len = http_head_read(unread(c), &c->head, &err);
+    ssize_t len = http_head_read(inbox_unread(c->inbox), &c->head, &err);
     if (len < 0)
         refuse(c, (int)-len, err.text);
     if (len <= 0)
         return len < 0;
-    c->input_used += (size_t)len;
+    inbox_skip(c->inbox, (size_t)len);
     c->body = http_body_of(http_head_framing(&c->head));
     c->phase = PHASE_BODY;
     expect_progress(c);
@@ -347,12 +337,12 @@ static bool step_body(struct connection *c)
     }
     struct err err;
     struct bytes piece;
-    ssize_t used = http_body_next(&c->body, unread(c), &piece, &err);
+    ssize_t used = http_body_next(&c->body, inbox_unread(c->inbox), &piece, &err);
     if (used < 0) {
         refuse(c, (int)-used, err.text);
         return true;
     }
-    c->input_used += (size_t)used;
+    inbox_skip(c->inbox, (size_t)used);
     note_progress(c, piece.len);
     if (piece.len)
         c->hooks.piece(c->hooks.context, piece);
@@ -374,7 +364,8 @@ static bool step_flushing(struct connection *c)
     c->replying = false;
     c->phase = PHASE_HEAD;
     const struct http_limits *limits = c->terms->options.limits;
-    set_deadline(c, unread(c).len ? limits->client_timeout_ms : limits->idle_timeout_ms);
+    set_deadline(c,
+                 inbox_unread(c->inbox).len ? limits->client_timeout_ms : limits->idle_timeout_ms);
     c->terms->rested(c->seat);
     return true;
 }
@@ -388,23 +379,8 @@ static bool step_handling(struct connection *c)
 
 static bool step_lingering(struct connection *c)
 {
-    c->input_used = c->input.len;
+    inbox_skip(c->inbox, inbox_unread(c->inbox).len);
     return false;
-}
-
-/* With no room to read on, we still watch for the client hanging up. */
-static void watch_input(struct connection *c)
-{
-    buf_consume(&c->input, c->input_used);
-    c->input_used = 0;
-    if (!c->input.len)
-        buf_free(&c->input);
-    bool has_room = c->input.len < READ_SIZE;
-    if (has_room == (bool)event_pending(c->readable, EV_READ, NULL))
-        return;
-    struct timeval interval = clock_interval(HANG_UP_CHECK_MS);
-    event_add(has_room ? c->readable : c->hung_up, has_room ? NULL : &interval);
-    event_del(has_room ? c->hung_up : c->readable);
 }
 
 static void advance(struct connection *c)
@@ -423,7 +399,7 @@ static void advance(struct connection *c)
     if (c->broken)
         connection_free(c);
     else
-        watch_input(c);
+        inbox_watch(c->inbox);
 }
 
 static void on_next_turn(int fd, short what, void *context)
@@ -434,18 +410,15 @@ static void on_next_turn(int fd, short what, void *context)
 
 static void on_readable(int fd, short what, void *context)
 {
-    (void)what;
+    (void)fd, (void)what;
     struct connection *c = context;
     if (c->yielded)
         return;
-    char data[READ_SIZE];
-    ssize_t len = recv(fd, data, sizeof data, 0);
-    if (len > 0 && c->phase == PHASE_HEAD && !c->input.len)
+    bool is_new_request = c->phase == PHASE_HEAD && !inbox_unread(c->inbox).len;
+    ssize_t len = inbox_receive(c->inbox);
+    if (len > 0 && is_new_request)
         expect_progress(c);
-    if (len > 0)
-        buf_add(&c->input, data, (size_t)len);
-    else if (len == 0 || (errno != EAGAIN && errno != EINTR))
-        c->broken = true;
+    c->broken |= len <= 0 && len != -EAGAIN && len != -EINTR;
     advance(c);
 }
 
@@ -467,7 +440,6 @@ static void on_writable(int fd, short what, void *context)
     advance(c);
 }
 
-/* While we read no more. libevent's EV_CLOSED misses a reset, and then spins. */
 static void check_hang_up(int fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -480,7 +452,7 @@ static void on_deadline(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct connection *c = context;
-    if (c->phase == PHASE_BODY || (c->phase == PHASE_HEAD && c->input.len)) {
+    if (c->phase == PHASE_BODY || (c->phase == PHASE_HEAD && inbox_unread(c->inbox).len)) {
         char time[TEXT_AMOUNT_SIZE];
         AUTO_FREE char *detail =
             mem_printf("the request came too slowly: its head, and each 64KiB of its body, "
@@ -499,11 +471,9 @@ struct connection *connection_new(const struct connection_terms *terms, void *se
     struct connection *c = mem_alloc(sizeof *c);
     *c = (struct connection){terms, seat, fd};
     c->closing = c->on_reserve = on_reserve;
-    c->input = buf_with_max(2 * READ_SIZE);
+    c->inbox = inbox_new(terms->events, fd, on_readable, check_hang_up, c);
     c->outbox = outbox_new();
-    c->readable = loop_event(terms->events, fd, EV_READ | EV_PERSIST, on_readable, c);
     c->writable = loop_event(terms->events, fd, EV_WRITE | EV_PERSIST, on_writable, c);
-    c->hung_up = loop_event(terms->events, -1, EV_PERSIST, check_hang_up, c);
     c->timer = loop_timer(terms->events, on_deadline, c);
     c->next_turn = loop_timer(terms->events, on_next_turn, c);
     return c;
