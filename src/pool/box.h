@@ -47,7 +47,7 @@ void box_attach(struct box *box, const struct box_hooks *hooks, void *context);
 /* Kills every process; `ended` follows. */
 void box_stop(struct box *box);
 /* Kills whatever is left of it, in the background. Accepts NULL. */
-void box_free(struct box *box);
+void box_free(struct box *unwanted);
 
 /* Each lasts as long as the box. */
 const struct box_state *box_state(const struct box *box);
@@ -90,6 +90,6 @@ void box_take_warnings(struct box *box, struct strlist *into);
 /* Starts or stops calling the output hook as output comes. */
 void box_read_output(struct box *box, bool reading);
 /* Calls the hooks now for the output and the refusals that are waiting. */
-void box_drain(struct box *box);
+void box_drain(struct box *full);
 /* Kills the first process. True if the kernel says that there is no other. */
 bool box_kill_if_alone(struct box *box);
