@@ -400,6 +400,15 @@ static void serve_request(struct rpc *rpc)
     refuse(rpc, rpc->stateless ? 404 : 200, METHOD_NOT_FOUND, "method not found", NULL);
 }
 
+/* Text, or a whole number of 64 bits. In JSON, 7.0 is one too. */
+static bool is_request_id(const json_t *id)
+{
+    if (!json_is_real(id))
+        return json_is_string(id) || json_is_integer(id);
+    double number = json_real_value(id);
+    return number >= -0x1p63 && number < 0x1p63 && number == (double)(int64_t)number;
+}
+
 static void serve(struct mcp_exchange *exchange, const struct mcp_message *source, json_t *message)
 {
     json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
@@ -407,7 +416,7 @@ static void serve(struct mcp_exchange *exchange, const struct mcp_message *sourc
         .exchange = exchange,
         .source = source,
         .message = message,
-        .id = json_is_string(id) || json_is_integer(id) ? id : NULL,
+        .id = is_request_id(id) ? id : NULL,
         .method = text_of(json_object_get(message, "method")),
         .params = params,
         .meta = json_object_get(params, "_meta"),

@@ -49,7 +49,8 @@ def snippet(tmp_path):
 
 @pytest.fixture(scope="session")
 def server():
-    with serve_tenant() as running:
+    """Its runs have the packages that a local run has."""
+    with serve_tenant({"python": sys.executable}) as running:
         yield running
 
 

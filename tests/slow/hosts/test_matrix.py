@@ -56,6 +56,7 @@ def test_the_containment_and_limit_tests_pass_as_a_user_with_no_cgroup():
         for folder in ("tests", "python"):
             shutil.copytree(ROOT / folder, stage.folder / folder)
         shutil.copy(ROOT / "pyproject.toml", stage.folder)
+        shutil.copytree(hosts.HELPERS, hosts.common_folder() / "helpers")
         stage.env["FUMEHOOD_BINARY"] = stage.binary
         pytest_command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
         pytest_command.append(f"--basetemp={stage.temp}/t")  # a socket's path must stay short

@@ -55,6 +55,11 @@ async def connect(server, mode):
             yield client
 
 
+def last_run(log):
+    """Actions, such as a session's end, have records too."""
+    return [record for record in read(log) if "touched" not in record][-1]
+
+
 async def use_every_tool(client, log):
     assert len((await client.list_tools()).tools) == 7
     first = await client.call_tool("run_code", {"code": "x = 6", "session": "new"})
@@ -75,7 +80,7 @@ async def use_every_tool(client, log):
     await asyncio.sleep(1)
     slow.cancel()
     assert not (await call("reset", close=True)).is_error
-    assert read(log)[-1]["status"] == "cancelled"
+    assert last_run(log)["status"] == "cancelled"
 
 
 @pytest.mark.parametrize(("mode", "revision"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
@@ -100,7 +105,7 @@ def test_typescript_client(server, package, mode, revision):
     script, packages = Path(__file__).with_name("client.mjs"), os.environ["MCP_NODE_PACKAGES"]
     command = ["node", script, packages, package, mode, json.dumps(server | {"picture": PICTURE})]
     assert subprocess.check_output(command, text=True, timeout=100) == revision + "\n"
-    assert read(server["log"])[-1]["status"] == "cancelled"
+    assert last_run(server["log"])["status"] == "cancelled"
 
 
 @pytest.fixture
