@@ -97,6 +97,9 @@ class _BaseSession:
         self._busy_until = 0.0
         self._forwards: set[BaseForward] = set()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id if self._opened else 'not yet open'}>"
+
     @property
     def id(self) -> str:
         return str(self._description()["session_id"])

@@ -11,6 +11,9 @@
 #define IMAGE_MAX (4 * MIB)
 #define MARKER_ROOM 48
 #define FILES_NAMED 20
+#define LISTING_DEPTHS 64
+/* What a listing's entry takes as JSON, besides its path. */
+#define ENTRY_ROOM 44
 
 /* The kinds that models take. */
 static const struct {
@@ -247,11 +250,37 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
     return made;
 }
 
+static size_t depth_of(const json_t *file)
+{
+    size_t depth = 0;
+    for (const char *at = field_bytes(file, "path").data; (at = strchr(at, '/')); at++)
+        depth++;
+    return depth < LISTING_DEPTHS ? depth : LISTING_DEPTHS - 1;
+}
+
+/* Drops the deepest levels that don't fit, so that a large project still shows its outline.
+ * Returns whether it cut. */
+static bool cut_levels(json_t *listing, size_t max)
+{
+    json_t *whole = json_object_get(listing, "files"), *kept = json_array(), *file;
+    size_t sizes[LISTING_DEPTHS] = {0}, depths = 0;
+    for (size_t i = 0; (file = json_array_get(whole, i)); i++)
+        sizes[depth_of(file)] += field_bytes(file, "path").len + ENTRY_ROOM;
+    for (size_t sum = 0; depths < LISTING_DEPTHS && (!sum || sum + sizes[depths] <= max);)
+        sum += sizes[depths++];
+    for (size_t i = 0; (file = json_array_get(whole, i)); i++)
+        if (depth_of(file) < depths)
+            json_array_append(kept, file);
+    bool cut = json_array_size(kept) < json_array_size(whole);
+    json_object_set_new(listing, "files", kept);
+    return cut_list(listing, "files", max) || cut;
+}
+
 json_t *mcp_content_listing(const json_t *listing, size_t max_bytes)
 {
     json_t *structured = json_copy((json_t *)listing), *file;
     cut_list(structured, "left_out", max_bytes / 16);
-    if (cut_list(structured, "files", max_bytes - max_bytes / 16 - MCP_LABELS_ROOM))
+    if (cut_levels(structured, max_bytes - max_bytes / 16 - MCP_LABELS_ROOM))
         json_object_set_new(structured, "truncated", json_true());
     AUTO_BUF text = buf_with_max(2 * max_bytes);
     for (size_t i = 0; (file = json_array_get(json_object_get(structured, "files"), i)); i++) {

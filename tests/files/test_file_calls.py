@@ -158,6 +158,7 @@ def test_a_tenant_finds_its_own_sessions_and_no_others(server, session):
         found = [(each.id, each.state) for each in executor.sessions()]
         assert found == [(session.id, "running"), (second.id, "running")]
     assert [each.id for each in executor.sessions()] == [session.id]
+    assert repr(executor.sessions()) == f"[<Session {session.id}>]"
     assert server.executor("beta").sessions() == []
     with pytest.raises(fumehood.NotFoundError, match="no such session"):
         server.executor("beta").session(id=session.id)

@@ -59,6 +59,18 @@ def test_what_is_named_is_listed(call):
     assert listed(call, "env/lib") == {"env/lib/a.py"}
 
 
+def test_a_long_listing_keeps_its_outline(host):
+    session = host.session(
+        "import os; os.makedirs('a/deep'); os.makedirs('z/last')\n"
+        "for number in range(1000): open(f'a/deep/{number}', 'w').close()"
+    )
+    *lines, note = text(host.call("read_file", session=session, path=".")).splitlines()
+    assert [line.split()[0] for line in lines] == ["a", "a/deep", "z", "z/last"]
+    assert "there is more" in note
+    assert "a/deep/0 (" in text(host.call("read_file", session=session, path="a/deep"))
+    host.call("reset", session=session, close=True)
+
+
 def test_search(call):
     def found(**arguments):
         return text(call("search_files", **arguments)).splitlines()

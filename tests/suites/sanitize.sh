@@ -12,7 +12,8 @@ export ASAN_OPTIONS=log_path=$reports/asan UBSAN_OPTIONS=log_path=$reports/ubsan
 
 (($#)) || set -- tests/{access,audit,cli,engine,mcp_server,network,policy,service,sessions} \
     tests/broker/test_broker_{files,processes,sockets}.py tests/limits/test_metering.py \
-    -k 'not (landlock and (access or sessions or audit or service or mcp_server))'
+    tests/files/test_{transfers,file_calls}.py \
+    -k 'not (landlock and (access or transfers or file_calls or sessions or audit or service or mcp_server))'
 status=0
 env -u FUMEHOOD_BINARY BUILD="$BUILD-sanitize" \
     CMAKE_ARGS="-DFUMEHOOD_SANITIZE=ON -DFUMEHOOD_WERROR=ON" tests/run "$@" || status=$?
