@@ -91,18 +91,18 @@ class Connection:
 
             await asyncio.get_running_loop().sock_sendall(self.socket, data)
 
-    async def receive(self) -> bytes:
+    async def receive(self, size: int = READ_SIZE) -> bytes:
         if self.blocking:
-            return self.socket.recv(READ_SIZE)
+            return self.socket.recv(size)
         import asyncio
 
-        return await asyncio.get_running_loop().sock_recv(self.socket, READ_SIZE)
+        return await asyncio.get_running_loop().sock_recv(self.socket, size)
 
     async def _receive_promised(self, size: int) -> bytes:
         """Of bytes that are known to be on their way, a large part costs less than many small."""
         if self.blocking and size > READ_SIZE:
             return self.socket.recv(min(size, _BULK_SIZE), _WAIT_ALL)
-        return await self.receive()
+        return await self.receive(max(READ_SIZE, min(size, _BULK_SIZE)))
 
     async def await_head(self, seconds: float) -> Head | None:
         """None if none comes in that time."""
