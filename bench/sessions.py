@@ -86,6 +86,21 @@ def time_undo(executor: fumehood.Executor, rounds: int) -> Row:
     return Row(name, atomic / pickling, "of the time", at_most=0.1, detail=detail)
 
 
+def time_shell(executor: fumehood.Executor, rounds: int) -> Row:
+    with executor.session() as session:
+        shell = session.shell()
+
+        def command() -> None:
+            if not (result := shell.run("true")).ok:
+                raise RuntimeError(f"a command failed: {result.message}")
+
+        plain = partial(subprocess.run, ["bash", "-c", "true"], check=True)
+        ours, theirs = medians([command, plain], rounds, 0)
+    name = "lasting shell: a command, against an unprotected bash -c true"
+    detail = f"{ours:.2f} ms against {theirs:.2f} ms"
+    return Row(name, ours / theirs, "of the time", at_most=1, detail=detail)
+
+
 def ratio(name: str, ours: float, kernel: float, at_least: float) -> Row:
     detail = f"{ours:.2f} ms against {kernel:.2f} ms"
     return Row(name, kernel / ours, "times faster", at_least=at_least, detail=detail)
@@ -99,5 +114,6 @@ def run(quick: bool) -> list[Row]:
         return [
             ratio("session: first result, against ipykernel", first, kernel_first, 50),
             ratio("session: trivial step, against ipykernel", trivial, kernel_trivial, 5),
+            time_shell(executor, steps),
             time_undo(executor, 7 if quick else 30),
         ]

@@ -18,13 +18,17 @@ from ._errors import (
 )
 from ._executor import AsyncExecutor, Executor, run
 from ._forward import AsyncForward, Forward
+from ._process import AsyncProcess, Process, ProcessOutput
 from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, Result, Stat, Usage
 from ._session import AsyncSession, Session
+from ._shell import AsyncShell, Shell
 
 __all__ = [
     "AsyncExecutor",
     "AsyncForward",
+    "AsyncProcess",
     "AsyncSession",
+    "AsyncShell",
     "AuthenticationError",
     "BusyError",
     "Cancellation",
@@ -43,8 +47,11 @@ __all__ = [
     "Mark",
     "NotFoundError",
     "Output",
+    "Process",
+    "ProcessOutput",
     "Result",
     "Session",
+    "Shell",
     "Stat",
     "UnavailableError",
     "Usage",

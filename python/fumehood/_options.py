@@ -23,16 +23,19 @@ _MAX_MIB = {"code": 16, "files": 128, "stdin": 512}
 _BULK = 65536
 
 
-class ExecOptions(TypedDict, total=False):
+class CommandOptions(TypedDict, total=False):
     timeout: float | str | None
-    stdin: Data | None
-    env: Mapping[str, str] | None
     agent_id: str | None
     files: Mapping[str, Data] | None
     return_files: bool
     raw_output: bool
     on_output: OutputHandler | None
     cancel: Cancellation | None
+
+
+class ExecOptions(CommandOptions, total=False):
+    stdin: Data | None
+    env: Mapping[str, str] | None
 
 
 class RunOptions(ExecOptions, total=False):

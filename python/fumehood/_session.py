@@ -5,16 +5,16 @@ from __future__ import annotations
 import _thread
 import atexit
 import os
-import time
 import weakref
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._body import Body, Member
+from ._busy import OneAtATime
 from ._client import Client
 from ._closing import Closing
-from ._connection import T, call_blocking, finish, sleep
+from ._connection import call_blocking, finish
 from ._errors import FumehoodError, InvalidRequestError, NotFoundError
 from ._forward import AsyncForward, BaseForward, Forward
 from ._options import (
@@ -28,15 +28,15 @@ from ._options import (
     list_member,
     member,
 )
+from ._process import AsyncProcess, Process, Terminal, start_members
 from ._result import Entry, Isolation, Mark, Result, Stat
+from ._shell import AsyncShell, Shell
 from ._transport import Request, Transport
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _OPEN_OPTIONS = frozenset({"env", "agent_id"})
-_BUSY = 409
-_STOPPING_S = 15
 
 # Sessions on other people's servers, which would outlive this process.
 _remote: weakref.WeakSet[_BaseSession] = weakref.WeakSet()
@@ -94,11 +94,12 @@ class _BaseSession:
         self._options = options
         self._opened: dict[str, Any] | None = None
         self._closed = False
-        self._busy_until = 0.0
         self._forwards: set[BaseForward] = set()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id if self._opened else 'not yet open'}>"
+        self._steps = OneAtATime(self._blocking)
+        self._shells: dict[str, OneAtATime] = {}
 
     @property
     def id(self) -> str:
@@ -167,32 +168,15 @@ class _BaseSession:
         known = StepRunOptions if verb == "run" else StepExecOptions
         members += self._client.option_members(options, known.__optional_keys__)
         line = f"POST {self._route()}/{verb}"
-        return await self._in_turn(
+        return await self._steps.call(
             lambda: self._client.execute(line, members.copy(), options, self._blocking)
         )
 
     async def _call(self, verb: str, members: list[bytes], expected: str) -> dict[str, Any]:
         line = f"POST {self._route()}/{verb}"
-        return await self._in_turn(
+        return await self._steps.call(
             lambda: self._client.call(line, members, expected, self._blocking)
         )
-
-    async def _in_turn(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """A step that we walked away from, as after Ctrl-C, takes a moment to stop. Only then is a
-        busy session waited for."""
-        while True:
-            try:
-                answer = await attempt()
-            except FumehoodError as error:
-                if error.status != _BUSY or time.monotonic() > self._busy_until:
-                    raise
-            except BaseException:
-                self._busy_until = time.monotonic() + _STOPPING_S
-                raise
-            else:
-                self._busy_until = 0.0
-                return answer
-            await sleep(0.01, blocking=self._blocking)
 
     async def _run(self, code: Data, language: str, options: Mapping[str, Any]) -> Result:
         members: list[Member] = [data_member("code", code), member("language", language)]
@@ -232,6 +216,21 @@ class _BaseSession:
         if answer.get("truncated"):
             raise InvalidRequestError(f"there is too much beneath {path!r}: list a smaller folder")
         return [Entry(entry) for entry in answer["files"]]
+
+    async def _start(self, members: list[Member]) -> dict[str, Any]:
+        line = f"POST {self._route()}/processes"
+        return await self._client.call(line, members, "process_id", self._blocking)
+
+    async def _processes(self) -> list[dict[str, Any]]:
+        line = f"GET {self._route()}/processes"
+        return list((await self._client.call(line, None, "processes", self._blocking))["processes"])
+
+    def _shell(self, name: str) -> tuple[Client, Callable[[], str], OneAtATime]:
+        if not isinstance(name, str) or not name.strip("."):
+            raise InvalidRequestError(f"{name!r} can't be a shell's name")
+        commands = self._shells.setdefault(name, OneAtATime(self._blocking))
+        quoted = _quote(name)
+        return self._client, lambda: f"{self._route()}/shells/{quoted}", commands
 
     async def _checkpoint(self) -> Mark:
         answer = await self._call("checkpoint", [], "mark")
@@ -308,6 +307,26 @@ class Session(_BaseSession, Closing):
         forward._open()
         return forward
 
+    def start(
+        self,
+        command: str | Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        tty: Terminal = False,
+    ) -> Process:
+        """Starts a program, or a text for bash, beside the steps. It has no timeout."""
+        fields = finish(self._start(start_members(command, cwd, env, tty)))
+        return Process(self._client, self._route, fields)
+
+    def processes(self) -> list[Process]:
+        """Those that `start` has started, running or ended, the oldest first."""
+        return [Process(self._client, self._route, each) for each in finish(self._processes())]
+
+    def shell(self, name: str = "main") -> Shell:
+        """The session's lasting bash of that name. It starts with its first command."""
+        return Shell(*self._shell(name))
+
     def checkpoint(self) -> Mark:
         """Remembers the variables and files as they are now."""
         return finish(self._checkpoint())
@@ -372,6 +391,23 @@ class AsyncSession(_BaseSession):
 
     def forward(self, port: int, *, local_port: int = 0) -> AsyncForward:
         return AsyncForward(self._client.transport, self._route, self._forwards, port, local_port)
+
+    async def start(
+        self,
+        command: str | Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        tty: Terminal = False,
+    ) -> AsyncProcess:
+        fields = await self._start(start_members(command, cwd, env, tty))
+        return AsyncProcess(self._client, self._route, fields)
+
+    async def processes(self) -> list[AsyncProcess]:
+        return [AsyncProcess(self._client, self._route, each) for each in await self._processes()]
+
+    def shell(self, name: str = "main") -> AsyncShell:
+        return AsyncShell(*self._shell(name))
 
     async def checkpoint(self) -> Mark:
         return await self._checkpoint()

@@ -7,6 +7,7 @@
 
 /* The `language` of each action. */
 #define AUDIT_SESSION_END "session"
+#define AUDIT_PROCESS_START "start"
 #define AUDIT_UPLOAD "upload"
 #define AUDIT_DOWNLOAD "download"
 #define AUDIT_MAKE_DIR "make_dir"

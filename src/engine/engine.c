@@ -117,6 +117,17 @@ int engine_submit(struct engine *engine, const struct request *request,
     return single_submit(engine->events, engine->pools, engine->runs, &whole, hooks, out, err);
 }
 
+int engine_start_process(struct engine *engine, const struct request *request,
+                         struct pty_size terminal, struct session_reply reply, struct err *err)
+{
+    struct request whole = *request;
+    whole.policy = session_policy(request->session);
+    int rc = check_open(engine, err);
+    if (rc < 0 || (rc = request_check(&whole, err)) < 0)
+        return rc;
+    return processes_start(session_processes(request->session), &whole, terminal, reply, err);
+}
+
 int engine_open_session(struct engine *engine, const struct session_options *options,
                         struct session_reply reply, struct err *err)
 {

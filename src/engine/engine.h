@@ -43,8 +43,14 @@ void engine_free(struct engine *engine);
 int engine_submit(struct engine *engine, const struct request *request,
                   const struct run_hooks *hooks, struct run **out, struct err *err);
 
-/* Answers as session_describe() does. Fails as engine_submit() does, with ERR_QUOTA when the tenant
- * has as many sessions as it may, or with ERR_FORBIDDEN if the policy allows no Python. */
+/* Starts a process in `request->session`, beside its steps: a program, or `code` for bash. Of the
+ * rest it takes `env`, `cwd` and `agent_id`. `terminal` is zero for pipes. Answers as
+ * processes_start() does. */
+int engine_start_process(struct engine *engine, const struct request *request,
+                         struct pty_size terminal, struct session_reply reply, struct err *err);
+
+/* Answers as session_describe() does. Fails as engine_submit() does, or with ERR_QUOTA when the
+ * tenant has as many sessions as it may. */
 int engine_open_session(struct engine *engine, const struct session_options *options,
                         struct session_reply reply, struct err *err);
 /* NULL if there is no such session, if it is another tenant's, or if it has ended, for a reason

@@ -36,6 +36,7 @@ RESTORED_SIGNALS = (_signal.SIGPIPE, _signal.SIGXFSZ)
 GROUPS_MAX = 256
 ENOEXEC = 8
 ENOMEM = 12
+TIOCSCTTY = 0x540E
 
 
 def number(frame: Frame, key: bytes) -> int:
@@ -51,10 +52,47 @@ def signal_group(group: int, signal: int = 0) -> bool:
     return True
 
 
+def spawn_on_terminal(
+    path: bytes, argv: list[bytes], environment: dict[bytes, bytes], terminal: int
+) -> int:
+    """posix_spawn() could take a terminal as its own only by name, which a sandbox may not open."""
+    import fcntl
+
+    failure, tell_failure = os.pipe()
+    try:
+        if not (pid := os.fork()):
+            try:
+                os.setsid()
+                fcntl.ioctl(terminal, TIOCSCTTY, 0)
+                for place in range(3):
+                    os.dup2(terminal, place)
+                for signal in RESTORED_SIGNALS:
+                    _signal.signal(signal, _signal.SIG_DFL)
+                _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+                os.execve(path, argv, environment)
+            except OSError as error:
+                os.write(tell_failure, b"%d" % (error.errno or 0))
+            finally:
+                os._exit(1)
+    except OSError:
+        os.close(failure)
+        raise
+    finally:
+        os.close(tell_failure)
+    code = os.read(failure, 16)
+    os.close(failure)
+    if code:
+        raise OSError(int(code), os.strerror(int(code)))
+    return pid
+
+
 def spawn(argv: list[bytes], environment: dict[bytes, bytes], streams: list[int]) -> int:
-    """As execvp() would find and start it, in a process group of its own."""
+    """As execvp() would find and start it, in a process group of its own. A lone stream is its
+    terminal."""
 
     def attempt(path: bytes, arguments: list[bytes]) -> int:
+        if len(streams) == 1:
+            return spawn_on_terminal(path, arguments, environment, streams[0])
         actions = [(os.POSIX_SPAWN_DUP2, fd, place) for place, fd in enumerate(streams)]
         return os.posix_spawn(
             path,
@@ -137,7 +175,7 @@ class Supervisor:
             self.answer(request, script.finding_pairs(findings))
 
     def start_program(self, request: Frame) -> None:
-        streams = [self.link.take_fd() for _ in range(3)]
+        streams = [self.link.take_fd() for _ in range(1 if b"terminal" in request else 3)]
         argv = request[b"arg"]
         added = (assignment.partition(b"=") for assignment in request.get(b"env", ()))
         environment = {**os.environb, **{name: value for name, _, value in added}}
@@ -216,6 +254,15 @@ class Supervisor:
         except OSError:
             self.link.tell(b"exited", [(b"pid", b"%d" % pid), (b"status", b"%d" % signal)])
 
+    def signal_each(self, request: Frame) -> None:
+        for pid in map(int, request.get(b"pid", ())):
+            try:
+                if pid > 1 and pid != os.getpid():
+                    os.kill(pid, number(request, b"signal"))
+            except OSError:
+                continue
+        self.answer(request, [])
+
     def answer_for_files(self, request: Frame) -> None:
         mark = first(request, b"mark")
         moved = []
@@ -246,6 +293,7 @@ class Supervisor:
             if not pid:
                 return
             facts = {b"pid": pid, b"status": status, b"peak_kib": usage.ru_maxrss}
+            facts[b"cpu_us"] = int((usage.ru_utime + usage.ru_stime) * 1e6)
             facts[b"at_us"] = monotonic_ns() // 1000
             self.link.tell(b"exited", [(key, b"%d" % value) for key, value in facts.items()])
             snapshot.remove_quietly(self.scripts.pop(pid, b""))
@@ -260,6 +308,7 @@ class Supervisor:
             b"group": self.note_group,
             b"kill_group": self.kill_group,
             b"signal": self.send_signal,
+            b"signal_each": self.signal_each,
             b"save": self.answer_for_files,
             b"restore": self.answer_for_files,
             b"drop": self.drop,

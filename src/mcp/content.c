@@ -5,11 +5,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #define IMAGE_MAX (4 * MIB)
 #define MARKER_ROOM 48
+#define COMMAND_BYTES 200
 #define FILES_NAMED 20
 #define LISTING_DEPTHS 64
 /* What a listing's entry takes as JSON, besides its path. */
@@ -180,7 +182,8 @@ static bool cut_streams(json_t *structured, json_t *shown, size_t room)
 
 /* A plain failure speaks for itself in its output; `message` is for what the sandbox did. What it
  * says of an undoing is given whole, since a part could promise too much. */
-static void add_verdict(struct buf *notes, const json_t *result, struct bytes whole_message)
+static void add_verdict(struct buf *notes, const json_t *result, struct bytes whole_message,
+                        const char *lost)
 {
     struct bytes status = field_bytes(result, "status");
     const json_t *exit_code = json_object_get(result, "exit_code");
@@ -196,7 +199,23 @@ static void add_verdict(struct buf *notes, const json_t *result, struct bytes wh
     else if (!plain || json_array_size(json_object_get(result, "denials")))
         add_line(notes, field_bytes(result, "message"));
     if (json_is_true(json_object_get(result, "state_lost")))
-        add_line(notes, bytes_of("[the session's variables are lost]"));
+        add_line(notes, bytes_of(lost));
+}
+
+static void add_streams(struct buf *text, const json_t *structured, const json_t *shown,
+                        struct bytes notes)
+{
+    add_line(text, field_bytes(structured, "stdout"));
+    add_line(text, field_bytes(shown, "data"));
+    add_line(text, bytes_of(field_bytes(structured, "stderr").len ? "[stderr]" : ""));
+    add_line(text, field_bytes(structured, "stderr"));
+    add_line(text, notes);
+}
+
+static bool was_stopped(const json_t *result)
+{
+    json_int_t signal = json_integer_value(json_object_get(result, "signal"));
+    return signal == SIGTERM || signal == SIGKILL || signal == SIGINT;
 }
 
 /* Each of `items` is a path, or has one. */
@@ -215,7 +234,52 @@ static void add_paths(struct buf *notes, const char *label, const json_t *items)
     buf_add_text(notes, count > FILES_NAMED ? ", ...]" : "]");
 }
 
-json_t *mcp_content_run(const json_t *result, size_t max_bytes)
+json_t *mcp_content_process(const char *id, const json_t *output, const json_t *result,
+                            size_t max_bytes)
+{
+    json_t *structured = json_copy((json_t *)output);
+    json_object_del(structured, "stdout_offset");
+    json_object_del(structured, "stderr_offset");
+    json_object_set_new(structured, "process", codec_json_string(id));
+    static const char *const ending[] = {"status", "exit_code", "signal", "message"};
+    for (size_t i = 0; result && i < COUNT_OF(ending); i++)
+        json_object_set(structured, ending[i], json_object_get(result, ending[i]));
+    cut_field(structured, "message", max_bytes / 8);
+
+    AUTO_BUF notes = buf_with_max(max_bytes - MCP_LABELS_ROOM);
+    json_int_t dropped = json_integer_value(json_object_get(output, "dropped"));
+    if (dropped)
+        buf_printf(&notes, "[%" JSON_INTEGER_FORMAT " earlier bytes were dropped]\n", dropped);
+    buf_printf(&notes, "[process %s %s]", id, result ? "has ended" : "is running");
+    add_line(&notes, field_bytes(structured, "message"));
+    json_object_set_new(structured, "truncated",
+                        json_boolean(cut_streams(structured, NULL, notes.max - notes.len)));
+    AUTO_BUF text = buf_with_max(2 * max_bytes);
+    add_streams(&text, structured, NULL, buf_bytes(&notes));
+    /* A process that somebody has stopped is no failure. */
+    return make_result(
+        buf_bytes(&text), structured,
+        result && !bytes_equal(field_bytes(result, "status"), "ok") &&
+            !(bytes_equal(field_bytes(result, "status"), "error") && was_stopped(result)));
+}
+
+json_t *mcp_content_processes(const json_t *list, size_t max_bytes)
+{
+    json_t *structured = json_deep_copy(list), *process;
+    const json_t *processes = json_object_get(structured, "processes");
+    AUTO_BUF text = buf_with_max(max_bytes);
+    for (size_t i = 0; (process = json_array_get(processes, i)); i++) {
+        cut_field(process, "command", COMMAND_BYTES);
+        struct bytes command = field_bytes(process, "command");
+        start_line(&text);
+        buf_printf(&text, "%s %s ", field_bytes(process, "process_id").data,
+                   json_is_true(json_object_get(process, "running")) ? "running" : "ended");
+        text_add_escaped(&text, command.data, command.len);
+    }
+    return mcp_content_text(text.len ? text.data : "no process has been started", structured);
+}
+
+json_t *mcp_content_run(const json_t *result, bool in_shell, size_t max_bytes)
 {
     json_t *structured = json_copy((json_t *)result), *shown = gather_outputs(structured), *output;
     bool cut = cut_field(structured, "message", max_bytes / 8);
@@ -227,7 +291,10 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
     json_object_del(structured, "session_id"); /* the handle stands for it */
 
     AUTO_BUF notes = buf_with_max(max_bytes - MCP_LABELS_ROOM);
-    add_verdict(&notes, structured, field_bytes(result, "message"));
+    add_verdict(
+        &notes, structured, field_bytes(result, "message"),
+        in_shell ? "[the shell has ended; a new one starts in the workspace, without its variables]"
+                 : "[the session's variables are lost]");
     if (json_object_get(result, "session_id")) {
         add_paths(&notes, "files written", json_object_get(structured, "files"));
         add_paths(&notes, "deleted", json_object_get(structured, "deleted"));
@@ -236,11 +303,7 @@ json_t *mcp_content_run(const json_t *result, size_t max_bytes)
         json_object_set_new(structured, "truncated", json_true());
 
     AUTO_BUF text = buf_with_max(2 * max_bytes);
-    add_line(&text, field_bytes(structured, "stdout"));
-    add_line(&text, field_bytes(shown, "data"));
-    add_line(&text, bytes_of(field_bytes(structured, "stderr").len ? "[stderr]" : ""));
-    add_line(&text, field_bytes(structured, "stderr"));
-    add_line(&text, buf_bytes(&notes));
+    add_streams(&text, structured, shown, buf_bytes(&notes));
     json_t *made = make_result(text.len ? buf_bytes(&text) : bytes_of("[nothing was printed]"),
                                structured, !bytes_equal(field_bytes(result, "status"), "ok"));
     for (size_t i = 0; (output = json_array_get(json_object_get(result, "outputs"), i)); i++)

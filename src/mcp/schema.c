@@ -100,10 +100,15 @@ json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
     add_network(&text, policy);
     add_rules(&text, policy);
     json_object_set_new(run_code, "description", codec_json_text(buf_bytes(&text)));
-    json_object_update_new(
-        json_object_get(run_code, "annotations"),
+    json_auto_t *hints =
         json_pack("{sb sb}", "openWorldHint", has_network(policy), "destructiveHint",
-                  policy->work_dir || policy->home || policy->write.count || has_network(policy)));
+                  policy->work_dir || policy->home || policy->write.count || has_network(policy));
+    /* The tools that run code leave these to the policy. */
+    for (size_t i = 0; i < json_array_size(described); i++) {
+        json_t *annotations = json_object_get(json_array_get(described, i), "annotations");
+        if (!json_object_get(annotations, "openWorldHint"))
+            json_object_update(annotations, hints);
+    }
     return described;
 }
 

@@ -1,6 +1,7 @@
 #include "mcp/tools.h"
 
 #include "mcp/tools_files.h"
+#include "mcp/tools_processes.h"
 #include "mcp/tools_run.h"
 #include "mcp/tools_text.h"
 
@@ -14,10 +15,7 @@ static const struct mcp_tool handle_tools[] = {
 
 /* Each ends in a tool with no name. */
 static const struct mcp_tool *const groups[] = {
-    mcp_run_tools,
-    mcp_file_tools,
-    mcp_text_tools,
-    handle_tools,
+    mcp_run_tools, mcp_file_tools, mcp_text_tools, mcp_process_tools, handle_tools,
 };
 
 const struct mcp_tool *mcp_tool_find(const char *name)

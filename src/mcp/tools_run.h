@@ -1,4 +1,4 @@
-/* The tool that runs code. */
+/* The tools that run code, and a command in the lasting shell. */
 #pragma once
 
 #include "mcp/call.h"

@@ -61,6 +61,7 @@ void guest_files_add(struct plan *zone, const struct interpreter *interpreter, c
 {
     add_asset(zone, VIEW_SHIM,
               plan_traits(zone)->private_root ? "guest/small_shim.so" : "guest/shim.so");
+    add_asset(zone, VIEW_SHELL, "planner/assets/shell_command.bash");
     if (!interpreter)
         return;
     plan_add_grant(zone, &(struct grant){GRANT_FILE, VIEW_BOOT, interpreter->bundle, .lent = true});

@@ -9,6 +9,7 @@
 #define VIEW_BOOT "boot.pyc"
 #define VIEW_NATIVE "_fumehood.so"
 #define VIEW_SHIM "shim.so"
+#define VIEW_SHELL "command.bash"
 #define VIEW_BIN "bin"
 #define VIEW_SITE "site"
 #define VIEW_GITCONFIG "gitconfig"

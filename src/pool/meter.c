@@ -191,21 +191,31 @@ static bool reset_cgroup_peak(struct meter *meter)
     return meter->peak == PEAK_RESETS;
 }
 
-static int open_child(struct meter *meter, pid_t inner_pid)
+pid_t meter_inner_pid(int proc_fd, pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/status", pid);
+    return (pid_t)status_number(proc_fd, path, "\nNSpid:");
+}
+
+pid_t meter_find_child(struct meter *meter, pid_t inner_pid)
 {
     find_pids(meter);
     AUTO_FD proc = open_proc();
     CLEANUP(tree_list_free) struct tree_list children = {0};
     tree_add_children(&(struct tree){.proc_fd = proc}, meter->program, &children);
     /* The newest come last. */
-    for (size_t i = children.count; i > 0 && children.count - i < THREADS_LOOKED_AT; i--) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", children.pids[i - 1]);
-        AUTO_FD child = openat(proc, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (child >= 0 && status_number(child, "status", "\nNSpid:") == (uint64_t)inner_pid)
-            return fd_take(&child);
-    }
-    return -1;
+    for (size_t i = children.count; i > 0 && children.count - i < THREADS_LOOKED_AT; i--)
+        if (meter_inner_pid(proc, children.pids[i - 1]) == inner_pid)
+            return children.pids[i - 1];
+    return 0;
+}
+
+static int open_child(struct meter *meter, pid_t inner_pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", meter_find_child(meter, inner_pid));
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 void meter_follow(struct meter *meter, pid_t child)

@@ -32,6 +32,11 @@ uint64_t meter_count_tasks(const struct meter *meter);
 /* Is any of its first hundred or so threads running, or waiting for a processor? */
 bool meter_is_runnable(struct meter *meter);
 
+/* Between the pid that the host has for a process and the one that the box has. Each gives 0 if
+ * there is none; the first finds only children of the box's first process. */
+pid_t meter_find_child(struct meter *meter, pid_t inner_pid);
+pid_t meter_inner_pid(int proc_fd, pid_t pid);
+
 /* The peak of memory since a moment, for a session's step. Where no cgroup can tell, it is that of
  * the process followed: a child of the first process, by its pid inside the box, or 0 for none. */
 void meter_begin_peak(struct meter *meter, pid_t followed);

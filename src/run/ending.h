@@ -8,6 +8,14 @@
 
 enum stop { STOP_NONE, STOP_TIMEOUT, STOP_CANCELLED };
 
+/* A session's background process has lasted through other runs, so what its box has counted and
+ * noted meanwhile need not be its own. */
+struct background_end {
+    bool applies;
+    bool may_be_a_limit; /* it was killed, and not by its caller */
+    bool leaves_network; /* to a step that is running, whose record will have it */
+};
+
 /* As the run's driver saw it. */
 struct run_end {
     struct err fault;    /* our own failure or the host's, if it has any text */
@@ -22,6 +30,7 @@ struct run_end {
     uint64_t unseen_cpu_us; /* its own account, where no cgroup counts */
     uint64_t peak_bytes;
     bool files_undone;
+    struct background_end background;
 };
 
 /* All that is known, taken from the box while it was still there. */

@@ -5,6 +5,7 @@
 #include "planner/environment.h"
 #include "planner/packages.h"
 #include "planner/view.h"
+#include "run/review.h"
 #include "run/script_needs.h"
 
 #include <fcntl.h>
@@ -192,12 +193,28 @@ static void add_undo_roots(const struct layout *layout, const struct box *box, s
             frame_add_text(frames, "undo_root", own[i]);
 }
 
+static void add_plain_supervisor(const struct variables *variables, struct buf *frames)
+{
+    AUTO_STRLIST env = {0};
+    strlist_add_all(&env, &variables->setup->early);
+    environment_add(&env, &variables->late);
+    size_t mark = frame_begin(frames, "exec");
+    add_each(frames, "env", &env);
+    frame_add_number(frames, "supervise_brokered", plan_traits(box_plan(variables->box))->brokered);
+    frame_end(frames, mark);
+}
+
 void guest_send_session(struct box *box, const struct pool_setup *setup, const struct strlist *env,
                         const struct strlist *inherited)
 {
     uint64_t disk = setup->policy->limits.disk_bytes;
     AUTO_VARIABLES variables = variables_new(setup, box, env, inherited, true);
     AUTO_BUF frames = buf_with_max(FRAMES_MAX);
+    if (!review_allows_python(setup)) {
+        add_plain_supervisor(&variables, &frames);
+        frame_stream_send_all(box_channel(box), &frames);
+        return;
+    }
     size_t mark = begin_for_runner(&variables, "session", false, &frames);
     frame_add_text(&frames, "path0", box_folders(box)->workspace);
     add_undo_roots(&setup->layout, box, &frames);
@@ -205,6 +222,17 @@ void guest_send_session(struct box *box, const struct pool_setup *setup, const s
     frame_add_number(&frames, "disk", disk == UNLIMITED ? INT64_MAX : (int64_t)disk);
     frame_end(&frames, mark);
     frame_stream_send_all(box_channel(box), &frames);
+}
+
+void guest_add_program(const struct box *box, const struct strlist *args, const struct strlist *env,
+                       const char *cwd, struct buf *frame)
+{
+    add_each(frame, "arg", args);
+    add_each(frame, "env", env);
+    if (cwd && cwd[0]) {
+        AUTO_FREE char *path = path_absolute(box_folders(box)->workspace, cwd);
+        frame_add_text(frame, "cwd", path);
+    }
 }
 
 void guest_add_step(const struct staging *staging, uint64_t number, struct buf *frame)
@@ -221,10 +249,5 @@ void guest_add_step(const struct staging *staging, uint64_t number, struct buf *
         frame_add_text(frame, "name", name);
         frame_add(frame, "code", program->code);
     }
-    add_each(frame, "arg", &request->args);
-    add_each(frame, "env", &request->env);
-    if (request->cwd && request->cwd[0]) {
-        AUTO_FREE char *cwd = path_absolute(box_folders(staging->box)->workspace, request->cwd);
-        frame_add_text(frame, "cwd", cwd);
-    }
+    guest_add_program(staging->box, &request->args, &request->env, request->cwd, frame);
 }

@@ -14,5 +14,8 @@ void guest_send_run(struct box *box, const struct staging *staging);
 /* Makes the box a session's supervisor. `env` and `inherited` are as in a request. */
 void guest_send_session(struct box *box, const struct pool_setup *setup, const struct strlist *env,
                         const struct strlist *inherited);
+/* Inside a frame: what a session's program is started with. `cwd` is as in a request. */
+void guest_add_program(const struct box *box, const struct strlist *args, const struct strlist *env,
+                       const char *cwd, struct buf *frame);
 /* Inside a frame: a session's step, which is its `number`th. */
 void guest_add_step(const struct staging *staging, uint64_t number, struct buf *frame);

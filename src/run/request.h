@@ -24,6 +24,7 @@ struct request_file {
 /* What it points to is borrowed until its run has ended. */
 struct request {
     enum request_kind kind;
+    const char *id; /* a UUID that it is already known by, or NULL for a new one */
     struct policy *policy;
     const char *tenant;   /* NULL for a local caller; tenants share no template or spare */
     const char *agent_id; /* may be NULL */
@@ -54,6 +55,7 @@ struct request {
     struct session *session; /* makes this a step of that session */
     bool atomic;             /* a step that is undone if it fails */
     const char *cwd;         /* a step's folder, relative to the workspace */
+    const char *shell;       /* makes it a command of the session's lasting shell of that name */
 };
 
 /* ERR_INVALID or ERR_TOO_LARGE. */

@@ -22,6 +22,16 @@ static struct usage usage_since(struct usage now, struct usage before, const str
                           now.refused_forks - before.refused_forks};
 }
 
+static void keep_own_counts(struct ending_facts *facts)
+{
+    facts->usage.cpu_us = facts->end->unseen_cpu_us;
+    facts->crowded = false;
+    if (facts->end->background.may_be_a_limit)
+        return;
+    facts->usage.oom_kills = 0;
+    facts->overrun = OVERRUN_NONE;
+}
+
 void result_gather(struct result *result, const struct pool *pool, struct box *box,
                    struct usage before)
 {
@@ -49,8 +59,12 @@ void result_gather(struct result *result, const struct pool *pool, struct box *b
     for (size_t i = 0; i < warnings.count; i++)
         transcript_warn(result->transcript, "%s", warnings.items[i]);
     result->folders = box_folders(box);
-    result->refusals = json_array_size(state->denials) ? json_deep_copy(state->denials) : NULL;
-    result->network = box_collect_network(box, !request->session, result->denials);
+    if (end->background.applies)
+        keep_own_counts(facts);
+    else if (json_array_size(state->denials))
+        result->refusals = json_deep_copy(state->denials);
+    if (!end->background.leaves_network)
+        result->network = box_collect_network(box, !request->session, result->denials);
 }
 
 static bool find_changes(struct result *result, bool brief)

@@ -16,6 +16,11 @@ bool review_allows_command(const struct pool_setup *setup, const char *command)
            shell_command_listed(policy, python->executable);
 }
 
+bool review_allows_python(const struct pool_setup *setup)
+{
+    return setup->interpreter && review_allows_command(setup, "python3");
+}
+
 static void refuse_command(struct transcript *transcript, long line, const char *command)
 {
     AUTO_FREE char *text = mem_printf("command %.200s is not in allowed_commands", command);

@@ -7,6 +7,8 @@
 
 /* Does allowed_commands let it start? "python3" stands for the setup's interpreter. */
 bool review_allows_command(const struct pool_setup *setup, const char *command);
+/* Is there an interpreter, and may it start? */
+bool review_allows_python(const struct pool_setup *setup);
 /* Adds findings, and returns whether they reject the program. */
 bool review_program(const struct program *program, struct transcript *transcript);
 /* What a cell's magics would start, as the pairs of the supervisor's verdict name it: `shell` is

@@ -6,6 +6,7 @@
 #include "run/result.h"
 #include "run/review.h"
 
+#include <string.h>
 #include <sys/queue.h>
 
 /* A script that the shell validator reads in about a millisecond. */
@@ -253,7 +254,10 @@ struct run *run_new(struct runs *runs, const struct request *request, const stru
     run->transcript = transcript_new(request->policy->limits.output_bytes);
     run->result = (struct result){run->id, clock_us(), .transcript = &run->transcript,
                                   .staging = &run->staging};
-    codec_uuid(run->id);
+    if (request->id)
+        memcpy(run->id, request->id, sizeof run->id);
+    else
+        codec_uuid(run->id);
     LIST_INSERT_HEAD(&runs->all, run, link);
     runs->count++;
     return run;

@@ -185,7 +185,8 @@ void staging_perform(void *context)
         begin(staging, false);
     /* A step with no file name is a cell, or else is given a file by its session if any will do. */
     bool unnamed_step = request->session && !request->filename;
-    bool is_script = request->kind == REQUEST_RUN && !(unnamed_step && program_is_python(program));
+    bool is_script = request->kind == REQUEST_RUN && !request->shell &&
+                     !(unnamed_step && program_is_python(program));
     bool needs_place = is_script && script_needs_place(program->language, program->code);
     staging->rc = needs_place || (is_script && !unnamed_step)
                       ? write_files_and_script(staging, needs_place)

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/frame.h"
 #include "sandbox/fixed_fds.h"
+#include "sandbox/plain_supervisor.h"
 #include "sandbox/pty.h"
 
 #include <endian.h>
@@ -67,10 +68,13 @@ static int execute(const struct frame *frame)
 {
     if (frame_get(frame, "channel").data && fcntl(CHANNEL_FD, F_SETFD, 0) < 0)
         return errno;
+    int64_t brokered = frame_get_number(frame, "supervise_brokered", -1);
     split(frame);
+    environ = variables; /* whose PATH execvp() searches */
+    if (brokered >= 0)
+        plain_supervisor_main(brokered);
     if (!arguments[0])
         return EINVAL;
-    environ = variables; /* whose PATH execvp() searches */
     execvp(arguments[0], arguments);
     return errno;
 }

@@ -8,7 +8,8 @@
 #define LAUNCH_STRINGS_MAX 16384
 
 /* Reads one `exec` frame {arg*, env*, channel} from CHANNEL_FD, and executes it; with `channel` the
- * program keeps that descriptor. If it can't, it answers `exec_failed` {errno}, and exits.
+ * program keeps that descriptor. If it can't, it answers `exec_failed` {errno}, and exits. With
+ * `supervise_brokered`, 0 or 1, it becomes sandbox/plain_supervisor.h instead.
  *
  * A `terminal` frame may come first, with the inner end of a pty, which becomes the program's. If
  * that fails, the answer is `no_terminal` {errno}. */

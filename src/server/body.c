@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/spelling.h"
 
+#include <signal.h>
 #include <string.h>
 
 #define CANCEL_KEY_MAX 256
@@ -144,6 +145,36 @@ static int read_list(struct body *body, json_t *value, void *place, struct err *
     return 0;
 }
 
+static int read_patience(struct body *body, json_t *value, void *place, struct err *err)
+{
+    (void)body;
+    double ms = json_number_value(value) * 1000;
+    if (!json_is_number(value) || ms < 0 || ms > PROCESS_PATIENCE_MAX_MS)
+        return err_refuse(err, ERR_INVALID, "must be from 0 to %d seconds",
+                          PROCESS_PATIENCE_MAX_MS / 1000);
+    *(uint64_t *)place = (uint64_t)ms;
+    return 0;
+}
+
+static int read_offset(struct body *body, json_t *value, void *place, struct err *err)
+{
+    (void)body;
+    if (!json_is_integer(value) || json_integer_value(value) < 0)
+        return err_refuse(err, ERR_INVALID, "must be a whole number, 0 or more");
+    *(uint64_t *)place = (uint64_t)json_integer_value(value);
+    return 0;
+}
+
+static int read_signal(struct body *body, json_t *value, void *place, struct err *err)
+{
+    (void)body;
+    json_int_t number = json_integer_value(value);
+    if (number < 1 || number >= NSIG)
+        return err_refuse(err, ERR_INVALID, "must be a signal's number, from 1 to %d", NSIG - 1);
+    *(int *)place = (int)number;
+    return 0;
+}
+
 static int read_env(struct body *body, json_t *value, void *place, struct err *err)
 {
     if (!json_is_object(value))
@@ -209,7 +240,7 @@ enum {
     SOURCES = SCRIPTS | BODY_VALIDATE,
     PROGRAMS = BODY_EXEC | BODY_STEP_EXEC,
     RUNS = SCRIPTS | PROGRAMS,
-    JOBS = RUNS | BODY_VALIDATE,
+    JOBS = RUNS | BODY_VALIDATE | BODY_COMMAND,
     POLICIES = BODY_RUN | BODY_EXEC | BODY_VALIDATE | BODY_OPEN,
 };
 
@@ -220,26 +251,31 @@ static const struct field {
     size_t offset;
     unsigned uses;
 } fields[] = {
-    {"code", read_bytes, AT(request.code), SOURCES},
-    {"code_base64", read_base64, AT(request.code), SOURCES},
+    {"code", read_bytes, AT(request.code), SOURCES | BODY_COMMAND | BODY_START},
+    {"code_base64", read_base64, AT(request.code), SOURCES | BODY_COMMAND | BODY_START},
     {"language", read_text, AT(request.language), SOURCES},
     {"filename", read_path, AT(request.filename), SOURCES},
     {"save", read_flag, AT(request.save), SCRIPTS},
     {"args", read_list, AT(request.args), SCRIPTS},
-    {"argv", read_list, AT(request.args), PROGRAMS},
+    {"argv", read_list, AT(request.args), PROGRAMS | BODY_START},
     {"timeout", read_timeout, AT(request.timeout_ms), JOBS},
-    {"agent_id", read_text, AT(request.agent_id), JOBS | BODY_OPEN},
-    {"env", read_env, AT(request.env), RUNS | BODY_OPEN},
-    {"stdin", read_input, AT(request.input), RUNS},
-    {"stdin_base64", read_base64, AT(request.input), RUNS},
-    {"files", read_files, AT(request.files), RUNS},
-    {"return_files", read_flag, AT(request.return_files), RUNS},
-    {"raw_output", read_flag, AT(request.raw_output), RUNS},
-    {"stream", read_flag, AT(stream), RUNS},
-    {"tty", read_terminal, AT(terminal), BODY_RUN | BODY_EXEC},
+    {"agent_id", read_text, AT(request.agent_id), BODY_START | JOBS | BODY_OPEN},
+    {"env", read_env, AT(request.env), BODY_START | RUNS | BODY_OPEN},
+    {"stdin", read_input, AT(request.input), RUNS | BODY_WRITE},
+    {"stdin_base64", read_base64, AT(request.input), RUNS | BODY_WRITE},
+    {"files", read_files, AT(request.files), RUNS | BODY_COMMAND},
+    {"return_files", read_flag, AT(request.return_files), RUNS | BODY_COMMAND},
+    {"raw_output", read_flag, AT(request.raw_output), RUNS | BODY_COMMAND},
+    {"stream", read_flag, AT(stream), RUNS | BODY_COMMAND},
+    {"tty", read_terminal, AT(terminal), BODY_RUN | BODY_EXEC | BODY_START | BODY_RESIZE},
     {"cancel_key", read_key, AT(cancel_key), JOBS | BODY_CANCEL},
     {"atomic", read_flag, AT(request.atomic), STEPS},
-    {"cwd", read_path, AT(request.cwd), STEPS},
+    {"cwd", read_path, AT(request.cwd), STEPS | BODY_START},
+    {"wait", read_patience, AT(question.patience_ms), BODY_READ | BODY_WAIT | BODY_WRITE},
+    {"stdout_offset", read_offset, AT(question.offsets[STREAM_STDOUT]), BODY_READ},
+    {"stderr_offset", read_offset, AT(question.offsets[STREAM_STDERR]), BODY_READ},
+    {"close", read_flag, AT(question.ends_input), BODY_WRITE},
+    {"signal", read_signal, AT(signal), BODY_SIGNAL},
     {"mark", read_text, AT(mark), BODY_ROLLBACK},
     {"policy", read_object, AT(policy.document), POLICIES},
     {"profile", read_text, AT(policy.profile), POLICIES | BODY_PRIVATE},
@@ -288,7 +324,13 @@ static int read_field(struct body *body, const char *name, json_t *value, unsign
 
 static int check_required(const struct body *body, unsigned use, struct err *err)
 {
-    if ((use & SOURCES) && !body->request.code.data)
+    if ((use & BODY_START) && !body->request.code.data == !body->request.args.count)
+        return err_refuse(err, ERR_INVALID, "give either 'argv', which names a program, or 'code'");
+    if ((use & BODY_SIGNAL) && !body->signal)
+        return err_refuse(err, ERR_INVALID, "'signal' is missing");
+    if ((use & BODY_RESIZE) && !body->terminal.columns)
+        return err_refuse(err, ERR_INVALID, "'tty' is missing");
+    if ((use & (SOURCES | BODY_COMMAND)) && !body->request.code.data)
         return err_refuse(err, ERR_INVALID, "'code' is missing");
     if ((use & PROGRAMS) && !body->request.args.count)
         return err_refuse(err, ERR_INVALID, "'argv' must name a program");
@@ -305,6 +347,9 @@ static int read_fields(json_t *json, unsigned use, struct body *out, struct err 
         return err_refuse(err, ERR_INVALID, "the body must be a JSON object");
     if (use & (PROGRAMS | BODY_VALIDATE))
         out->request.kind = use & PROGRAMS ? REQUEST_EXEC : REQUEST_VALIDATE;
+    if (use & BODY_COMMAND)
+        out->request.language = "bash";
+    out->question.offsets[STREAM_STDOUT] = out->question.offsets[STREAM_STDERR] = PROCESS_UNREAD;
     const char *name;
     json_t *value;
     json_object_foreach(json, name, value)

@@ -16,6 +16,13 @@ enum body_use {
     BODY_VALIDATE = 1 << 2,
     BODY_CANCEL = 1 << 3,
     BODY_OPEN = 1 << 4,
+    BODY_COMMAND = 1 << 24, /* of a lasting shell */
+    BODY_START = 1 << 25,   /* this and the next five are a process's */
+    BODY_READ = 1 << 26,
+    BODY_WAIT = 1 << 27,
+    BODY_WRITE = 1 << 28,
+    BODY_SIGNAL = 1 << 29,
+    BODY_RESIZE = 1 << 30,
     BODY_STEP_RUN = 1 << 5,
     BODY_STEP_EXEC = 1 << 6,
     BODY_CHECKPOINT = 1 << 7,
@@ -34,7 +41,9 @@ struct body {
     struct pty_size terminal; /* zero without `tty` */
     bool stream;
     bool audit_record;
-    struct strlist inherited; /* the caller's environment, for env_pass */
+    struct strlist inherited;         /* the caller's environment, for env_pass */
+    struct process_question question; /* without its verb and input */
+    int signal;
     json_t *json;
 
     struct strlist decoded; /* owns paths, and what came as short base64 */

@@ -27,7 +27,7 @@ struct site {
  * for. Any may be NULL. */
 struct api_target {
     char *session_id;
-    char *file;
+    char *file; /* or the id of whatever else it names, such as a change set */
     char *peer_session;
 };
 

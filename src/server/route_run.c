@@ -182,6 +182,7 @@ static int start(struct run_call *run, struct session *session, struct err *err)
     struct request request = body->request;
     request.policy = policy;
     request.session = session;
+    request.shell = api_target(run->call)->file;
     if (api_head(run->call)->asks_upgrade && !session && request.kind != REQUEST_VALIDATE)
         rc = live_run_new(run->call, &request, on_started, &run->live, err);
     else if (body->terminal.rows)

@@ -24,8 +24,8 @@ static bool path_fits(const char *pattern, const char *path, struct bytes *sessi
                 return false;
             continue;
         }
-        struct bytes *part = text_starts(pattern, "{file}") ? file : session;
-        *part = (struct bytes){path, strcspn(path, part == file ? "" : "/")};
+        struct bytes *part = text_starts(pattern, "{session}") ? session : file;
+        *part = (struct bytes){path, strcspn(path, text_starts(pattern, "{file}") ? "" : "/")};
         if (!part->len)
             return false;
         path += part->len;

@@ -7,6 +7,7 @@
 #include "server/route_files.h"
 #include "server/route_mcp.h"
 #include "server/route_ports.h"
+#include "server/route_processes.h"
 #include "server/route_run.h"
 #include "server/route_session.h"
 
@@ -57,6 +58,8 @@ static void route_openapi(struct api_call *call)
 }
 
 #define SESSION "/v1/sessions/{session}"
+#define PROCESS SESSION "/processes/{process}"
+#define SHELL SESSION "/shells/{shell}"
 const struct route routes[] = {
     {"POST", "/v1/run", route_run, ROUTE_RUNS, BODY_RUN},
     {"POST", "/v1/exec", route_run, ROUTE_RUNS, BODY_EXEC},
@@ -69,6 +72,17 @@ const struct route routes[] = {
     {"POST", SESSION "/run", route_run, ROUTE_RUNS, BODY_STEP_RUN},
     {"POST", SESSION "/exec", route_run, ROUTE_RUNS, BODY_STEP_EXEC},
     {"POST", SESSION "/cancel", route_cancel, 0, BODY_CANCEL},
+    {"POST", SESSION "/processes", route_process_start, ROUTE_RUNS, BODY_START},
+    {"GET", SESSION "/processes", route_processes_list},
+    {"GET", PROCESS, route_process_describe},
+    {"POST", PROCESS "/read", route_process_read, 0, BODY_READ},
+    {"POST", PROCESS "/wait", route_process_wait, 0, BODY_WAIT},
+    {"POST", PROCESS "/write", route_process_write, 0, BODY_WRITE},
+    {"POST", PROCESS "/signal", route_process_signal, 0, BODY_SIGNAL},
+    {"POST", PROCESS "/resize", route_process_resize, 0, BODY_RESIZE},
+    {"POST", SHELL "/run", route_run, ROUTE_RUNS, BODY_COMMAND},
+    {"POST", SHELL "/cancel", route_cancel, 0, BODY_CANCEL},
+    {"DELETE", SHELL, route_shell_close},
     {"POST", SESSION "/checkpoint", route_session_checkpoint, ROUTE_RUNS, BODY_CHECKPOINT},
     {"POST", SESSION "/rollback", route_session_rollback, ROUTE_RUNS, BODY_ROLLBACK},
     {"GET", SESSION "/files", route_files_list},

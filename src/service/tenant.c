@@ -145,6 +145,14 @@ int tenant_submit(struct tenant *tenant, const struct request *request, const ch
     return job_start(tenant->lane, request, cancel_key, hooks, out, err);
 }
 
+int tenant_start_process(struct tenant *tenant, const struct request *request,
+                         struct pty_size terminal, struct session_reply reply, struct err *err)
+{
+    int rc = tenant_charge(tenant, err);
+    return rc < 0 ? rc
+                  : engine_start_process(tenant->commons.engine, request, terminal, reply, err);
+}
+
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err)
 {

@@ -48,6 +48,11 @@ int tenant_resolve_policy(struct tenant *tenant, const struct stated_policy *sta
 int tenant_submit(struct tenant *tenant, const struct request *request, const char *cancel_key,
                   const struct job_hooks *hooks, struct job **out, struct err *err);
 
+/* engine_start_process(). It counts as a run of that minute, but holds no place among those under
+ * way. */
+int tenant_start_process(struct tenant *tenant, const struct request *request,
+                         struct pty_size terminal, struct session_reply reply, struct err *err);
+
 /* engine_open_session(), within the tenant's quotas and the service's bounds. */
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err);

@@ -1,5 +1,8 @@
 #include "session/execution.h"
 
+#include "run/delivery.h"
+
+#include <signal.h>
 #include <sys/wait.h>
 
 struct writer *execution_attach_input(const struct execution_order *order,
@@ -30,4 +33,22 @@ void execution_take_exit(const struct execution_order *order, const struct exit_
     run_stop_clock(order->run, notice->at_us);
     order->end->status = notice->status;
     order->end->peak_bytes = counted ? counted : notice->peak_bytes;
+}
+
+char *execution_take_box_end(const struct session_parts *parts, struct run_end *end)
+{
+    const struct box_state *box = box_state(parts->box);
+    end->limit = NULL;
+    end->fault = box->failed ? box->why : (struct err){0};
+    if (end->status < 0 || (end->status == 0 && box_is_lost(parts->box)))
+        end->status = box->status > 0 ? box->status : SIGKILL;
+    return mem_printf("%s; its variables and files are lost", gate_refusal(parts->gate)->text);
+}
+
+void execution_charge_staged(const struct session_parts *parts, const struct request *request)
+{
+    uint64_t bytes = request->filename ? delivery_space(request->filename, request->code.len) : 0;
+    for (size_t i = 0; i < request->file_count; i++)
+        bytes += delivery_space(request->files[i].path, request->files[i].content.len);
+    box_charge(parts->box, bytes);
 }

@@ -34,3 +34,8 @@ struct writer *execution_attach_input(const struct execution_order *order,
 void execution_take_done(const struct execution_order *order, const struct frame *frame);
 /* The same, for a process that has been reaped. */
 void execution_take_exit(const struct execution_order *order, const struct exit_notice *notice);
+/* For a box that has ended. The run ends as that did, unless it had ended by itself; a limit or a
+ * fault still shows. Returns its postscript, for the caller to free. */
+char *execution_take_box_end(const struct session_parts *parts, struct run_end *end);
+/* Tells the watchdog of the files that were staged for a request. */
+void execution_charge_staged(const struct session_parts *parts, const struct request *request);

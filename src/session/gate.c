@@ -4,6 +4,7 @@ struct gate {
     void (*changed)(void *context);
     void *context;
     unsigned inside;
+    unsigned in_background; /* of those */
     bool busy;
     char *why_closed;
     struct err refusal;
@@ -30,8 +31,10 @@ int gate_enter(struct gate *gate, enum gate_pass pass, struct err *err)
     if (pass == GATE_EXCLUSIVE && gate->busy)
         return err_refuse(err, ERR_BUSY, "the session is busy with another call");
     gate->inside++;
+    gate->in_background += pass == GATE_BACKGROUND;
     gate->busy |= pass == GATE_EXCLUSIVE;
-    gate->changed(gate->context);
+    if (pass != GATE_BACKGROUND)
+        gate->changed(gate->context);
     return 0;
 }
 
@@ -43,8 +46,10 @@ void gate_share(struct gate *gate)
 void gate_leave(struct gate *gate, enum gate_pass pass)
 {
     gate->inside--;
+    gate->in_background -= pass == GATE_BACKGROUND;
     gate->busy &= pass != GATE_EXCLUSIVE;
-    gate->changed(gate->context);
+    if (pass != GATE_BACKGROUND || gate->why_closed)
+        gate->changed(gate->context);
 }
 
 void gate_touch(struct gate *gate)
@@ -85,6 +90,11 @@ const struct err *gate_refusal(const struct gate *gate)
 bool gate_is_busy(const struct gate *gate)
 {
     return gate->busy;
+}
+
+bool gate_is_idle(const struct gate *gate)
+{
+    return gate->inside == gate->in_background;
 }
 
 bool gate_is_empty(const struct gate *gate)

@@ -10,9 +10,11 @@
 
 struct gate;
 
-enum gate_pass { GATE_SHARED, GATE_EXCLUSIVE };
+/* A background process keeps the session from being freed, but not from being idle. */
+enum gate_pass { GATE_SHARED, GATE_EXCLUSIVE, GATE_BACKGROUND };
 
-/* `changed` follows each entering and leaving. It must not free the gate. */
+/* `changed` follows each entering and leaving, but those of background processes while it is open.
+ * It must not free the gate. */
 struct gate *gate_new(void (*changed)(void *context), void *context);
 void gate_free(struct gate *gate);
 
@@ -41,4 +43,5 @@ void gate_close(struct gate *gate, const char *why);
 const char *gate_why_closed(const struct gate *gate);
 const struct err *gate_refusal(const struct gate *gate);
 bool gate_is_busy(const struct gate *gate);
+bool gate_is_idle(const struct gate *gate);
 bool gate_is_empty(const struct gate *gate);

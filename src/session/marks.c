@@ -54,8 +54,8 @@ static struct marking *marking_new(const struct session_parts *parts, struct ses
 int marks_checkpoint(const struct session_parts *parts, struct session_reply reply, struct err *err)
 {
     struct session_call *call;
-    int rc = session_call_begin(parts, GATE_EXCLUSIVE, reply, &call, err);
-    if (rc == 0)
+    int rc = undo_check_possible(parts->undo, err);
+    if (rc == 0 && (rc = session_call_begin(parts, GATE_EXCLUSIVE, reply, &call, err)) == 0)
         worker_ensure(parts->worker, (struct part_reply){proceed, marking_new(parts, call, NULL)});
     return rc;
 }

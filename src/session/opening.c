@@ -101,24 +101,14 @@ static void take_box(struct opening *opening, bool may_be_warm)
         on_ready(opening, opening->box);
 }
 
-static int check_pool(const struct pool *pool, struct err *err)
-{
-    const struct pool_setup *setup = pool_setup(pool);
-    int rc = pool_check_layers(pool, err);
-    if (rc == 0 && !setup->interpreter)
-        return err_refuse(err, ERR_INVALID, "%s", setup->no_interpreter.text);
-    if (rc == 0 && !review_allows_command(setup, "python3"))
-        return err_refuse(err, ERR_FORBIDDEN, "a session needs python3 in allowed_commands");
-    return rc;
-}
-
 static void on_pool(void *context, struct pool *pool, const struct err *err)
 {
     struct opening *opening = context;
     if (!(opening->pool = pool))
         opening->err = *err;
-    if (pool && check_pool(pool, &opening->err) == 0)
-        take_box(opening, guest_suits_template(&opening->env));
+    if (pool && pool_check_layers(pool, &opening->err) == 0)
+        take_box(opening,
+                 review_allows_python(pool_setup(pool)) && guest_suits_template(&opening->env));
     else
         loop_wake(opening->timer);
 }

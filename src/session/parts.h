@@ -2,7 +2,9 @@
 #pragma once
 
 #include "session/gate.h"
+#include "session/launcher.h"
 #include "session/output_pipes.h"
+#include "session/shared_box.h"
 #include "session/undo.h"
 
 struct session_parts {
@@ -18,7 +20,9 @@ struct session_parts {
     struct box *box;
 
     struct gate *gate;
+    struct shared_box *shared;
     struct supervisor *supervisor;
+    struct launcher *launcher;
     struct worker *worker;
     struct undo *undo;
     struct output_pipes *output;

@@ -1,9 +1,11 @@
 #include "session/paths.h"
 
+#include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "run/staging.h"
 #include "sandbox/process.h"
+#include <fcntl.h>
 
 #include <linux/capability.h>
 #include <string.h>
@@ -74,4 +76,15 @@ int place_walk(const struct place *place, struct tree_walk **walk, struct tree_e
     if (rc >= 0)
         rc = tree_walk_next(*walk = tree_walk_new(rc, place->name), top);
     return place_explain(place, rc, place->name, err);
+}
+
+int paths_check_cwd(const struct session_parts *parts, const char *cwd, struct err *err)
+{
+    if (!cwd || !cwd[0] || cwd[0] == '/')
+        return 0;
+    AUTO_FD folder = fd_open_beneath(box_workspace_fd(parts->box), cwd, O_PATH | O_DIRECTORY, 0);
+    /* Where a link or ".." leads is for the sandbox to find out. */
+    if (folder == -ENOENT || folder == -ENOTDIR)
+        return err_refuse(err, ERR_NOT_FOUND, "cwd: the workspace has no folder \"%.200s\"", cwd);
+    return 0;
 }

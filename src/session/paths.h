@@ -32,3 +32,5 @@ int place_explain(const struct place *place, int code, const char *name, struct 
  * even after a failure. */
 int place_walk(const struct place *place, struct tree_walk **walk, struct tree_entry *top,
                struct err *err);
+/* ERR_NOT_FOUND if a program could not start in that folder, which may be NULL. */
+int paths_check_cwd(const struct session_parts *parts, const char *cwd, struct err *err);

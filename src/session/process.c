@@ -6,10 +6,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/wait.h>
-
-#define EXIT_NOT_FOUND 127
-#define EXIT_NOT_EXECUTABLE 126
 
 struct process {
     const struct execution_order *order;
@@ -86,15 +82,12 @@ static void on_exit_notice(void *context, const struct exit_notice *notice)
 static void on_answer(void *context, const struct frame *answer)
 {
     struct process *process = context;
-    struct run_end *end = process->order->end;
     process->answered = true;
     if (answer && (process->pid = supervisor_pid_in(answer))) {
         if (process->runner)
             meter_follow(box_meter(process->order->parts->box), process->pid);
     } else if (answer) {
-        end->exec_errno = (int)frame_get_number(answer, "errno", EIO);
-        end->status =
-            W_EXITCODE(end->exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE, 0);
+        launcher_note_failure(process->order->end, (int)frame_get_number(answer, "errno", EIO));
     }
     process->ended |= !process->pid;
     wake(process);

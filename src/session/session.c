@@ -5,7 +5,9 @@
 #include "io/loop.h"
 #include "run/ports.h"
 #include "run/record.h"
+#include "run/review.h"
 #include "session/marks.h"
+#include "session/shells.h"
 #include "session/step.h"
 
 static const struct {
@@ -29,6 +31,8 @@ struct session {
     struct session_parts *parts;
     uint64_t steps;
     struct ports *ports; /* NULL until the first connection */
+    struct processes *processes;
+    struct shells *shells;
 
     uint64_t ends_ms;
     struct event *expiry;
@@ -69,6 +73,10 @@ static void on_wind_up(int fd, short what, void *context)
     struct session_parts *parts = session->parts;
     session->start.gone(session->start.context, session_why_ended(session));
     ports_free(session->ports);
+    shells_free(session->shells);
+    processes_free(session->processes);
+    launcher_free(parts->launcher);
+    shared_box_free(parts->shared);
     undo_free(parts->undo);
     worker_free(parts->worker);
     supervisor_free(parts->supervisor);
@@ -97,7 +105,7 @@ static void on_activity(void *context)
     struct session *session = context;
     const struct gate *gate = session->parts->gate;
     uint64_t now = clock_ms(), left = session->ends_ms > now ? session->ends_ms - now : 0;
-    session->counts_idle = gate_is_empty(gate) && session->start.idle_ms < left;
+    session->counts_idle = gate_is_idle(gate) && session->start.idle_ms < left;
     if (gate_refusal(gate) && gate_is_empty(gate))
         wind_up_soon(session);
     else if (session->counts_idle)
@@ -199,7 +207,12 @@ struct session *session_new(const struct session_start *start)
     session->wind_up = loop_timer(parts->events, on_wind_up, session);
     parts->gate = gate_new(on_activity, session);
     parts->supervisor = supervisor_new(parts->events, parts->box);
-    parts->worker = worker_new(parts->events, parts->supervisor);
+    parts->shared = shared_box_new(parts->box);
+    parts->launcher = launcher_new(parts->supervisor, parts->box);
+    session->processes = processes_new(parts);
+    session->shells = shells_new(parts);
+    parts->worker =
+        worker_new(parts->events, parts->supervisor, review_allows_python(parts->setup));
     parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker);
     parts->output = output_pipes_new(parts->events, parts->box);
     box_attach(parts->box, &hooks, session);
@@ -239,7 +252,12 @@ json_t *session_describe(const struct session *session)
 int session_submit(struct session *session, const struct request *request,
                    const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    int rc = step_submit(session->parts, session->steps + 1, request, hooks, out, err);
+    struct request whole = *request;
+    whole.agent_id = request->agent_id ? request->agent_id : session->parts->agent_id;
+    whole.caller = request->caller ? request->caller : session->parts->caller;
+    if (request->shell)
+        return shells_submit(session->shells, &whole, hooks, out, err);
+    int rc = step_submit(session->parts, session->steps + 1, &whole, hooks, out, err);
     session->steps += rc == 0;
     return rc;
 }
@@ -258,6 +276,17 @@ struct errand *session_connect(struct session *session, uint16_t port, errand_do
 void session_note_use(struct session *session)
 {
     on_activity(session);
+}
+
+struct processes *session_processes(const struct session *session)
+{
+    return session->processes;
+}
+
+int session_close_shell(struct session *session, const char *name, struct err *err)
+{
+    on_activity(session);
+    return shells_close(session->shells, name, err);
 }
 
 int session_checkpoint(struct session *session, struct session_reply reply, struct err *err)

@@ -3,14 +3,15 @@
  * Inside are a supervisor, which runs none of the session's code, an interpreter, and a paused fork
  * for each mark. A session may end whenever the loop turns, so keep its id, not the pointer.
  *
- * One step, checkpoint or rollback goes on at a time, and the others get ERR_BUSY meanwhile. Files
- * can be moved at any time. A call that the session's end cuts short gets ERR_NOT_FOUND, with the
- * reason. */
+ * One step, checkpoint or rollback goes on at a time, and the others get ERR_BUSY meanwhile. Files,
+ * processes and lasting shells can be used at any time. A call that the session's end cuts short
+ * gets ERR_NOT_FOUND, with the reason. */
 #pragma once
 
 #include "base/buf.h"
 #include "policy/policy.h"
 #include "sandbox/errand.h"
+#include "session/processes.h"
 #include "session/reply.h"
 
 struct session;
@@ -39,6 +40,11 @@ struct policy *session_policy(const struct session *session);
 json_t *session_describe(const struct session *session);
 /* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */
 void session_close(struct session *session);
+
+/* It lasts as long as the session. */
+struct processes *session_processes(const struct session *session);
+/* Kills that lasting shell and its jobs, if there is one. ERR_BUSY while it has a command. */
+int session_close_shell(struct session *session, const char *name, struct err *err);
 
 /* Answers {mark, warnings}. A mark is a string; `warnings` says what a rollback won't undo. */
 int session_checkpoint(struct session *session, struct session_reply reply, struct err *err);

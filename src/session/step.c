@@ -3,14 +3,9 @@
  * reverse of that order. */
 #include "session/step.h"
 
-#include "base/fd.h"
-#include "run/delivery.h"
 #include "session/cell.h"
+#include "session/paths.h"
 #include "session/process.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 
 #define LOST_TEXT "the interpreter ended, so the session's variables are lost; its files remain"
 
@@ -44,19 +39,6 @@ static char *describe_undoing(const struct step *step)
                        : mem_strdup("the step was undone");
 }
 
-/* The step ends as its box did, unless it had ended by itself. A limit or a fault still shows. */
-static void note_session_end(struct step *step, const struct err *refusal)
-{
-    const struct box_state *box = box_state(step->parts->box);
-    step->rolled_back = false;
-    step->end.limit = NULL;
-    step->end.fault = box->failed ? box->why : (struct err){0};
-    if (step->end.status < 0 || (step->end.status == 0 && box_is_lost(step->parts->box)))
-        step->end.status = box->status > 0 ? box->status : SIGKILL;
-    free(step->postscript);
-    step->postscript = mem_printf("%s; its variables and files are lost", refusal->text);
-}
-
 static void finish(void *context, const struct setback *none)
 {
     (void)none;
@@ -67,7 +49,9 @@ static void finish(void *context, const struct setback *none)
     output_pipes_detach(parts->output);
     if (supervisor_is_gone(parts->supervisor)) {
         lost = true;
-        note_session_end(step, gate_refusal(parts->gate));
+        step->rolled_back = false;
+        free(step->postscript);
+        step->postscript = execution_take_box_end(parts, &step->end);
     } else if (lost) {
         AUTO_FREE char *undoing = step->postscript;
         step->postscript =
@@ -134,21 +118,14 @@ static void on_executed(void *context, pid_t group)
     if (step->execution)
         step->kind->free(mem_take(&step->execution));
     step->group = group;
-    box_confirm_guards(step->parts->box, conclude, step);
-}
-
-static uint64_t space_staged(const struct request *request)
-{
-    uint64_t bytes = request->filename ? delivery_space(request->filename, request->code.len) : 0;
-    for (size_t i = 0; i < request->file_count; i++)
-        bytes += delivery_space(request->files[i].path, request->files[i].content.len);
-    return bytes;
+    shared_box_confirm_guards(step->parts->shared, conclude, step);
 }
 
 static void execute(void *context, const struct staging *staging)
 {
     struct step *step = context;
-    box_charge(step->parts->box, staging ? space_staged(&step->program->request) : 0);
+    if (staging)
+        execution_charge_staged(step->parts, &step->program->request);
     step->order.staging = staging;
     if (!staging || run_is_stopped(step->run) || supervisor_is_gone(step->parts->supervisor)) {
         on_executed(step, 0);
@@ -231,9 +208,8 @@ static void review(void *context)
 static void start(void *context)
 {
     struct step *step = context;
-    box_clear_notes(step->parts->box);
     run_use_box(step->run, step->parts->box, true);
-    box_confirm_guards(step->parts->box, review, step);
+    shared_box_confirm_guards(step->parts->shared, review, step);
 }
 
 static void stop(void *context)
@@ -254,6 +230,7 @@ static void answering(void *context)
 {
     const struct step *step = context;
     gate_share(step->parts->gate);
+    shared_box_release_notes(step->parts->shared);
 }
 
 static void release(void *context)
@@ -268,33 +245,21 @@ static void release(void *context)
     free(step);
 }
 
-static int check_cwd(const struct box *box, const char *cwd, struct err *err)
-{
-    if (!cwd || !cwd[0] || cwd[0] == '/')
-        return 0;
-    AUTO_FD folder = fd_open_beneath(box_workspace_fd(box), cwd, O_PATH | O_DIRECTORY, 0);
-    /* Where a link or ".." leads is for the sandbox to find out. */
-    if (folder == -ENOENT || folder == -ENOTDIR)
-        return err_refuse(err, ERR_NOT_FOUND, "cwd: the workspace has no folder \"%.200s\"", cwd);
-    return 0;
-}
-
 int step_submit(const struct session_parts *parts, uint64_t number, const struct request *request,
                 const struct run_hooks *hooks, struct run **out, struct err *err)
 {
     static const struct run_driver driver = {start, stop, pause_output, answering, release};
-    struct request whole = *request;
-    whole.agent_id = request->agent_id ? request->agent_id : parts->agent_id;
-    whole.caller = request->caller ? request->caller : parts->caller;
     if (request->kind == REQUEST_VALIDATE)
         return err_refuse(err, ERR_INVALID, "a validation is no step of a session");
-    int rc = check_cwd(parts->box, request->cwd, err);
+    int rc = paths_check_cwd(parts, request->cwd, err);
+    if (rc == 0 && request->atomic)
+        rc = undo_check_possible(parts->undo, err);
     if (rc < 0 || (rc = gate_enter(parts->gate, GATE_EXCLUSIVE, err)) < 0)
         return rc;
 
     struct step *step = mem_alloc(sizeof *step);
     step->parts = parts;
-    step->run = *out = run_new(parts->runs, &whole, hooks, &driver, step);
+    step->run = *out = run_new(parts->runs, request, hooks, &driver, step);
     step->program = run_program(step->run);
     /* Python that has a file name runs as a script does, in a process of its own. */
     step->kind =
@@ -302,6 +267,7 @@ int step_submit(const struct session_parts *parts, uint64_t number, const struct
     step->order =
         (struct execution_order){parts, step->run, NULL, number, &step->end, on_executed, step};
     step->end.status = -1;
+    shared_box_claim_notes(parts->shared);
     run_admit(step->run, pool_hold(parts->pool), parts->id);
     return 0;
 }

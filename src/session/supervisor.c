@@ -79,6 +79,7 @@ void supervisor_take_frame(struct supervisor *supervisor, const struct frame *fr
                      (int)(frame_get_number(frame, "status", SIGKILL) & 0xffff),
                      (uint64_t)frame_get_number(frame, "at_us", 0),
                      (uint64_t)(frame_get_number(frame, "peak_kib", 0) & INT32_MAX) * KIB,
+                     (uint64_t)frame_get_number(frame, "cpu_us", 0) & INT64_MAX >> 8,
                  });
         return;
     }
@@ -134,6 +135,16 @@ void supervisor_tell(struct supervisor *supervisor, const char *type, pid_t pid,
     frame_add_number(frame, "pid", pid);
     frame_add_number(frame, "signal", signal);
     frame_stream_send(supervisor_stream(supervisor));
+}
+
+void supervisor_signal_each(struct supervisor *supervisor, const pid_t *pids, size_t count,
+                            int signal, struct supervisor_reply reply)
+{
+    struct buf *frame = frame_stream_begin(supervisor_stream(supervisor), "signal_each");
+    for (size_t i = 0; i < count; i++)
+        frame_add_number(frame, "pid", pids[i]);
+    frame_add_number(frame, "signal", signal);
+    supervisor_ask(supervisor, frame, reply);
 }
 
 void supervisor_end_box(struct supervisor *supervisor)

@@ -22,6 +22,7 @@ struct exit_notice {
     int status;
     uint64_t at_us;
     uint64_t peak_bytes;
+    uint64_t cpu_us; /* with that of the children it waited for */
 };
 
 /* Hears of every exit, and must do no more than note it. */
@@ -47,6 +48,9 @@ void supervisor_ask(struct supervisor *supervisor, struct buf *frame,
                     struct supervisor_reply reply);
 /* A frame that names a process or a process group, and perhaps a signal. */
 void supervisor_tell(struct supervisor *supervisor, const char *type, pid_t pid, int signal);
+/* To those processes alone, and not their groups. The answer comes once all have it. */
+void supervisor_signal_each(struct supervisor *supervisor, const pid_t *pids, size_t count,
+                            int signal, struct supervisor_reply reply);
 /* For a process that ought to be dead by now. */
 void supervisor_end_box(struct supervisor *supervisor);
 

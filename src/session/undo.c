@@ -1,5 +1,7 @@
 #include "session/undo.h"
 
+#include "run/review.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -216,6 +218,17 @@ static void fork_interpreter(struct undo *undo)
     frame_stream_begin(stream, "checkpoint");
     frame_stream_send(stream);
     peer_await(undo->fresh.fork, (struct part_reply){on_forked, undo});
+}
+
+int undo_check_possible(const struct undo *undo, struct err *err)
+{
+    if (review_allows_python(undo->setup))
+        return 0;
+    if (undo->setup->interpreter)
+        return err_refuse(err, ERR_FORBIDDEN,
+                          "checkpoints and atomic steps need python3 in allowed_commands");
+    return err_refuse(err, ERR_INVALID, "checkpoints and atomic steps need Python: %s",
+                      undo->setup->no_interpreter.text);
 }
 
 void undo_checkpoint(struct undo *undo, struct part_reply reply)

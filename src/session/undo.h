@@ -15,6 +15,8 @@ struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
 /* Accepts NULL. */
 void undo_free(struct undo *undo);
 
+/* Refuses in a session that has no Python, which is what copies the files. */
+int undo_check_possible(const struct undo *undo, struct err *err);
 /* Makes a mark, which is then the last of undo_list_marks(). The interpreter must be usable. */
 void undo_checkpoint(struct undo *undo, struct part_reply reply);
 /* ERR_NOT_FOUND if there is no going back to that mark. */

@@ -20,11 +20,12 @@ static void order(struct worker *worker)
     }
 }
 
-struct worker *worker_new(struct event_base *events, struct supervisor *supervisor)
+struct worker *worker_new(struct event_base *events, struct supervisor *supervisor, bool has_python)
 {
     struct worker *worker = mem_alloc(sizeof *worker);
     *worker = (struct worker){events, supervisor};
-    order(worker);
+    if (has_python)
+        order(worker);
     return worker;
 }
 

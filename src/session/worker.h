@@ -6,8 +6,9 @@
 
 struct worker;
 
-/* Orders the first interpreter, and does not wait for it. */
-struct worker *worker_new(struct event_base *events, struct supervisor *supervisor);
+/* Orders the first interpreter, and does not wait for it. Without Python, none may be asked for. */
+struct worker *worker_new(struct event_base *events, struct supervisor *supervisor,
+                          bool has_python);
 /* Accepts NULL. */
 void worker_free(struct worker *worker);
 

@@ -9,7 +9,21 @@ from support.audit_logs import read
 from support.mcp_host import META, STATELESS, Host, cancellation, envelope, request, text
 
 EARLIER = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
-TOOLS = ["run_code", "write_file", "read_file", "edit_file", "search_files", "undo", "reset"]
+TOOLS = [
+    "run_code",
+    "write_file",
+    "read_file",
+    "edit_file",
+    "search_files",
+    "shell",
+    "start_process",
+    "read_process",
+    "write_process",
+    "stop_process",
+    "list_processes",
+    "undo",
+    "reset",
+]
 SLEEP = "import time; open('started', 'w').close(); time.sleep(25)"
 
 

@@ -28,6 +28,10 @@ def every_request(session):
         (f"GET {session}", b""),
         (f"POST {session}/run", {"code": "pass"}),
         (f"POST {session}/exec", {"argv": ["true"]}),
+        (f"POST {session}/processes", {"argv": ["true"]}),
+        (f"GET {session}/processes", b""),
+        (f"POST {session}/shells/main/run", {"code": "true"}),
+        (f"DELETE {session}/shells/main", b""),
         (f"POST {session}/cancel", {"cancel_key": "k"}),
         (f"POST {session}/checkpoint", {}),
         (f"POST {session}/rollback", {"mark": "m"}),
@@ -202,6 +206,28 @@ def test_any_replica_reaches_a_session(replicas):
         assert read_reply(sock).problem(502)
     holder.process.wait()
     assert "gone" in step(other, session, "pass").problem(404)
+
+
+def test_processes_and_shells_are_reached_through_any_replica(replicas):
+    holder, other = replicas
+    session = open_session(holder)
+    shell = f"{session}/shells/main"
+    assert other.request(f"POST {shell}/run", {"code": "A=1"}).json["status"] == "ok"
+    with other.send(f"POST {shell}/run", {"code": "sleep 60", "cancel_key": "k"}) as sock:
+        holder.await_metric("fumehood_running", 1, tenant="acme")
+        assert other.request(f"POST {shell}/cancel", {"cancel_key": "k"}).status == 204
+        assert read_reply(sock).json["status"] == "cancelled"
+    assert holder.request(f"POST {shell}/run", {"code": "echo $A"}).json["stdout"] == "1\n"
+
+    started = other.request(f"POST {session}/processes", {"argv": ["cat"]})
+    process = f"{session}/processes/{started.json['process_id']}"
+    other.send(f"POST {process}/wait", {"wait": 30}).close()
+    assert other.request(f"POST {process}/read", {}, "beta").problem(404)
+    assert other.request(f"POST {process}/write", {"stdin": "a", "close": True}).status == 204
+    assert other.request(f"POST {process}/wait", {"wait": 30}).json["result"]["stdout"] == "a"
+    reads = [{}, {}, {"stdout_offset": 0}]
+    texts = [other.request(f"POST {process}/read", body).json["stdout"] for body in reads]
+    assert texts == ["a", "", "a"]
 
 
 def test_an_mcp_session_is_reached_through_any_replica(replicas):

@@ -55,11 +55,6 @@ def test_it_has_the_walls_of_a_run(session, make_executor, tmp_path):
         assert granted.exec(["cat", secret]).stdout == "canary"
 
 
-def test_it_needs_python_to_be_allowed(make_executor):
-    with pytest.raises(fumehood.ForbiddenError, match="allowed_commands"):
-        make_executor({"allowed_commands": ["sh"]}).session()
-
-
 def test_an_error_shows_source_and_keeps_state(session):
     printed(session, "def inner():\n    return 1 / 0  # from the first step")
     result = session.run("x = 1\ninner()  # from the second")
