@@ -95,11 +95,11 @@ class _BaseSession:
         self._opened: dict[str, Any] | None = None
         self._closed = False
         self._forwards: set[BaseForward] = set()
+        self._steps = OneAtATime(self._blocking)
+        self._shells: dict[str, OneAtATime] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id if self._opened else 'not yet open'}>"
-        self._steps = OneAtATime(self._blocking)
-        self._shells: dict[str, OneAtATime] = {}
 
     @property
     def id(self) -> str:
