@@ -23,7 +23,7 @@ await client.connect(
 const call = (tool, given, options) =>
   client.callTool({ name: tool, arguments: given }, ...(name === "sdk" ? [undefined] : []), options);
 
-assert.equal((await client.listTools()).tools.length, 7);
+assert.equal((await client.listTools()).tools.length, 13);
 const { session } = (await call("run_code", { code: "x = 6", session: "new" })).structuredContent;
 const run = (code, options) => call("run_code", { code, session }, options);
 assert.equal((await run("print(x * 7)")).structuredContent.stdout, "42\n");

@@ -61,7 +61,7 @@ def last_run(log):
 
 
 async def use_every_tool(client, log):
-    assert len((await client.list_tools()).tools) == 7
+    assert len((await client.list_tools()).tools) == 13
     first = await client.call_tool("run_code", {"code": "x = 6", "session": "new"})
     session = first.structured_content["session"]
 
