@@ -2,6 +2,7 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "planner/host_writes.h"
 #include "planner/path_trace.h"
 
 #include <fcntl.h>
@@ -15,16 +16,11 @@ static const char *const users_folders[] = {
     ".m2",    ".npm",   ".rustup", ".local/share", ".local/state", ".ssh",
 };
 
-static bool holds(const char *real, const char *path)
-{
-    AUTO_FREE char *other = path ? realpath(path, NULL) : NULL;
-    return other && path_within(other, real);
-}
-
 bool home_is_or_holds_one(const char *path)
 {
+    AUTO_FREE char *ours = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
     AUTO_FREE char *parent = path_parent(path);
-    return holds(path, getenv("HOME")) || path_within("/home", path) ||
+    return (ours && path_within(ours, path)) || path_within("/home", path) ||
            strcmp(path, "/root") == 0 || strcmp(parent, "/home") == 0;
 }
 
@@ -36,11 +32,13 @@ static int check_unused(const char *given, const char *real, struct err *err)
                           "name a folder that is for runs alone",
                           given);
     AUTO_STRLIST used = {0};
+    AUTO_STRLIST tops = {0};
+    strlist_add(&tops, real);
     path_list_folders(getenv("PATH"), &used);
     for (size_t i = 0; getenv("HOME") && i < COUNT_OF(users_folders); i++)
         strlist_push(&used, path_absolute(getenv("HOME"), users_folders[i]));
     for (size_t i = 0; i < used.count; i++)
-        if (holds(real, used.items[i]))
+        if (host_writes_decides(&tops, used.items[i])) /* a run can make one that is missing */
             return err_refuse(err, ERR_INVALID,
                               "home: a run could change %s, which your own programs rely on; name "
                               "a folder that is for runs alone",

@@ -43,12 +43,14 @@ def test_what_a_run_left_there_does_not_run_before_the_validator(make_executor, 
     assert executor.exec(["python3", "-c", ""]).stdout == "ran\n"
 
 
-@pytest.mark.parametrize("name", ["", "..", ".cargo", ".local", "tools"])
+@pytest.mark.parametrize("name", ["", "..", ".cargo", ".local", "tools", "later", "linked"])
 def test_a_folder_that_the_host_uses_is_refused(run_with_home, tmp_path, name):
     user = tmp_path / "user"
-    for folder in (".cargo", ".local/share", "tools/bin"):
+    for folder in (".cargo", ".local/share", "tools/bin", "linked"):
         (user / folder).mkdir(parents=True)
-    env = {"HOME": user, "PATH": f"{user}/tools/bin:/usr/bin:/bin"}
+    (user / "linked/bin").symlink_to(user / "tools/bin")
+    path = ":".join(f"{user}/{top}/bin" for top in ("tools", "later", "linked"))
+    env = {"HOME": user, "PATH": f"{path}:/usr/bin:/bin"}
     done = run_with_home(user / name, env=env)
     assert done.returncode == 125 and "for runs alone" in done.stderr
     assert not list(tmp_path.rglob("file"))
