@@ -24,8 +24,9 @@ static const char ordinary_modes[] =
 
 const char *const console_variables[] = {"TERM", "COLORTERM", NULL};
 
-static const int fatal_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2,
-                                    SIGABRT, SIGSEGV, SIGBUS,  SIGILL,  SIGFPE,  SIGXCPU, SIGXFSZ};
+/* Every other one ends a process by default. */
+static const int harmless_signals[] = {SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN,
+                                       SIGTTOU, SIGURG,  SIGWINCH};
 
 /* A process has one terminal, and signal handlers must find it. */
 static struct {
@@ -34,7 +35,7 @@ static struct {
     bool has_escaped;
     bool on_other_screen;
     size_t matched; /* of OTHER_SCREEN */
-    struct sigaction actions[COUNT_OF(fatal_signals)], suspension;
+    struct sigaction actions[NSIG], suspension;
 } console;
 
 static void show(const char *text)
@@ -56,6 +57,14 @@ static void restore(void)
     tcsetattr(STDIN_FILENO, TCSANOW, &console.before);
 }
 
+static bool is_fatal(int number)
+{
+    for (size_t i = 0; i < COUNT_OF(harmless_signals); i++)
+        if (number == harmless_signals[i])
+            return false;
+    return true;
+}
+
 static void on_fatal_signal(int number)
 {
     restore();
@@ -68,10 +77,10 @@ void console_take(void)
     tcdrain(STDIN_FILENO);
     console.is_raw = tcgetattr(STDIN_FILENO, &console.before) == 0;
     const struct sigaction fatal = {.sa_handler = on_fatal_signal, .sa_flags = (int)SA_RESETHAND};
-    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
-        if (sigaction(fatal_signals[i], NULL, &console.actions[i]) == 0 &&
-            console.actions[i].sa_handler == SIG_DFL)
-            sigaction(fatal_signals[i], &fatal, NULL);
+    for (int number = 1; number < NSIG; number++)
+        if (is_fatal(number) && sigaction(number, NULL, &console.actions[number]) == 0 &&
+            console.actions[number].sa_handler == SIG_DFL)
+            sigaction(number, &fatal, NULL);
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_IGN}, &console.suspension);
     struct termios raw = console.before;
     cfmakeraw(&raw);
@@ -82,8 +91,9 @@ void console_take(void)
 void console_give_back(void)
 {
     restore();
-    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
-        sigaction(fatal_signals[i], &console.actions[i], NULL);
+    for (int number = 1; number < NSIG; number++)
+        if (is_fatal(number))
+            sigaction(number, &console.actions[number], NULL);
     sigaction(SIGTSTP, &console.suspension, NULL);
 }
 

@@ -83,7 +83,7 @@ def test_a_run_has_a_terminal_of_its_own(binary, where):
 WRECKS = r"stty raw -echo; printf '\033[?1049h\033[?25lwrecked'; sleep 50"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGPWR, signal.SIGRTMAX])
 def test_a_signal_leaves_the_terminal_as_it_was(binary, where, number):
     with on_a_terminal(binary, "exec", "-t", *where, "sh", "-c", WRECKS) as (terminal, process):
         terminal.expect(b"wrecked")
