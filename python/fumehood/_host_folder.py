@@ -30,9 +30,13 @@ def _parts(name: str) -> list[str]:
     return parts
 
 
+def fold(part: str) -> str:
+    """As a file system that ignores case, and final dots or spaces, compares it."""
+    return part.lower().rstrip(". ")
+
+
 def folded(name: str) -> list[str]:
-    """Its parts, as a file system that ignores case, and final dots or spaces, compares them."""
-    return [part.lower().rstrip(". ") for part in _parts(name)]
+    return [fold(part) for part in _parts(name)]
 
 
 class HostFolder:

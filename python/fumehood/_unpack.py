@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 
 from ._errors import ConnectionLostError, FumehoodError
-from ._host_folder import HostFolder, folded, make_link, whole_file
+from ._host_folder import HostFolder, fold, folded, make_link, whole_file
 
 _NAME_MAX = 8192
 _WARNINGS_MAX = 100
@@ -43,6 +43,11 @@ def _stays_inside(name: str, target: str) -> bool:
     return (
         target[:1] not in "/" and not is_odd and ".." not in parts[ups:] and ups <= name.count("/")
     )
+
+
+def _leads_into_git(target: str) -> bool:
+    """Whatever is later saved through such a link could be a hook."""
+    return any(fold(part) == ".git" for part in target.split("/"))
 
 
 class Unpacker:
@@ -129,6 +134,8 @@ class Unpacker:
                 self._leave_out(entry, "git runs what it holds, so only a new one is written")
         elif entry.issym() and not _stays_inside(entry.name, entry.linkname):
             self._leave_out(entry, f"the link to {entry.linkname!r} may lead out of the folder")
+        elif entry.issym() and _leads_into_git(entry.linkname):
+            self._leave_out(entry, f"the link to {entry.linkname!r} leads into git's own files")
         else:
             yield from self._write(above, f"{self._top}/{entry.name}", entry)
             return

@@ -60,6 +60,15 @@ def test_only_a_new_git_folder_is_written(session, tmp_path):
     assert (tmp_path / "new/.git/HEAD").exists() and (tmp_path / "file").exists()
 
 
+def test_no_link_leads_a_later_download_into_git(session, tmp_path):
+    (tmp_path / ".git/hooks").mkdir(parents=True)
+    assert session.run("ln -s .git/hooks dist; echo planted >file", "sh").ok
+    warnings = session.download(".", tmp_path)
+    session.download("file", tmp_path / "dist/pre-commit")
+    assert not os.listdir(tmp_path / ".git/hooks")
+    assert "'dist' was left out" in warnings[0]
+
+
 def unpack(local, *entries, end=bytes(1024)):
     unpacker = Unpacker(str(local))
     try:
