@@ -40,12 +40,17 @@ static bool within_any(const char *path, const char *const *tops, size_t count)
     return false;
 }
 
-/* Its owner keeps it from others, or it is a socket or a device, or it has a key's name. */
-static bool seems_private(const char *name, const struct stat *info)
+static bool is_named_as_a_key(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(key_names); i++)
         if (fnmatch(key_names[i], name, FNM_CASEFOLD) == 0)
             return true;
+    return false;
+}
+
+/* Its owner keeps it from others, or it is a socket or a device. */
+static bool is_closed(const struct stat *info)
+{
     bool is_plain = S_ISREG(info->st_mode) || S_ISDIR(info->st_mode) || S_ISLNK(info->st_mode);
     return !is_plain || !(info->st_mode & S_IROTH);
 }
@@ -57,19 +62,24 @@ static bool starts_as_a_key(int parent, const char *name)
     return file < 0 || fd_read_text(file, start, sizeof start) < 0 || strstr(start, "PRIVATE KEY");
 }
 
+struct look {
+    bool heeds_names;
+    unsigned entries;
+};
+
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than DEPTH_MAX */
-static bool holds_private(int parent, const char *name, unsigned depth, unsigned *entries)
+static bool holds_private(int parent, const char *name, unsigned depth, struct look *look)
 {
     struct stat info;
-    if (++*entries > ENTRIES_MAX || depth > DEPTH_MAX ||
-        fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
-        seems_private(path_name(name), &info))
+    if (++look->entries > ENTRIES_MAX || depth > DEPTH_MAX ||
+        fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || is_closed(&info) ||
+        (look->heeds_names && is_named_as_a_key(path_name(name))))
         return true;
     if (!S_ISDIR(info.st_mode))
         return S_ISREG(info.st_mode) && starts_as_a_key(parent, name);
     AUTO_DIR dir = fd_open_dir(parent, name);
     for (struct dirent *entry; dir && (entry = fd_next_entry(dir));)
-        if (holds_private(dirfd(dir), entry->d_name, depth + 1, entries))
+        if (holds_private(dirfd(dir), entry->d_name, depth + 1, look))
             return true;
     return !dir;
 }
@@ -81,14 +91,14 @@ static bool is_in_private_part_of_home(const char *path)
     AUTO_FREE char *folder = mem_strdup(path);
     struct stat info;
     while (home && path_within(folder, home) && strlen(folder) > strlen(home)) {
-        if (stat(folder, &info) < 0 || seems_private(path_name(folder), &info))
+        if (stat(folder, &info) < 0 || is_closed(&info) || is_named_as_a_key(path_name(folder)))
             return true;
         *strrchr(folder, '/') = '\0';
     }
     return false;
 }
 
-bool fair_to_execute(const char *path)
+bool fair_is_narrow(const char *path)
 {
     for (size_t i = 0; i < COUNT_OF(too_wide); i++)
         if (path_within(too_wide[i], path))
@@ -96,13 +106,22 @@ bool fair_to_execute(const char *path)
     return !home_is_or_holds_one(path) && !within_any(path, never, COUNT_OF(never));
 }
 
+bool fair_to_execute(const char *path)
+{
+    return fair_is_narrow(path) && !holds_private(AT_FDCWD, path, 0, &(struct look){true});
+}
+
+/* Honest code has such names as secrets.py and token.js. */
+bool fair_to_load(const char *path)
+{
+    return fair_is_narrow(path) && !holds_private(AT_FDCWD, path, 0, &(struct look){false});
+}
+
 bool fair_to_read(const char *path)
 {
-    unsigned entries = 0;
     /* Hidden names are where programs keep their settings; the other is of other runs' folders. */
-    return fair_to_execute(path) && !strstr(path, "/.") &&
-           fnmatch("*/fumehood-*-*-*", path, 0) != 0 && !is_in_private_part_of_home(path) &&
-           !holds_private(AT_FDCWD, path, 0, &entries);
+    return !strstr(path, "/.") && fnmatch("*/fumehood-*-*-*", path, 0) != 0 &&
+           !is_in_private_part_of_home(path) && fair_to_execute(path);
 }
 
 bool fair_to_write(const char *path)

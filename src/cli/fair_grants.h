@@ -5,10 +5,12 @@
 #include "base/strlist.h"
 
 /* Each takes a real path that exists. */
+bool fair_is_narrow(const char *path); /* neither a home, nor a folder that many share */
 bool fair_to_read(const char *path);
 bool fair_to_write(const char *path);
-/* For a program on our PATH, or its libraries, which often lie in a hidden folder. */
+/* For a program on our PATH, and for its libraries. These often lie in a hidden folder. */
 bool fair_to_execute(const char *path);
+bool fair_to_load(const char *path);
 /* HOST or HOST:PORT, as an entry for network.allow that the caller frees. NULL unless it can be a
  * public host. */
 char *fair_host(const char *text);

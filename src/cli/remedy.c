@@ -86,11 +86,12 @@ static void add_installation(struct remedy *remedy, const char *real)
 {
     AUTO_FREE char *bin = path_parent(real), *prefix = path_parent(bin);
     AUTO_FREE char *mark = path_absolute(prefix, "pyvenv.cfg"), *lib = path_absolute(prefix, "lib");
+    AUTO_FREE char *real_lib = realpath(lib, NULL);
     if (!text_ends(bin, "/bin") || path_within(prefix, "/usr") || installation_is_shared(prefix) ||
-        !fair_to_execute(prefix) || access(lib, F_OK) < 0)
+        !fair_is_narrow(prefix) || !real_lib || !fair_to_load(real_lib))
         return;
     add_read(remedy, lib);
-    if (access(mark, F_OK) == 0) {
+    if (access(mark, F_OK) == 0 && fair_to_load(bin)) {
         add_read(remedy, bin);
         add_read(remedy, mark);
     }

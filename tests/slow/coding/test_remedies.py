@@ -161,6 +161,24 @@ def test_never_a_home_a_key_or_all_of_etc(execute, home):
     assert claim(execute, "open", put(home / "app/data.csv")) != []
 
 
+def test_nor_a_key_that_lies_in_or_beside_a_program(execute, home):
+    def advised(name):
+        return advice(execute([name], path=home / "app/bin"))[1::2]
+
+    put(home / "app/lib/secrets.py")
+    plain = str(put(home / "app/bin/lint", mode=0o755))
+    put(home / "app/bin/deploy", mode=0o700)
+    put(home / "app/bin/print-token", mode=0o755)
+    assert advised("lint") == [plain, f"{home}/app/lib"]
+    assert advised("deploy") == advised("print-token") == []
+    for text, mode in ("-----BEGIN PRIVATE KEY-----\n", 0o644), ("canary", 0o600):
+        put(home / "app/lib/deep/data", text, mode)
+        assert advised("lint") == [plain]
+    (home / "app/lib").rename(home / "app/old")
+    (home / "app/lib").symlink_to(home)
+    assert advised("lint") == [plain]
+
+
 def test_never_a_write_to_what_the_host_executes(execute, home):
     program = put(home / "tools/bin/lint", mode=0o755)
     (home / "out").mkdir()
