@@ -27,7 +27,8 @@
 /* The variables are arrays because `set -a` exports none. Between commands, the second holds what
  * the next one inherits: $?, and `set -x`, which is off while our own lines run. A NUL ends what
  * bash says at its prompt. The trap's first signal runs the command's own trap, if it has one,
- * after which bash would go on; the second goes back to the prompt. */
+ * after which bash would go on; the second goes back to the prompt. It does nothing once the
+ * command is over: an interrupt while bash waits for a line leaves it reading past its buffer. */
 static const char prelude[] =
     "unset HISTFILE MAILCHECK; _fumehood_last=(0 '');"
     "_fumehood_begin() {"
@@ -39,8 +40,9 @@ static const char prelude[] =
     "  case $- in *x*) builtin set +x; _fumehood_last[1]='builtin set -x; ';; esac;"
     "  builtin echo \"$1 ${_fumehood_last[0]}\" >&0; };"
     "readonly -f _fumehood_begin _fumehood_end;"
-    "trap 'builtin kill -INT $$; builtin :; builtin trap - INT; builtin kill -INT $$; builtin :'"
-    "  64\n";
+    "trap 'case ${BASH_SOURCE[*]-} in *" VIEW_SHELL ")"
+    "  builtin kill -INT $$; builtin :; builtin trap - INT; builtin kill -INT $$; builtin :;;"
+    "  esac' 64\n";
 
 struct bash {
     const struct session_parts *parts;

@@ -115,6 +115,14 @@ def test_a_timeout_ends_the_jobs_of_its_command(sh):
     assert sh.run("echo $?").stdout == "1\n"
 
 
+def test_a_timeout_that_comes_as_the_command_ends_harms_nothing(sh):
+    sh.run("KEPT=yes")
+    for n in range(24):
+        result = sh.run("sleep 0.001", timeout=0.001 * (1 + n % 4))
+        assert (result.state_lost, result.stderr) == (False, "")
+    assert sh.run("echo $KEPT").stdout == "yes\n"
+
+
 def test_what_ignores_the_interrupt_is_terminated(sh):
     sh.run("KEPT=yes")
     stubborn = """bash -c 'trap "" INT; trap "echo term; exit" TERM; echo ready; sleep 60 & wait'"""
