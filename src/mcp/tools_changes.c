@@ -58,7 +58,8 @@ static void word(void *context)
         return;
     AUTO_FREE char *note =
         mem_printf("there are %zu bytes; read on from offset %zu", text.len, start + len);
-    json_object_set_new(structured, "next_offset", json_integer((json_int_t)start + (json_int_t)len));
+    json_object_set_new(structured, "next_offset",
+                        json_integer((json_int_t)start + (json_int_t)len));
     mcp_content_add_note(diff->result, note);
 }
 

@@ -95,7 +95,9 @@ def test_in_a_terminal_it_asks(binary, here, folder, state, answer):
         "TERM": "xterm",
         "NO_COLOR": "",
     }
-    terminal = Terminal([binary, "exec", "--review", "--tty", "--", "sh", "-c", script], folder, env)
+    terminal = Terminal(
+        [binary, "exec", "--review", "--tty", "--", "sh", "-c", script], folder, env
+    )
     with terminal.process:
         assert b"modified  README" in terminal.until(b"[d]iscard? ")
         os.write(terminal.fd, b"what\n")

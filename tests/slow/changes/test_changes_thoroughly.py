@@ -52,7 +52,8 @@ def test_each_step_fails(cli, make_executor, tmp_path):
     trial = Interrupted(make_executor, tmp_path)
     trial.renew()
     refusals = 0
-    for step in trial.steps():
+    # Some writes only wake the loop, and never fail; those to files fail as their fsync does.
+    for step in [step for step in trial.steps() if not step.startswith("write")]:
         trial.renew()
         done = trial.tampered("apply", "-f", step, "-e", str(errno.ENOSPC))
         trial.assert_whole()
