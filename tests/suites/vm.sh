@@ -11,7 +11,6 @@ venv=$(need_test_venv)
     'tests/broker/test_broker_files.py::test_no_change_works_on_a_file_that_it_can_read[this-kernel]' \
     'tests/broker/test_broker_files.py::test_a_pty_works_but_the_users_terminals_are_closed[this-kernel]' \
     'tests/broker/test_broker_sockets.py::test_its_own_unix_sockets_work[this-kernel]' \
-    tests/work_dir_modes/test_changes_apply.py::test_applying_patching_and_changing_directly_agree \
     'tests/limits/test_metering.py::test_a_memfd_that_was_released_can_never_be_filled_again[landlock]'
 tests/vm/run --module loop --module ext4 --module crc32c_generic --steady-clock --timeout 1100 \
     env FUMEHOOD_BINARY="$FUMEHOOD_BINARY" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
