@@ -26,6 +26,8 @@ def test_it_is_made_and_lasts(make_executor, run_either, tmp_path):
     assert executor.exec(["sh", "-c", "echo kept >~/file"]).ok
     with executor.session() as session:
         assert session.run("cat ~/file", language="sh").stdout == "kept\n"
+        assert session.shell().run("cat ~/file").stdout == "kept\n"
+        assert session.start("cat ~/file").wait().stdout == "kept\n"
     assert (home / "file").stat().st_uid == os.getuid()
     assert home.stat().st_mode & 0o777 == 0o700
 
