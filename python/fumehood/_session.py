@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._body import Body, Member
-from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._busy import OneAtATime
+from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._client import Client
 from ._closing import Closing
 from ._connection import call_blocking, finish

@@ -12,7 +12,7 @@ struct planner {
     struct ledger *moves;
     struct strlist *conflicts;
     const char *unasked; /* a file that git ignores, and that would have to go */
-    char *checked; /* the last path whose folders were seen to */
+    char *checked;       /* the last path whose folders were seen to */
     struct err *err;
 };
 

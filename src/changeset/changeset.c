@@ -67,7 +67,8 @@ static int fill_copy(const struct changeset *set, const struct changeset_order *
     AUTO_GITIGNORE hide = {0};
     AUTO_LEDGER baseline = {0};
     gitignore_add_all(&hide, &set->manifest.hide);
-    struct private_copy_order copy = {folder_fd, tree_fd, &hide, order->is_unwanted, order->uid, order->gid};
+    struct private_copy_order copy = {folder_fd,          tree_fd,    &hide,
+                                      order->is_unwanted, order->uid, order->gid};
     int rc = private_copy_make(&copy, &baseline, err);
     return rc < 0 ? rc : ledger_write(set->fd, SET_BASELINE, &baseline, false, err);
 }

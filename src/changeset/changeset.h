@@ -14,10 +14,10 @@ struct changeset_order {
     const char *tenant; /* NULL for the user's own */
     const char *folder; /* the host's; absolute, without links */
     enum changeset_kind kind;
-    const struct strlist *hide;    /* patterns as in .gitignore; may be NULL */
-    const struct strlist *guarded; /* absolute paths that are never applied to; may be NULL */
+    const struct strlist *hide;     /* patterns as in .gitignore; may be NULL */
+    const struct strlist *guarded;  /* absolute paths that are never applied to; may be NULL */
     const atomic_bool *is_unwanted; /* another thread sets it to stop a copy */
-    uid_t uid;                     /* the tree's owner; -1 for ours */
+    uid_t uid;                      /* the tree's owner; -1 for ours */
     gid_t gid;
 };
 

@@ -117,7 +117,8 @@ json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
     json_object_set_new(run_code, "description", codec_json_text(buf_bytes(&text)));
     json_auto_t *hints =
         json_pack("{sb sb}", "openWorldHint", has_network(policy), "destructiveHint",
-                  (policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT) || policy->home || policy->write.count || has_network(policy));
+                  (policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT) || policy->home ||
+                      policy->write.count || has_network(policy));
     if (policy->work_dir_mode != WORK_DIR_REVIEW)
         drop_tool(described, "diff");
     /* The tools that run code leave these to the policy. */

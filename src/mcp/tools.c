@@ -16,7 +16,8 @@ static const struct mcp_tool handle_tools[] = {
 
 /* Each ends in a tool with no name. */
 static const struct mcp_tool *const groups[] = {
-    mcp_run_tools, mcp_file_tools, mcp_text_tools, mcp_process_tools, mcp_change_tools, handle_tools,
+    mcp_run_tools,     mcp_file_tools,   mcp_text_tools,
+    mcp_process_tools, mcp_change_tools, handle_tools,
 };
 
 const struct mcp_tool *mcp_tool_find(const char *name)

@@ -131,12 +131,13 @@ static int search_top(struct search *search, const char *top, struct err *err)
     return rc;
 }
 
-int hidden_find(const struct host_folders *folders, const atomic_bool *is_unwanted, struct strlist *found,
-                struct err *err)
+int hidden_find(const struct host_folders *folders, const atomic_bool *is_unwanted,
+                struct strlist *found, struct err *err)
 {
     AUTO_STRLIST all = {0};
     const struct strlist *tops = &folders->searched;
-    struct search search = {.tops = tops, .writable = &folders->writable, .is_unwanted = is_unwanted, .found = &all};
+    struct search search = {
+        .tops = tops, .writable = &folders->writable, .is_unwanted = is_unwanted, .found = &all};
     gitignore_add_all(&search.patterns, &folders->hide);
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < tops->count; i++)

@@ -51,8 +51,7 @@ static bool is_reviewed(const struct provision *provision, const char *path)
 static int find_hidden(struct provision *provision, struct err *err)
 {
     const struct strlist *hidden = &provision->hidden;
-    int rc = hidden_find(&provision->folders, &provision->is_unwanted, &provision->hidden,
-                         err);
+    int rc = hidden_find(&provision->folders, &provision->is_unwanted, &provision->hidden, err);
     if (rc == 0 && provision->folders.review && path_holder(hidden, provision->folders.reviewed))
         return err_refuse(err, ERR_INVALID, "filesystem.hide: it hides the work directory itself");
     for (size_t i = 0; rc == 0 && i < hidden->count; i++)

@@ -16,21 +16,21 @@ enum body_use {
     BODY_VALIDATE = 1 << 2,
     BODY_CANCEL = 1 << 3,
     BODY_OPEN = 1 << 4,
-    BODY_COMMAND = 1 << 24, /* of a lasting shell */
-    BODY_START = 1 << 25,   /* this and the next five are a process's */
-    BODY_READ = 1 << 26,
-    BODY_WAIT = 1 << 27,
-    BODY_WRITE = 1 << 28,
-    BODY_SIGNAL = 1 << 29,
-    BODY_RESIZE = 1 << 30,
-    BODY_STEP_RUN = 1 << 5,
-    BODY_STEP_EXEC = 1 << 6,
-    BODY_CHECKPOINT = 1 << 7,
-    BODY_ROLLBACK = 1 << 8,
-    BODY_PRIVATE = 1 << 9,
-    BODY_ATTACHED = 1 << 10,
-    BODY_CHANGES = 1 << 20,
-    BODY_ANY_JSON = 1 << 11, /* only `json` is set, and is NULL for what is not JSON */
+    BODY_COMMAND = 1 << 5, /* of a lasting shell */
+    BODY_START = 1 << 6,   /* this and the next five are a process's */
+    BODY_READ = 1 << 7,
+    BODY_WAIT = 1 << 8,
+    BODY_WRITE = 1 << 9,
+    BODY_SIGNAL = 1 << 10,
+    BODY_RESIZE = 1 << 11,
+    BODY_STEP_RUN = 1 << 12,
+    BODY_STEP_EXEC = 1 << 13,
+    BODY_CHECKPOINT = 1 << 14,
+    BODY_ROLLBACK = 1 << 15,
+    BODY_PRIVATE = 1 << 16,
+    BODY_ATTACHED = 1 << 17,
+    BODY_CHANGES = 1 << 18,
+    BODY_ANY_JSON = 1 << 19, /* only `json` is set, and is NULL for what is not JSON */
 };
 
 /* Borrows from the text. */
