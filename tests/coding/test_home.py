@@ -26,6 +26,8 @@ def test_it_is_made_and_lasts(make_executor, run_either, tmp_path):
     assert executor.exec(["sh", "-c", "echo kept >~/file"]).ok
     with executor.session() as session:
         assert session.run("cat ~/file", language="sh").stdout == "kept\n"
+        assert session.shell().run("cat ~/file").stdout == "kept\n"
+        assert session.start("cat ~/file").wait().stdout == "kept\n"
     assert (home / "file").stat().st_uid == os.getuid()
     assert home.stat().st_mode & 0o777 == 0o700
 
@@ -43,12 +45,14 @@ def test_what_a_run_left_there_does_not_run_before_the_validator(make_executor, 
     assert executor.exec(["python3", "-c", ""]).stdout == "ran\n"
 
 
-@pytest.mark.parametrize("name", ["", "..", ".cargo", ".local", "tools"])
+@pytest.mark.parametrize("name", ["", "..", ".cargo", ".local", "tools", "later", "linked"])
 def test_a_folder_that_the_host_uses_is_refused(run_with_home, tmp_path, name):
     user = tmp_path / "user"
-    for folder in (".cargo", ".local/share", "tools/bin"):
+    for folder in (".cargo", ".local/share", "tools/bin", "linked"):
         (user / folder).mkdir(parents=True)
-    env = {"HOME": user, "PATH": f"{user}/tools/bin:/usr/bin:/bin"}
+    (user / "linked/bin").symlink_to(user / "tools/bin")
+    path = ":".join(f"{user}/{top}/bin" for top in ("tools", "later", "linked"))
+    env = {"HOME": user, "PATH": f"{path}:/usr/bin:/bin"}
     done = run_with_home(user / name, env=env)
     assert done.returncode == 125 and "for runs alone" in done.stderr
     assert not list(tmp_path.rglob("file"))

@@ -9,7 +9,21 @@ from support.audit_logs import read
 from support.mcp_host import META, STATELESS, Host, cancellation, envelope, request, text
 
 EARLIER = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
-TOOLS = ["run_code", "write_file", "read_file", "edit_file", "search_files", "undo", "reset"]
+TOOLS = [
+    "run_code",
+    "write_file",
+    "read_file",
+    "edit_file",
+    "search_files",
+    "shell",
+    "start_process",
+    "read_process",
+    "write_process",
+    "stop_process",
+    "list_processes",
+    "undo",
+    "reset",
+]
 SLEEP = "import time; open('started', 'w').close(); time.sleep(25)"
 
 
@@ -56,6 +70,9 @@ def test_an_unknown_revision_is_told_the_known_ones(host):
         (b"7", -32600, None),
         ({"id": 1, "method": "ping"}, -32600, 1),
         ({"jsonrpc": "2.0", "id": None, "method": "ping"}, -32600, None),
+        ({"jsonrpc": "2.0", "id": 1.5, "method": "ping"}, -32600, None),
+        ({"jsonrpc": "2.0", "id": 1e19, "method": "ping"}, -32600, None),
+        (request(6729180304.0, "resources/list"), -32601, 6729180304),
         ({"jsonrpc": "2.0", "id": "a", "method": "ping\0"}, -32600, "a"),
         ({"jsonrpc": "2.0", "id": 1, "method": "ping", "params": []}, -32600, 1),
         (request(1, "resources/list"), -32601, 1),
