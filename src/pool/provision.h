@@ -12,8 +12,8 @@ struct provision;
 struct provision *provision_new(const struct host_folders *folders, const char *tenant,
                                 const struct plan_settings *settings);
 /* These two take a struct provision, and belong on a worker. */
-void provision_make(void *provision);
-void provision_free(void *provision);
+void provision_make(void *context);
+void provision_free(void *context);
 /* From any thread: a making that is under way fails soon, and leaves nothing. */
 void provision_cancel(struct provision *provision);
 
