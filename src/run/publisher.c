@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-/* The init's socket must keep room for the reports that stop and guard its box. */
+/* The init takes them one at a time, so the rest may as well wait in the listener's queue. */
 #define ARRIVALS_MAX 8
 #define ACCEPT_RETRY_MS 100
 

@@ -38,7 +38,7 @@ static struct errand *start(struct init_link *link, const struct report *report,
     int ends[2] = {-1, -1};
     int rc = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0
                  ? -errno
-                 : init_link_send(link, report, ends[1]);
+                 : init_link_send_errand(link, report, &ends[1]);
     fd_close(&ends[1]);
     struct errand *errand = mem_alloc(sizeof *errand);
     *errand = (struct errand){done, context, rc};

@@ -28,6 +28,9 @@ struct event_base *init_link_events(const struct init_link *link);
 void init_link_expect(struct init_link *link, uint64_t ms);
 /* With `fd`, unless that is -1. It never waits. -EPIPE if the init no longer listens. */
 int init_link_send(struct init_link *link, const struct report *report, int fd);
+/* The same, for a report that is answered on `*socket`, which this may take. It waits its turn,
+ * so that no crowd of them leaves init_link_send() without room to stop or guard the sandbox. */
+int init_link_send_errand(struct init_link *link, const struct report *report, int *socket);
 /* Calls the hook now for the next report, if one of this kind is waiting, and says so. */
 bool init_link_take(struct init_link *link, enum report_kind kind);
 

@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -61,6 +62,22 @@ def test_a_forward_reaches_its_own_session_and_nothing_else(executor, session, t
     assert not is_listening(late.port)
     with pytest.raises(fumehood.NotFoundError):
         other.forward(8000)
+
+
+@pytest.mark.needs_level("namespaces")
+def test_a_crowd_at_a_stalled_server_does_not_end_its_session(make_executor, tmp_path):
+    """Each connection holds up the init, which a step asks about git's guards."""
+    (tmp_path / ".git/hooks").mkdir(parents=True)
+    executor = make_executor({"isolation": "namespaces"}, work_dir=tmp_path)
+    with executor.session() as session, ExitStack() as stack:
+        assert session.run("import socket; s = socket.create_server(('', 8000), backlog=0)").ok
+        forwards = [session.forward(8000) for _ in range(45)]
+        for forward in forwards * 8:
+            stack.enter_context(ports.connect(forward.port, b""))
+        result = session.run("s.close()")
+        assert result.ok, result
+        assert session.run(ports.SERVER + "listen(8001)").ok
+        assert ports.echoes(session.forward(8001).port)
 
 
 def test_asyncio_forwards_and_a_listener_on_ipv6_is_found(is_remote, server, level):
