@@ -98,11 +98,15 @@ int text_add_clean(struct buf *buf, const char *data, size_t len)
 #define NAME_ESCAPE "\xef\xbf\xbd%"
 enum { NAME_ESCAPE_LEN = sizeof NAME_ESCAPE - 1, SPELLED_BYTE_LEN = NAME_ESCAPE_LEN + 2 };
 
+static bool is_digit_from(char least, char digit)
+{
+    return (digit >= least && digit <= '9') || (digit >= 'A' && digit <= 'F');
+}
+
 static bool is_spelled_byte(const char *at, size_t len)
 {
     return len >= SPELLED_BYTE_LEN && memcmp(at, NAME_ESCAPE, NAME_ESCAPE_LEN) == 0 &&
-           memchr("89ABCDEF", at[NAME_ESCAPE_LEN], 8) &&
-           memchr("0123456789ABCDEF", at[NAME_ESCAPE_LEN + 1], 16);
+           is_digit_from('8', at[NAME_ESCAPE_LEN]) && is_digit_from('0', at[NAME_ESCAPE_LEN + 1]);
 }
 
 char *text_spell_name(struct bytes name)

@@ -58,8 +58,8 @@ def differences(inside: Outcome, control: Outcome) -> list[str]:
     """The tests that fail, or skip themselves, only inside."""
     if control["passed"] and not inside["passed"] and not inside["failed"]:
         return [places.WHOLE]
-    excused = {*control["failed"], *control["skipped"]}
-    return sorted({*inside["failed"], *inside["skipped"]} - excused)
+    skipped = set(inside["skipped"]) - set(control["skipped"])
+    return sorted({*inside["failed"], *skipped} - set(control["failed"]))
 
 
 def wall_of(level: str, name: str, test: str) -> str | None:
