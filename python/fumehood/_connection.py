@@ -228,8 +228,8 @@ class TlsConnection(Connection):
             view = view[self._tls.write(view[:READ_SIZE]) :]
             await self._flush()
 
-    async def receive(self) -> bytes:
-        return await self._pump(lambda: self._tls.read(READ_SIZE))
+    async def receive(self, size: int = READ_SIZE) -> bytes:
+        return await self._pump(lambda: self._tls.read(size))
 
     async def _receive_promised(self, size: int) -> bytes:
         return await self.receive()

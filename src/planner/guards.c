@@ -137,18 +137,32 @@ static void protect_read_grants(const struct guards_order *order)
     }
 }
 
+/* A policy that reviews nothing itself is not refused for what another has left there. */
+static int protect_change_sets(const struct guards_order *order, struct err *err)
+{
+    AUTO_FREE char *home = changeset_home();
+    AUTO_FREE char *store = home ? realpath(home, NULL) : NULL;
+    if (!store)
+        return 0;
+    if (guard_list_can_hold(order->list) || order->policy->work_dir_mode == WORK_DIR_REVIEW ||
+        !guard_list_holder(order->list, store))
+        return protect(order, GRANT_GUARD, "the changes that wait for review", home, err);
+    guard_list_warn(order->list,
+                    mem_printf("%s lies in a writable folder, so at the landlock level "
+                               "a run can alter the changes that wait for review",
+                               store));
+    return 0;
+}
+
 static int protect_all(const struct guards_order *order, struct err *err)
 {
     AUTO_STRLIST own = {0};
     AUTO_STRLIST installed = {0};
-    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir(),
-         *store = changeset_home();
+    char *binary = realpath("/proc/self/exe", NULL), *cache = cache_dir();
     if (binary)
         strlist_push(&own, binary);
     if (cache)
         strlist_push(&own, cache);
-    if (store)
-        strlist_push(&own, store);
     strlist_add_all(&installed, &order->view->trusted);
     strlist_sort(&installed);
     int rc = check_view_links(order, err);
@@ -162,6 +176,8 @@ static int protect_all(const struct guards_order *order, struct err *err)
         rc = protect_each(order, GRANT_GUARD, "fumehood's own files", &own, err);
     if (rc == 0)
         rc = protect_each(order, GRANT_GUARD, "the policy", &order->policy->sources, err);
+    if (rc == 0)
+        rc = protect_change_sets(order, err);
     if (rc == 0)
         rc = protect_audit(order, err);
     protect_read_grants(order);

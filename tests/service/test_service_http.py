@@ -80,7 +80,7 @@ def test_head_is_get_without_the_content(service):
     assert service.request(f"HEAD {session}/files/big", tenant=None).status == 401
     assert service.request(f"HEAD {session}").status == 200
     assert service.request(f"HEAD {session}/run").status == 405
-    assert service.request(f"POST {session}/files/big").headers["Allow"] == "GET, HEAD, PUT"
+    assert service.request(f"POST {session}/files/big").headers["Allow"] == "GET, HEAD, PUT, DELETE"
     assert service.request(f"DELETE {session}").status == 204
 
 

@@ -181,3 +181,17 @@ def test_no_run_reaches_another_set(reviewing):
     made = next(store.glob(f"*/{result.change_set}/*/a-canary"))
     result = executor.run(f"cat {made}; echo forged > {made}", language="sh")
     assert (result.stdout, made.read_text()) == ("", "canary\n")
+
+
+def test_nor_does_one_whose_grant_holds_the_store(cli, level, folder, tmp_path):
+    env = {"XDG_STATE_HOME": tmp_path / "state"}
+    options = ["exec", f"--set=isolation={level}", "--audit=off"]
+    assert cli(*options, "--review", "--", "touch", "new", cwd=folder, env=env).returncode == 0
+    forged = tmp_path / "state/fumehood/changes/forged"
+    options += [f"--set=filesystem.write={tmp_path / 'state'}"]
+    done = cli(*options, "--", "touch", forged, env=env)
+    if level == "namespaces":
+        assert not forged.exists()
+    else:
+        assert "a run can alter the changes that wait for review" in done.stderr
+        assert cli(*options, "--review", "--", "true", cwd=folder, env=env).returncode == 125

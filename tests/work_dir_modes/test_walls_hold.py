@@ -1,4 +1,4 @@
-"""Ways in which a hidden, guarded or foreign file could come within a run's reach, or an apply's."""
+"""How a hidden, guarded or foreign file could come within a run's reach, or an apply's."""
 
 import fcntl
 import os
