@@ -16,7 +16,8 @@
 #define SILENCE_MS 30000
 #define BACKGROUND_RETRY_MS 100
 
-enum { KEYS, RESIZED, STOP, SOURCES };
+/* With KEYS first, a sanitizing GCC 12 takes the whole array for that one descriptor, and warns. */
+enum { RESIZED, KEYS, STOP, SOURCES };
 
 struct remote_input {
     struct remote_link *link;

@@ -148,7 +148,8 @@ struct workers *workers_new(struct event_base *events, unsigned max_threads)
     if (fd < 0)
         return NULL;
     /* Once there are threads, each growth of the kernel's table waits for milliseconds. */
-    AUTO_FD highest = max_threads ? fcntl(fd, F_DUPFD_CLOEXEC, DESCRIPTOR_TABLE_SIZE - 1) : -1;
+    int highest = max_threads ? fcntl(fd, F_DUPFD_CLOEXEC, DESCRIPTOR_TABLE_SIZE - 1) : -1;
+    fd_close(&highest);
     struct workers *workers = mem_alloc(sizeof *workers);
     *workers = (struct workers){
         .news = loop_event(events, fd, EV_READ | EV_PERSIST, on_news, workers),
