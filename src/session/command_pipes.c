@@ -56,9 +56,18 @@ static void prune(struct command_pipes *pipes, size_t kept)
     }
 }
 
+static void drop_name(struct command_pipes *pipes, enum stream stream)
+{
+    AUTO_FREE char *path = mem_take(&pipes->paths[stream]);
+    if (path)
+        unlinkat(pipes->folder, path_name(path), 0);
+}
+
 void command_pipes_free(struct command_pipes *pipes)
 {
     prune(pipes, 0);
+    drop_name(pipes, STREAM_STDOUT);
+    drop_name(pipes, STREAM_STDERR);
     fd_close(&pipes->folder);
     free(pipes);
 }
@@ -80,15 +89,19 @@ static int open_pipe(int folder, const char *name, int access)
     return fd_take(&fd);
 }
 
-static int make_pipe(struct command_pipes *pipes, enum stream stream, struct run *run)
+static int make_name(struct command_pipes *pipes, enum stream stream)
 {
     char id[CODEC_UUID_SIZE];
     codec_uuid(id);
+    drop_name(pipes, stream);
     pipes->paths[stream] =
         mem_printf("%s/.fumehood-%s", box_folders(pipes->box)->shared_memory, id);
+    return mkfifoat(pipes->folder, path_name(pipes->paths[stream]), 0600) < 0 ? -errno : 0;
+}
+
+static int connect_pipe(struct command_pipes *pipes, enum stream stream, struct run *run)
+{
     const char *name = path_name(pipes->paths[stream]);
-    if (mkfifoat(pipes->folder, name, 0600) < 0)
-        return -errno;
     AUTO_FD reading = open_pipe(pipes->folder, name, O_RDONLY);
     int writing = reading < 0 ? reading : open_pipe(pipes->folder, name, O_WRONLY);
     if (writing < 0)
@@ -99,6 +112,16 @@ static int make_pipe(struct command_pipes *pipes, enum stream stream, struct run
     if (pipes->paused)
         reader_pause(pipe->reader, true);
     return 0;
+}
+
+/* A name is used again if it can be, since it may lie on the host's disk, where a new one is slow.
+ */
+static int make_pipe(struct command_pipes *pipes, enum stream stream, struct run *run)
+{
+    if (pipes->paths[stream] && connect_pipe(pipes, stream, run) == 0)
+        return 0;
+    int rc = make_name(pipes, stream);
+    return rc < 0 ? rc : connect_pipe(pipes, stream, run);
 }
 
 char *const *command_pipes_open(struct command_pipes *pipes, struct run *run)
@@ -129,15 +152,14 @@ void command_pipes_close(struct command_pipes *pipes)
     if (pipes->paused)
         command_pipes_pause(pipes, false);
     for (size_t i = 0; i < COUNT_OF(pipes->current); i++) {
-        AUTO_FREE char *path = mem_take(&pipes->paths[i]);
         struct named_pipe *pipe = mem_take(&pipes->current[i]);
-        if (path)
-            unlinkat(pipes->folder, path_name(path), 0);
         if (!pipe)
             continue;
         fd_close(&pipe->writer);
         reader_drain(pipe->reader);
         pipe->run = NULL;
+        if (!reader_has_ended(pipe->reader))
+            drop_name(pipes, pipe->stream);
         TAILQ_INSERT_HEAD(&pipes->left, pipe, link);
     }
     prune(pipes, LEFT_OPEN_MAX);

@@ -1,7 +1,7 @@
 /* Where the commands of one lasting shell print. Bash can't be handed a descriptor, so these are
- * named pipes in the box's own folder. Each command gets new ones, so that what an earlier one left
- * in the background can't mix into its output; that is read on and dropped, since a full or closed
- * pipe would stop or kill the writer. */
+ * named pipes in the box's own folder. Each command gets ones that nobody else holds, so that what
+ * an earlier one left in the background can't mix into its output; that is read on and dropped,
+ * since a full or closed pipe would stop or kill the writer. */
 #pragma once
 
 #include "run/driver.h"

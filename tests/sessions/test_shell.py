@@ -61,6 +61,13 @@ def test_each_command_has_its_own_status_and_streams_whatever_it_prints(sh):
     assert [file.path for file in sh.run("echo > made.txt").files] == ["made.txt"]
 
 
+def test_its_pipes_may_be_removed_or_replaced(sh):
+    ours = '"${FUMEHOOD_SHM-/dev/shm}"/.fumehood-*'
+    assert told(sh.run(f"rm {ours}; echo a")) == (0, "a\n", "")
+    assert sh.run(f'echo kept > file; for p in {ours}; do ln -sf "$PWD/file" "$p"; done').ok
+    assert told(sh.run("echo b; cat file")) == (0, "b\nkept\n", "")
+
+
 def test_an_earlier_job_prints_into_no_later_command_and_is_not_harmed(sh):
     sh.run("mkfifo go; { cat go; seq 100000 && echo survived > job.txt; } &")
     assert told(sh.run("echo late > go; wait; cat job.txt")) == (0, "survived\n", "")
