@@ -12,6 +12,7 @@
 
 /* The kernel's own bound on one argument or variable. */
 #define STRING_MAX (128 * KIB)
+#define SHELL_NAME_MAX 64
 
 static int check_path(const char *what, const char *path, struct err *err)
 {
@@ -69,6 +70,15 @@ int request_check_variables(const struct policy *policy, const struct strlist *e
                               name_len, variable);
     }
     return check_strings("env", env, err);
+}
+
+int request_check_shell(const char *name, struct err *err)
+{
+    size_t len = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-");
+    if (len && len <= SHELL_NAME_MAX && !name[len])
+        return 0;
+    return err_refuse(err, ERR_INVALID, "a shell's name is 1 to %d letters, digits, - and _",
+                      SHELL_NAME_MAX);
 }
 
 int request_check_agent(const char *agent_id, struct err *err)

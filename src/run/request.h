@@ -62,5 +62,6 @@ struct request {
 int request_check(const struct request *request, struct err *err);
 int request_check_variables(const struct policy *policy, const struct strlist *env,
                             struct err *err);
+int request_check_shell(const char *name, struct err *err);
 int request_check_agent(const char *agent_id, struct err *err);
 uint64_t request_timeout_ms(const struct request *request);

@@ -145,6 +145,14 @@ static int read_list(struct body *body, json_t *value, void *place, struct err *
     return 0;
 }
 
+/* JSON does not tell 2.0 from 2. Anything else, and any that a double might round, gives -1. */
+static json_int_t whole_number(const json_t *value)
+{
+    double number = json_is_number(value) ? json_number_value(value) : -1;
+    bool fits = number >= 0 && number <= 1e15 && (double)(json_int_t)number == number;
+    return fits ? (json_int_t)number : -1;
+}
+
 static int read_patience(struct body *body, json_t *value, void *place, struct err *err)
 {
     (void)body;
@@ -159,16 +167,17 @@ static int read_patience(struct body *body, json_t *value, void *place, struct e
 static int read_offset(struct body *body, json_t *value, void *place, struct err *err)
 {
     (void)body;
-    if (!json_is_integer(value) || json_integer_value(value) < 0)
-        return err_refuse(err, ERR_INVALID, "must be a whole number, 0 or more");
-    *(uint64_t *)place = (uint64_t)json_integer_value(value);
+    json_int_t offset = whole_number(value);
+    if (offset < 0)
+        return err_refuse(err, ERR_INVALID, "must be a whole number, from 0 to 10^15");
+    *(uint64_t *)place = (uint64_t)offset;
     return 0;
 }
 
 static int read_signal(struct body *body, json_t *value, void *place, struct err *err)
 {
     (void)body;
-    json_int_t number = json_integer_value(value);
+    json_int_t number = whole_number(value);
     if (number < 1 || number >= NSIG)
         return err_refuse(err, ERR_INVALID, "must be a signal's number, from 1 to %d", NSIG - 1);
     *(int *)place = (int)number;
@@ -324,7 +333,8 @@ static int read_field(struct body *body, const char *name, json_t *value, unsign
 
 static int check_required(const struct body *body, unsigned use, struct err *err)
 {
-    if ((use & BODY_START) && !body->request.code.data == !body->request.args.count)
+    bool has_argv = json_is_array(json_object_get(body->json, "argv"));
+    if ((use & BODY_START) && (body->request.code.data ? has_argv : !body->request.args.count))
         return err_refuse(err, ERR_INVALID, "give either 'argv', which names a program, or 'code'");
     if ((use & BODY_SIGNAL) && !body->signal)
         return err_refuse(err, ERR_INVALID, "'signal' is missing");

@@ -21,6 +21,12 @@ void route_cancel(struct api_call *call)
 {
     if (api_target(call)->session_id && !api_find_session(call))
         return;
+    struct err err;
+    const char *shell = api_target(call)->file;
+    if (shell && request_check_shell(shell, &err) < 0) {
+        api_fail(call, &err);
+        return;
+    }
     tenant_cancel(api_tenant(call), api_body(call)->cancel_key);
     api_reply(call, 204, NULL);
 }

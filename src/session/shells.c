@@ -3,10 +3,7 @@
 #include "base/text.h"
 #include "session/shell.h"
 
-#include <string.h>
-
 #define SHELLS_MAX 16
-#define NAME_LENGTH_MAX 64
 
 struct slot {
     char *name; /* NULL while it is free */
@@ -47,21 +44,18 @@ static struct slot *find(struct shells *shells, const char *name)
     return NULL;
 }
 
-static int check_idle(const struct slot *slot, struct err *err)
+static int check_idle(const char *name, const struct slot *slot, struct err *err)
 {
     if (slot && shell_is_busy(slot->shell))
         return err_refuse(err, ERR_BUSY, "the shell is busy with another command");
-    return 0;
+    return request_check_shell(name, err);
 }
 
 int shells_submit(struct shells *shells, const struct request *request,
                   const struct run_hooks *hooks, struct run **out, struct err *err)
 {
-    if (strlen(request->shell) > NAME_LENGTH_MAX)
-        return err_refuse(err, ERR_INVALID, "a shell's name may have at most %d bytes",
-                          NAME_LENGTH_MAX);
     struct slot *slot = find(shells, request->shell);
-    int rc = check_idle(slot, err);
+    int rc = check_idle(request->shell, slot, err);
     if (rc < 0)
         return rc;
     if (!slot && !(slot = find(shells, NULL)))
@@ -75,7 +69,7 @@ int shells_submit(struct shells *shells, const struct request *request,
 int shells_close(struct shells *shells, const char *name, struct err *err)
 {
     struct slot *slot = find(shells, name);
-    int rc = check_idle(slot, err);
+    int rc = check_idle(name, slot, err);
     if (rc == 0 && slot)
         clear(slot);
     return rc;

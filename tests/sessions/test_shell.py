@@ -171,7 +171,7 @@ def test_a_name_is_one_shell_and_others_run_beside_it(session, sh):
         with pytest.raises(fumehood.BusyError, match="busy with another command"):
             call()
     assert session.run("print(2)").stdout == "2\n"
-    with session.shell("other/one") as other:
+    with session.shell("other-1") as other:
         assert other.run("echo ${A-none}; echo > gate").stdout == "none\n"
     waiting.join()
 
@@ -181,7 +181,8 @@ def test_wrong_calls_name_their_cause(session, sh):
         (lambda: sh.run("echo \0"), "holds a NUL"),
         (lambda: sh.run("cat", stdin="x"), "unknown argument 'stdin'"),
         (lambda: session.shell(""), "can't be a shell's name"),
-        (lambda: session.shell("n" * 65).run("true"), "at most 64 bytes"),
+        (lambda: session.shell("n" * 65).run("true"), "1 to 64 letters"),
+        (session.shell("a/b").close, "1 to 64 letters"),
     ]:
         with pytest.raises(fumehood.InvalidRequestError, match=cause):
             call()

@@ -17,6 +17,11 @@ SETTINGS = """
 include-path-regex = "/(files|stat|make_dir|move|archive)"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "429"]
 
+# So is a write to a process that has ended, or a size for one that has no terminal.
+[[operations]]
+include-path-regex = "/processes/.*/(write|resize)"
+checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "409", "429"]
+
 # It sends no Upgrade header.
 [[operations]]
 include-path-regex = "/ports/"
