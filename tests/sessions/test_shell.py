@@ -61,6 +61,13 @@ def test_each_command_has_its_own_status_and_streams_whatever_it_prints(sh):
     assert [file.path for file in sh.run("echo > made.txt").files] == ["made.txt"]
 
 
+def test_its_pipes_may_be_removed_or_replaced(sh):
+    ours = '"${FUMEHOOD_SHM-/dev/shm}"/.fumehood-*'
+    assert told(sh.run(f"rm {ours}; echo a")) == (0, "a\n", "")
+    assert sh.run(f'echo kept > file; for p in {ours}; do ln -sf "$PWD/file" "$p"; done').ok
+    assert told(sh.run("echo b; cat file")) == (0, "b\nkept\n", "")
+
+
 def test_an_earlier_job_prints_into_no_later_command_and_is_not_harmed(sh):
     sh.run("mkfifo go; { cat go; seq 100000 && echo survived > job.txt; } &")
     assert told(sh.run("echo late > go; wait; cat job.txt")) == (0, "survived\n", "")
@@ -164,7 +171,7 @@ def test_a_name_is_one_shell_and_others_run_beside_it(session, sh):
         with pytest.raises(fumehood.BusyError, match="busy with another command"):
             call()
     assert session.run("print(2)").stdout == "2\n"
-    with session.shell("other/one") as other:
+    with session.shell("other-1") as other:
         assert other.run("echo ${A-none}; echo > gate").stdout == "none\n"
     waiting.join()
 
@@ -174,7 +181,8 @@ def test_wrong_calls_name_their_cause(session, sh):
         (lambda: sh.run("echo \0"), "holds a NUL"),
         (lambda: sh.run("cat", stdin="x"), "unknown argument 'stdin'"),
         (lambda: session.shell(""), "can't be a shell's name"),
-        (lambda: session.shell("n" * 65).run("true"), "at most 64 bytes"),
+        (lambda: session.shell("n" * 65).run("true"), "1 to 64 letters"),
+        (session.shell("a/b").close, "1 to 64 letters"),
     ]:
         with pytest.raises(fumehood.InvalidRequestError, match=cause):
             call()

@@ -22,6 +22,11 @@ checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404",
 include-path-regex = "/changes"
 checks.positive_data_acceptance.expected-statuses = ["400", "401", "403", "429"]
 
+# So is a write to a process that has ended, or a size for one that has no terminal.
+[[operations]]
+include-path-regex = "/processes/.*/(write|resize)"
+checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "401", "404", "409", "429"]
+
 # It sends no Upgrade header.
 [[operations]]
 include-path-regex = "/ports/"
