@@ -66,9 +66,7 @@ static void check_unescaping(struct bytes inside)
 static void read_fields(struct bytes text)
 {
     check_unescaping(text);
-    for (unsigned use = 1; use <= BODY_RESIZE; use <<= 1) {
-        if (use >= BODY_PRIVATE && use < BODY_COMMAND)
-            continue;
+    for (unsigned use = 1; use < BODY_PRIVATE; use <<= 1) {
         read_as(text, use);
         read_as(text, use | BODY_PRIVATE | BODY_ATTACHED);
     }

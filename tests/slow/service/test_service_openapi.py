@@ -39,6 +39,9 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
         document = service.request("GET /openapi.json", tenant=None).json
     table = (SOURCE / "routes.c").read_text().replace('SESSION "', '"/v1/sessions/{}')
     table = table.replace(", SESSION,", ', "/v1/sessions/{}",').replace("{file}", "{}")
+    for name, path in (("PROCESS", "processes"), ("SHELL", "shells")):
+        whole = f'"/v1/sessions/{{}}/{path}/{{}}'
+        table = table.replace(f'{name} "', whole).replace(f", {name},", f', {whole}",')
     table = table.replace("{set}", "{}")
     table = table.replace("{session}", "{}")
     assert set(re.findall(r'\{"([A-Z]+)", "([^"]+)"', table)) == {
