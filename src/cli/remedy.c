@@ -139,10 +139,17 @@ static void add_missing_programs(struct remedy *remedy)
     }
 }
 
+/* To us, a name such as /dev/stderr or /proc/self/cwd leads elsewhere than it did for the run. */
+static bool means_the_same(const struct remedy *remedy, const char *target)
+{
+    static char *own[] = {"/dev", "/proc"};
+    return target[0] == '/' && !host_writes_decides(&remedy->changeable, target) &&
+           !host_writes_decides(&(struct strlist){own, COUNT_OF(own)}, target);
+}
+
 static void allow_read(struct remedy *remedy, const char *target)
 {
-    if (target[0] != '/' || add_program(remedy, target) ||
-        host_writes_decides(&remedy->changeable, target))
+    if (target[0] != '/' || add_program(remedy, target) || !means_the_same(remedy, target))
         return;
     AUTO_FREE char *real = realpath(target, NULL);
     /* By the name that was used, so that the run gets the links on the way too. */
@@ -164,7 +171,7 @@ static bool is_own_repository(const char *work_dir, const char *path)
 /* A new file needs its folder. */
 static void allow_write(struct remedy *remedy, const char *target)
 {
-    if (target[0] != '/' || host_writes_decides(&remedy->changeable, target))
+    if (!means_the_same(remedy, target))
         return;
     AUTO_TRACE way = path_trace_short(target);
     if (way.error && way.error != ENOENT)

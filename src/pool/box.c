@@ -279,6 +279,7 @@ static int connect_to(struct box *box, const struct template *template, struct o
 
 static int send_order(struct box *box, struct order *order, struct err *err)
 {
+    plan_free(&order->plan);
     order->plan = plan_copy(&box->plan);
     init_link_expect(box->init, BUILD_MS);
     return zone_send(box->zone, order, err);
@@ -344,6 +345,7 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
     LIST_INSERT_HEAD(&spec->boxes->all, box, link);
 
     AUTO_ORDER order = order_new(ORDER_BOX);
+    order.plan.settings = box->plan.settings;
     int rc = connect_to(box, template, &order);
     if (rc < 0)
         err_set(err, rc, "make a sandbox's streams: %s", strerror(-rc));

@@ -183,8 +183,9 @@ static void launch(struct single *single, const struct staging *staging)
     single->wants_fonts = staging->wants_fonts;
     box_open_network(box);
     /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
-     */
-    if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box))
+     * Nor must a cold one end, and its init with it, before its disk has been looked at. */
+    if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box) ||
+        (!box_state(box)->warm && walls_watch_disk(box_plan(box))))
         box_watch(box, single->began);
     if (box_state(box)->failed)
         return;

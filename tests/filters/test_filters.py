@@ -266,7 +266,7 @@ def test_the_broker_has_a_handler_for_exactly_what_it_is_sent(filters, numbers):
         number
         for number in range(512)
         for args in probes
-        for parts in (BROKERED, (*BROKERED, "METER"))
+        for parts in (BROKERED, (*BROKERED, "METER"), (*RUN, "RENAME"))
         if filters.answer(parts, number, args) == NOTIFY
     }
     assert sent | {numbers["fchmodat2"]} == handled

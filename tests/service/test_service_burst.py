@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -157,7 +158,10 @@ def test_a_server_that_is_short_of_descriptors_says_so(serve, left):
     pid = service.process.pid
     limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
     with ExitStack() as held:
-        used = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+        used, before = set(), None
+        while used != before:  # until the last run's sandbox is gone, and the spares are built
+            time.sleep(0.2)
+            before, used = used, {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
         free = [fd for fd in range(1024) if fd not in used]
         resource.prlimit(pid, resource.RLIMIT_NOFILE, (free[left], limits[1]))
         # A new policy has no spare that could be had for nothing.

@@ -189,6 +189,7 @@ def test_never_a_write_to_what_the_host_executes(execute, home):
         home / "tools/new",
         "/etc/new",
         "/usr/new",
+        f"/proc/self/root{home}/out/new",
     ]
     for path in paths:
         assert claim(execute, "create", path, path=program.parent) == [], path
