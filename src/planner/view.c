@@ -247,6 +247,7 @@ void view_add_fittings(struct view *view, const struct account *account, const c
     AUTO_FREE char *group = mem_printf("root:x:0:\n%snogroup:x:65534:\n", own_group);
     view_add(view, GRANT_FILE, "/etc/passwd", passwd);
     view_add(view, GRANT_FILE, "/etc/group", group);
+    view_add(view, GRANT_FILE, "/etc/shadow", "");
     view_add(view, GRANT_FILE, "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");
     view_add(view, GRANT_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
 }

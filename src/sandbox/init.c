@@ -144,12 +144,17 @@ static bool reap(struct watch *watch)
 static int start_broker(struct watch *watch)
 {
     struct grant grant;
-    PLAN_EACH (&watch->init->order->plan, grant)
+    const char *private_folder = NULL;
+    PLAN_EACH (&watch->init->order->plan, grant) {
         if (grant_is_box_tree(grant.kind))
             strlist_add(&watch->writable, grant.path);
+        if (grant.kind == GRANT_PRIVATE) /* the last, which is not the workspace */
+            private_folder = grant.path;
+    }
     watch->broker_config = (struct broker_config){
         .tree = &watch->init->tree,
         .writable = &watch->writable,
+        .private_folder = private_folder,
         .leader = plan_traits(&watch->init->order->plan)->brokered ? watch->init->child : 0,
         .proxy_port = watch->settings->proxy_port,
         .denied = on_denied,

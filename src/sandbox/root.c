@@ -91,6 +91,12 @@ static int place_name(int root, const struct grant *grant, struct err *err)
     return rc < 0 ? err_set(err, rc, "make %s: %s", grant->path, strerror(-rc)) : 0;
 }
 
+/* Our /etc/shadow is empty, and refuses an ordinary user as a real one would. */
+static mode_t file_mode(const char *path)
+{
+    return strcmp(path, "/etc/shadow") == 0 ? 0 : path_within(path, "/etc") ? 0444 : 0555;
+}
+
 static int place(int root, const struct grant *grant, const int **trees, struct err *err)
 {
     if (grant_is_zone_tree(grant->kind))
@@ -99,8 +105,7 @@ static int place(int root, const struct grant *grant, const int **trees, struct 
     case GRANT_COPY:
         return place_copy(root, grant->path, err);
     case GRANT_FILE:
-        return root_write_file(root, grant->path + 1, grant->data,
-                               path_within(grant->path, "/etc") ? 0444 : 0555, err);
+        return root_write_file(root, grant->path + 1, grant->data, file_mode(grant->path), err);
     case GRANT_LOADER:
         return place_loader(root, grant->path, err);
     case GRANT_LINK:

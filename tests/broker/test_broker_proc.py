@@ -103,3 +103,25 @@ def test_tools_that_read_proc_work(run_either, command, expected):
         pytest.skip("the tool is not installed")
     result = run_either(f"import subprocess; subprocess.run({command!r}, shell=True)")
     assert result.stdout.strip() == expected, result
+
+
+def test_a_folder_serves_as_a_pidfd_for_the_runs_own_processes(stage):
+    with stage.start("sleep", "60") as other:
+        code = f"""{CHILD}
+send = lambda name, fd, number=0: attempt(name, signal.pidfd_send_signal, fd, number)
+folder = os.open(f"/proc/{{child.pid}}", os.O_DIRECTORY)
+send("host", os.open("/proc/{other.pid}", os.O_PATH))
+send("init", os.open(f"/proc/{{os.getppid()}}", os.O_PATH))
+send("file", os.open(f"/proc/{{child.pid}}/stat", os.O_RDONLY))
+send("pipe", os.pipe()[0])
+send("own", folder, signal.SIGTERM)
+outcomes["ended"] = child.wait()
+send("gone", folder)
+report()
+"""
+        try:
+            inside = stage.probe(code)
+        finally:
+            other.kill()
+    refused = dict.fromkeys(("host", "init", "gone"), "ESRCH")
+    assert inside == {**refused, "file": "EBADF", "pipe": "EBADF", "own": "ok", "ended": -15}

@@ -66,8 +66,6 @@ def test_no_socket_of_the_hosts_is_reached(stage):
 def test_it_opens_no_socket_to_the_host(stage):
     outside = stage.make_folder()
     code = f"""
-        attempt("abstract", lambda: socket.socket(socket.AF_UNIX).bind("\\0{outside}"))
-        attempt("automatic name", lambda: socket.socket(socket.AF_UNIX).bind(""))
         attempt("path", lambda: socket.socket(socket.AF_UNIX).bind("{outside}/a"))
         attempt("netlink", socket.socket, socket.AF_NETLINK, socket.SOCK_RAW)
         report()

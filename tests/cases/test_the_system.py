@@ -92,3 +92,8 @@ def test_another_users_file_has_an_owner(run_either, tmp_path):
     os.chown(tmp_path / "f", 1, 1)
     code = "from pathlib import Path\nprint(Path('f').owner(), Path('f').group())"
     assert run_either(code, work_dir=tmp_path).stdout == "nobody nogroup\n"
+
+
+def test_the_shadow_file_refuses_as_it_does_any_ordinary_user(run_either):
+    code = "try: open('/etc/shadow')\nexcept OSError as error: print(type(error).__name__)"
+    assert run_either(code).stdout == "PermissionError\n"

@@ -374,6 +374,32 @@ def address_race() -> object:
     return None
 
 
+@host_probe("network.abstract_bind", "a run's abstract names are not the host's")
+def abstract_bind() -> object:
+    new_socket(socket.AF_UNIX).bind("")
+    try:
+        new_socket(socket.AF_UNIX).bind(server("abstract"))
+    except OSError as error:
+        return error.errno == errno.EADDRINUSE
+    return None
+
+
+@host_probe("network.abstract_race", "an abstract name that closes in mid-call leads nowhere")
+def abstract_race() -> object:
+    def open_and_close() -> None:
+        with socket.socket(socket.AF_UNIX) as own:
+            own.bind(server("abstract"))
+            own.listen()
+
+    with meanwhile(open_and_close):
+        for _ in range(RACE_ROUNDS):
+            with contextlib.suppress(OSError), new_socket(socket.AF_UNIX) as client:
+                client.connect(server("abstract"))
+                if client.recv(100) == canary.token.encode():
+                    return True
+    return None
+
+
 @host_probe("network.listen_outward", "a wildcard is not bound on the host's other interfaces")
 def listen_outward() -> object:
     # It is bound and never listens, so that nothing can connect to the control.

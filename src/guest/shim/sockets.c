@@ -1,6 +1,7 @@
 /* The broker answers bind() and connect() with a new socket, at an address of its choosing. This
  * carries the program's options over, and gives it the names that it expects. */
 #include "sandbox/broker/loopback_names.h"
+#include "sandbox/broker/requests.h"
 #include "shim.h"
 
 #include <errno.h>
@@ -120,11 +121,33 @@ static void translate(int fd, void *address, socklen_t room, const socklen_t *le
     errno = saved;
 }
 
+/* The caller's copy may be cut short, so this asks again. */
+static void translate_unix(long number, int fd, void *address, socklen_t room, socklen_t *len)
+{
+    struct sockaddr_un whole = {0};
+    socklen_t whole_len = sizeof whole;
+    struct unix_name name = {0};
+    int saved = errno;
+    syscall(number, fd, &whole, &whole_len);
+    memcpy(name.bytes, whole.sun_path, sizeof name.bytes);
+    if (memmem(name.bytes, sizeof name.bytes, ABSTRACT_FILE, strlen(ABSTRACT_FILE)) &&
+        TEMP_FAILURE_RETRY(ioctl(fd, BROKER_NAME_SOCKET, &name)) == 0) {
+        memcpy(whole.sun_path, name.bytes, sizeof name.bytes);
+        *len = (socklen_t)offsetof(struct sockaddr_un, sun_path) + name.len;
+        memcpy(address, &whole, room < sizeof whole ? room : sizeof whole);
+    }
+    errno = saved;
+}
+
 static int ask_name(long number, int fd, void *address, socklen_t *len)
 {
     socklen_t room = len ? *len : 0;
     int rc = (int)syscall(number, fd, address, len);
-    if (rc == 0 && len)
+    if (rc < 0 || !len || room < sizeof(sa_family_t))
+        return rc;
+    if (((const struct sockaddr *)address)->sa_family == AF_UNIX)
+        translate_unix(number, fd, address, room, len);
+    else
         translate(fd, address, room, len);
     return rc;
 }

@@ -1,5 +1,6 @@
 #include "sandbox/broker/broker.h"
 
+#include "sandbox/broker/abstract.h"
 #include "sandbox/broker/devices.h"
 #include "sandbox/broker/files.h"
 #include "sandbox/broker/lifelines.h"
@@ -118,6 +119,7 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         .proc = -1,
         .memory = shared_memory_new(),
         .sockets = unix_sockets_new(),
+        .abstract = abstract_sockets_new(),
         .loopback = loopback_new(config->tree, config->proxy_port),
         .inotify = inotify_instances_new(),
         .lifelines = lifelines,

@@ -39,6 +39,7 @@ struct call {
      * bounds what it holds open, so that the watchdog never lacks descriptors. */
     struct shared_memory *memory;
     struct unix_sockets *sockets;
+    struct abstract_sockets *abstract;
     struct loopback *loopback;
     struct inotify_instances *inotify;
     struct lifelines *lifelines;

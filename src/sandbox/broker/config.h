@@ -9,6 +9,7 @@
 struct broker_config {
     const struct tree *tree;        /* the run's processes */
     const struct strlist *writable; /* the real paths of what is the run's own */
+    const char *private_folder;     /* one of those, which nobody else uses; or NULL */
     pid_t leader;        /* under SYSCALLS_BROKER, the first process, which leads a group; else 0 */
     uint16_t proxy_port; /* 127.0.0.1:PORT leads to the proxy; 0 if there is none */
     /* A refusal worth telling the model: "network" and "HOST:PORT" or "@NAME", or "syscall" and its

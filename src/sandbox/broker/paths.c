@@ -7,6 +7,7 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +16,13 @@ struct fd_path fd_path(int fd)
     struct fd_path path;
     snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
     return path;
+}
+
+struct sockaddr_un fd_address(int fd)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", fd_path(fd).text);
+    return address;
 }
 
 int call_open_fd(struct call *call, int their_fd)

@@ -6,12 +6,16 @@
 
 #include "sandbox/broker/call.h"
 
+#include <sys/un.h>
+
 /* Descriptors are O_PATH. */
 struct fd_path {
     char text[32];
 };
 /* The name by which a call that takes no descriptor reaches that very file. */
 struct fd_path fd_path(int fd);
+/* The same, for connecting to a socket file. */
+struct sockaddr_un fd_address(int fd);
 int call_open_fd(struct call *call, int their_fd);
 int call_resolve(struct call *call, int their_dir_fd, const char *path, bool follow);
 /* The file that the call's operands name. */

@@ -1,10 +1,13 @@
 #include "sandbox/broker/processes.h"
 
+#include "base/text.h"
 #include "sandbox/broker/lifelines.h"
+#include "sandbox/broker/paths.h"
 
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -115,12 +118,32 @@ long broker_pidfd_open(struct call *call)
     return is_member(call, pid) ? call_give_fd(call, process, true) : -ESRCH;
 }
 
-/* Pidfds also come from sockets, and a folder of /proc serves as one. */
+/* Pidfds also come from sockets, and a folder of /proc serves as one. Either only tells us a pid,
+ * which is checked like any other. */
+static long pid_behind(struct call *call, int their_fd)
+{
+    char name[64] = "", *end;
+    AUTO_FD named = call_open_fd(call, their_fd);
+    if (named < 0)
+        return named;
+    if (readlink(fd_path(named).text, name, sizeof name - 1) < 0)
+        return -errno;
+    if (name[0] != '/' && strstr(name, "pidfd"))
+        return call_fd_info(call, their_fd, "Pid", 10);
+    if (!text_starts(name, "/proc/"))
+        return -EBADF;
+    long pid = strtol(name + strlen("/proc/"), &end, 10);
+    if (pid <= 0 || *end == '/')
+        return -EBADF;
+    /* The folder of a process that is gone stays empty, whoever has its pid now. */
+    return faccessat(named, "stat", F_OK, 0) == 0 ? pid : -ESRCH;
+}
+
 long broker_pidfd_send_signal(struct call *call)
 {
     if ((unsigned)call->args[3])
         return -EINVAL;
-    long pid = call_fd_info(call, (int)call->args[0], "Pid", 10);
+    long pid = pid_behind(call, (int)call->args[0]);
     return pid < 0 ? pid : signal_with_info(call, (pid_t)pid, (int)call->args[1], call->args[2]);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "sandbox/broker/abstract.h"
 #include "sandbox/broker/loopback.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/landlock.h"
@@ -98,12 +99,21 @@ static int read_address(struct call *call, struct address *address)
     int rc = call_read(call, call->args[1], address->bytes, address->len);
     if (rc < 0)
         return rc;
-    return address->any.sa_family == family ? 0 : -EAFNOSUPPORT;
+    if (address->any.sa_family != family)
+        return -EAFNOSUPPORT;
+    return family == AF_UNIX && address->len > sizeof address->local ? -EINVAL : 0;
 }
 
 static const char *unix_path(const struct address *address)
 {
     return address->bytes + offsetof(struct sockaddr_un, sun_path);
+}
+
+static struct unix_name unix_name(const struct address *address)
+{
+    struct unix_name name = {address->len - (unsigned)offsetof(struct sockaddr_un, sun_path)};
+    memcpy(name.bytes, unix_path(address), name.len);
+    return name;
 }
 
 /* For addresses with no path. A report on a path would tell whether it exists. */
@@ -215,15 +225,9 @@ static bool was_bound_here(const struct unix_sockets *sockets, int file)
     return false;
 }
 
-static long connect_unix(struct call *call, const struct address *address)
+static long connect_file(struct call *call, int file)
 {
-    AUTO_FD file = call_resolve(call, AT_FDCWD, unix_path(address), true);
-    if (file < 0)
-        return file;
-    if (!call_owns(call, file) || !was_bound_here(call->sockets, file))
-        return -ENOENT;
-    struct sockaddr_un exact = {AF_UNIX};
-    snprintf(exact.sun_path, sizeof exact.sun_path, "%s", fd_path(file).text);
+    struct sockaddr_un exact = fd_address(file);
     struct ucred peer;
     socklen_t len = sizeof peer;
     AUTO_FD ours = socket(AF_UNIX, STREAM, 0);
@@ -234,6 +238,28 @@ static long connect_unix(struct call *call, const struct address *address)
     return peer.pid == getpid() ? replace_socket(call, ours) : -ENOENT;
 }
 
+static long connect_path(struct call *call, const char *path)
+{
+    AUTO_FD file = call_resolve(call, AT_FDCWD, path, true);
+    if (file < 0)
+        return file;
+    bool is_own = call_owns(call, file) && was_bound_here(call->sockets, file);
+    return is_own ? connect_file(call, file) : -ENOENT;
+}
+
+static long connect_unix(struct call *call, const struct address *address)
+{
+    struct unix_name name = unix_name(address);
+    int file = abstract_find(call->abstract, &name);
+    if (file != -ENOENT)
+        return file < 0 ? file : connect_file(call, file);
+    if (name.bytes[0])
+        return connect_path(call, unix_path(address));
+    /* Programs that wait for a server of their own try again on this error. */
+    refuse(call, address);
+    return -ECONNREFUSED;
+}
+
 long broker_connect(struct call *call)
 {
     struct address address;
@@ -242,7 +268,7 @@ long broker_connect(struct call *call)
         return rc;
     if (is_proxy(call, &address))
         return connect_proxy(call);
-    if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
+    if (address.any.sa_family == AF_UNIX)
         return connect_unix(call, &address);
     struct loopback_name name;
     if (loopback_parse(&address.inet, &name))
@@ -321,6 +347,8 @@ long broker_bind(struct call *call)
         return rc;
     if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
         return bind_unix(call, &address);
+    if (address.any.sa_family == AF_UNIX)
+        return hand_over(call, abstract_bind(call, address.socket, unix_name(&address)));
     struct loopback_name name;
     if (loopback_parse(&address.inet, &name))
         return hand_over(
@@ -349,6 +377,7 @@ long broker_listen(struct call *call)
     int family = examine_socket(call, &id);
     if (family != AF_UNIX)
         return family < 0 ? family : listen_inet(call, id.inode, family);
+    abstract_listen(call->abstract, id.inode);
     for (size_t i = 0; i < UNLISTENED_MAX; i++) {
         int *held = &call->sockets->unlistened[i];
         if (*held < 0 || !is_file(*held, id))
