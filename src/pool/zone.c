@@ -1,13 +1,16 @@
 #include "pool/zone.h"
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "guest/shim/top.h"
 #include "planner/view.h"
 #include "pool/keeper_link.h"
 #include "sandbox/litter.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -96,6 +99,19 @@ static bool can_use_account_dir(const struct zone *zone)
            info.st_uid == zone->plan.settings.uid && access(HOST_ACCOUNT_DIR, W_OK) == 0;
 }
 
+/* Where we can't tell them all there is no list, and a run's listing fails. */
+static void add_top_names(struct zone *zone)
+{
+    AUTO_BUF names = buf_with_max(64 * KIB);
+    AUTO_DIR top = fd_open_dir(AT_FDCWD, "/");
+    int rc = top ? 0 : -1;
+    for (struct dirent *entry; rc == 0 && (entry = readdir(top));)
+        rc = buf_add(&names, entry->d_name, strlen(entry->d_name) + 1);
+    AUTO_FREE char *path = path_absolute(zone->own_dir, SHIM_TOP_NAMES);
+    if (rc == 0)
+        plan_add_data(&zone->plan, GRANT_FILE, path, buf_bytes(&names));
+}
+
 static void name_folders(struct zone *zone, const struct layout *layout)
 {
     const char *temp = layout->temp;
@@ -114,6 +130,7 @@ static void name_folders(struct zone *zone, const struct layout *layout)
     zone->own_dir = mem_printf("%s/%s-own", parent, zone->name);
     plan_add(&zone->plan, GRANT_PRIVATE, zone->own_dir);
     plan_add(&zone->plan, GRANT_READ, zone->own_dir);
+    add_top_names(zone);
 }
 
 static void write_plan(struct zone *zone, const struct layout *layout)

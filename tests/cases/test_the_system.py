@@ -97,3 +97,18 @@ def test_another_users_file_has_an_owner(run_either, tmp_path):
 def test_the_shadow_file_refuses_as_it_does_any_ordinary_user(run_either):
     code = "try: open('/etc/shadow')\nexcept OSError as error: print(type(error).__name__)"
     assert run_either(code).stdout == "PermissionError\n"
+
+
+@pytest.mark.parametrize("level", ["landlock"])
+def test_the_top_of_the_root_can_be_listed_and_nothing_beneath(make_executor):
+    code = """
+import os, subprocess
+os.chdir("/")
+print(sorted(os.listdir()) == sorted(subprocess.getoutput("ls -A /").splitlines()))
+print(sorted((e.name, e.is_dir(), e.is_symlink()) for e in os.scandir("/")))
+try: os.listdir("/var")
+except OSError as error: print(type(error).__name__)
+"""
+    result = make_executor().run(code)
+    top = sorted((e.name, e.is_dir(), e.is_symlink()) for e in os.scandir("/"))
+    assert result.stdout.splitlines() == ["True", str(top), "PermissionError"], result

@@ -66,9 +66,14 @@ struct dirent *shim_readdir(DIR *folder)
 {
     static function next;
     struct dirent *entry;
+    int saved = errno;
+    errno = 0;
     do
         entry = (struct dirent *)shim_next(&next, "readdir")((long)folder, 0, 0, 0, 0, 0, 0);
     while (entry && is_foreign_process(folder, entry));
+    if (!entry && errno == EBADF)
+        return shim_read_top(folder, saved);
+    errno = errno ? errno : saved;
     return entry;
 }
 

@@ -116,6 +116,8 @@ static long call_opendir(function next, unsigned paths, long args[6])
     long folder = call_redirected(next, paths, args);
     if (folder || errno != EACCES)
         return folder;
+    if ((folder = (long)shim_open_top(path)))
+        return folder;
     int fd = shim_open_proc(AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd >= 0 && !(folder = (long)fdopendir(fd)))
         close(fd);

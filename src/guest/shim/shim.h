@@ -4,6 +4,7 @@
  * around it is refused by the kernel or the broker. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <sys/socket.h>
@@ -26,6 +27,11 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
 
 /* For an openat() that has failed with EACCES: a descriptor from the broker, or -1 and errno. */
 int shim_open_proc(int folder, const char *path, int flags);
+
+/* For an opendir() that has failed with EACCES: a stream if the path leads to /. It keeps errno. */
+DIR *shim_open_top(const char *path);
+/* For a readdir() that has failed with EBADF: the next entry, if it is such a stream. */
+struct dirent *shim_read_top(DIR *folder, int errno_at_end);
 
 /* Does the path lead to the caller's controlling terminal? It keeps errno. */
 bool shim_is_own_terminal(int folder, const char *path);
