@@ -111,4 +111,4 @@ except OSError as error: print(type(error).__name__)
 """
     result = make_executor().run(code)
     top = sorted((e.name, e.is_dir(), e.is_symlink()) for e in os.scandir("/"))
-    assert result.stdout.splitlines() == ["True", str(top), "PermissionError"], result
+    assert result.stdout.splitlines() == ["True", str(top), "PermissionError"], result.stderr

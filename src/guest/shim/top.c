@@ -19,24 +19,21 @@ static bool is_top(int fd)
            its.st_ino == top.st_ino;
 }
 
-/* Empty if the library can't tell where it lies. */
-static void beside_library(const char *name, char path[PATH_MAX])
+static int open_list(void)
 {
+    char path[PATH_MAX] = "";
     Dl_info library;
     const char *slash = dladdr((void *)is_top, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    path[0] = '\0';
     if (slash)
         snprintf(path, PATH_MAX, "%.*s/%s", (int)(slash - library.dli_fname), library.dli_fname,
-                 name);
+                 SHIM_TOP_NAMES);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* fdopendir() may refuse an O_PATH descriptor, so it takes the place of another. */
 static DIR *open_stream(int top)
 {
-    char path[PATH_MAX];
-    beside_library(".", path);
-    static function next;
-    DIR *folder = (DIR *)shim_next(&next, "opendir")((long)path, 0, 0, 0, 0, 0, 0);
+    DIR *folder = opendir("/tmp"); /* the run's own */
     if (!folder || dup3(top, dirfd(folder), O_CLOEXEC) >= 0)
         return folder;
     closedir(folder);
@@ -74,11 +71,7 @@ static int read_entry(DIR *folder, int list, struct dirent *entry)
 struct dirent *shim_read_top(DIR *folder, int errno_at_end)
 {
     static _Thread_local struct dirent entry;
-    char path[PATH_MAX];
-    if (!is_top(dirfd(folder)))
-        return NULL;
-    beside_library(SHIM_TOP_NAMES, path);
-    int list = open(path, O_RDONLY | O_CLOEXEC);
+    int list = is_top(dirfd(folder)) ? open_list() : -1;
     if (list < 0)
         return NULL;
     int rc = read_entry(folder, list, &entry);
