@@ -5,7 +5,6 @@ import http.client
 import json
 import os
 import secrets
-import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
@@ -14,14 +13,17 @@ from pathlib import Path
 import pytest
 
 import fumehood
+from support.service import reserve_port
 
 MANIFESTS = Path(__file__).resolve().parents[3] / "deploy" / "kubernetes"
 NOT_RESTARTED = '{"spec": {"template": {"metadata": {"annotations": null}}}}'
 
 
+@pytest.fixture(scope="module")
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Each port stays reserved, or the next call could give the same one."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(reserve_port()).getsockname()[1]
 
 
 @contextmanager
@@ -71,7 +73,7 @@ class Kubectl:
 
 
 @pytest.fixture(scope="module")
-def kubectl(tmp_path_factory):
+def kubectl(tmp_path_factory, free_port):
     folder = tmp_path_factory.mktemp("cluster")
     token, port = secrets.token_hex(), free_port()
     store, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -138,7 +140,7 @@ def test_the_parts_refer_to_each_other(kubectl, job):
     assert "cpu" in container["resources"]["requests"]
 
 
-def test_the_pods_command_serves_once_it_has_a_token(kubectl, binary, tmp_path):
+def test_the_pods_command_serves_once_it_has_a_token(kubectl, binary, tmp_path, free_port):
     spec = kubectl.get("deployment/fumehood")["spec"]["template"]["spec"]
     container, port = spec["containers"][0], free_port()
 
