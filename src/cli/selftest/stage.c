@@ -31,7 +31,8 @@ struct stage {
 };
 
 /* Each imports only those before it. The canaries' module is left out of a sandbox. */
-static const char *const modules[] = {"runner", "reach", "kernel", "limits", "canaries"};
+static const char *const modules[] = {"runner", "reach",  "network", "processes",
+                                      "kernel", "limits", "canaries"};
 
 /* The text of a JSON string is also a Python literal, if it is all ASCII. */
 static const char program_format[] = "import json, sys\n"
