@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from ._client import Client
 from ._connection import finish
-from ._errors import InvalidRequestError
+from ._errors import InvalidRequestError, NotFoundError
 from ._names import quote, unquote
 from ._options import StrPath, as_path, member
 from ._result import Record
@@ -43,6 +43,7 @@ class _BaseChanges:
         self._client = client
         self._ignored = False
         self._changes: list[Change] = []
+        self._is_spent = False
         self.id = id
         self.warnings: list[str] = []
 
@@ -62,11 +63,19 @@ class _BaseChanges:
         if paths is not None:
             members.append(member("paths", [quote(as_path("paths", path)) for path in paths]))
         members.append(member("ignored", ignored))
+        if self._is_spent and not paths:
+            return {"changes": [], "warnings": self.warnings, "diff_base64": ""}
         line = f"POST /v1/changes/{self.id}/{verb}"
         return await self._client.call(line, members, "changes", self._blocking)
 
-    async def _list(self, ignored: bool) -> None:
-        answer = await self._call("list", None, ignored)
+    async def _list(self, ignored: bool, *, may_be_spent: bool = False) -> None:
+        try:
+            answer = await self._call("list", None, ignored)
+        except NotFoundError as error:
+            if not may_be_spent:
+                raise
+            self._is_spent, self.warnings = True, [str(error)]
+            return
         self._ignored = ignored
         self._changes = _unpack(answer)
         self.warnings = answer["warnings"]
@@ -136,13 +145,18 @@ class AsyncChanges(_BaseChanges):
         await self._revert()
 
 
-def list_changes(client: Client, id: str | None, ignored: bool) -> Changes:
+def list_changes(
+    client: Client, id: str | None, ignored: bool, *, may_be_spent: bool = False
+) -> Changes:
+    """With `may_be_spent`, the id is known to be right, so a set that is gone had nothing left."""
     changes = Changes(client, id)
-    finish(changes._list(ignored))
+    finish(changes._list(ignored, may_be_spent=may_be_spent))
     return changes
 
 
-async def list_changes_async(client: Client, id: str | None, ignored: bool) -> AsyncChanges:
+async def list_changes_async(
+    client: Client, id: str | None, ignored: bool, *, may_be_spent: bool = False
+) -> AsyncChanges:
     changes = AsyncChanges(client, id)
-    await changes._list(ignored)
+    await changes._list(ignored, may_be_spent=may_be_spent)
     return changes

@@ -304,7 +304,9 @@ class Session(_BaseSession, Closing):
 
     def changes(self, *, ignored: bool = False) -> Changes:
         """Under review, what it has changed in the folder. It still works once it is closed."""
-        return list_changes(self._client, self._description().get("change_set"), ignored)
+        return list_changes(
+            self._client, self._description().get("change_set"), ignored, may_be_spent=True
+        )
 
     def forward(self, port: int, *, local_port: int = 0) -> Forward:
         """Listens on 127.0.0.1, on any free port, and carries each connection to `port` inside."""
@@ -396,7 +398,7 @@ class AsyncSession(_BaseSession):
 
     async def changes(self, *, ignored: bool = False) -> AsyncChanges:
         return await list_changes_async(
-            self._client, self._description().get("change_set"), ignored
+            self._client, self._description().get("change_set"), ignored, may_be_spent=True
         )
 
     def forward(self, port: int, *, local_port: int = 0) -> AsyncForward:

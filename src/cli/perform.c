@@ -27,6 +27,9 @@ static int exit_status(const struct ending *ending)
         return EXIT_OURS;
     int number = (int)json_integer_value(json_object_get(ending->result, "signal"));
     int code = (int)json_integer_value(json_object_get(ending->result, "exit_code")) & 0xff;
+    /* Something kept the program from starting. */
+    if (!number && !code && member_is(ending->result, "status", "error"))
+        return EXIT_OURS;
     /* A limit is a failure even if the program that reached it went on to exit with 0. */
     return number > 0 && number < 128 ? 128 + number : code ? code : 128 + SIGKILL;
 }

@@ -142,7 +142,8 @@ static void add_change(void *context, struct change *change)
 {
     struct report *report = context;
     struct change_list *list = report->list;
-    if (lent_script_is_at(report->order->workspace, change->path))
+    if (lent_script_is_at(report->order->workspace, change->path) ||
+        workspace_hides(report->order->workspace, change->path))
         return;
     enum stamp_kind written = was_written(change) ? change->now.kind : STAMP_UNKNOWN;
     if (written == STAMP_FILE && has_room(list->files, &report->more_files))

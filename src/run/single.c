@@ -66,7 +66,10 @@ static void find_fault(struct single *single)
     struct run_end *end = &single->end;
     if (run_is_stopped(single->run) || end->fault.text[0])
         return;
-    if (state->failed)
+    if (state->failed && !state->ready &&
+        (state->why.kind == ERR_INVALID || state->why.kind == ERR_TOO_LARGE))
+        end->obstacle = state->why;
+    else if (state->failed)
         err_refuse(&end->fault, state->why.kind, "%s: %s",
                    state->ready ? "the sandbox was ended" : "can't build a sandbox",
                    state->why.text);

@@ -21,7 +21,8 @@ struct workspace staging_workspace(const struct pool_setup *setup, const struct 
                               box_folders(box)->workspace,
                               &box_folders(box)->guarded,
                               .own_disk = !setup->layout.work_dir && box_scratch_fd(box) >= 0,
-                              .origin = provision_origin(box_provision(box))};
+                              .origin = provision_origin(box_provision(box)),
+                              .hidden = &box_folders(box)->hidden};
 }
 
 static struct workspace workspace_of(const struct staging *staging)

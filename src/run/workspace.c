@@ -101,6 +101,14 @@ bool workspace_guards(const struct workspace *workspace, const char *path)
     return path_holder(workspace->guarded, full);
 }
 
+bool workspace_hides(const struct workspace *workspace, const char *path)
+{
+    if (!workspace->hidden || !workspace->hidden->count)
+        return false;
+    AUTO_FREE char *full = path_absolute(workspace->path, path);
+    return path_holder(workspace->hidden, full);
+}
+
 bool workspace_pins(const struct workspace *workspace, const char *path)
 {
     AUTO_FREE char *full = path_absolute(workspace->path, path);

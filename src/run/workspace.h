@@ -18,6 +18,7 @@ struct workspace {
     bool own_disk;                 /* its file system is the sandbox's, as large as limits.disk */
     bool fresh;                    /* nothing has been put in it yet */
     struct origin origin;
+    const struct strlist *hidden; /* absolute paths that are not to be read or listed, or NULL */
 };
 
 /* The clock that file systems stamp files by. */
@@ -37,7 +38,10 @@ int workspace_open(const struct workspace *workspace, const char *path, int flag
 bool workspace_holds(const struct workspace *workspace, const char *path, struct bytes content);
 /* Is it guarded, or within what is? */
 bool workspace_guards(const struct workspace *workspace, const char *path);
-/* The same, or does it hold what is? Then its name must not go to anything else. */
+/* Is it hidden, or within what is? The mounts that hide it go with the sandbox, before we are done.
+ */
+bool workspace_hides(const struct workspace *workspace, const char *path);
+/* As workspace_guards(), or does it hold what is? Then its name must not go to anything else. */
 bool workspace_pins(const struct workspace *workspace, const char *path);
 /* Says what a failure with that file means, and whose fault it is. ERR_TOO_LARGE is limits.disk. */
 int workspace_explain(const struct workspace *workspace, int code, const char *path,

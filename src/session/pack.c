@@ -120,7 +120,8 @@ static int add_next(struct pack *pack, struct buf *out, struct err *err)
         return 0;
     rc = pack->walk ? explain(pack, rc, err)
                     : place_walk(pack->place, &pack->walk, &pack->entry, err);
-    if (rc == 0 && !pack->entry.leaving)
+    if (rc == 0 && !pack->entry.leaving &&
+        !workspace_hides(&pack->place->workspace, pack->entry.path))
         rc = add_entry(pack, out, err);
     return rc < 0 ? rc : 1;
 }

@@ -42,6 +42,11 @@ int place_find(const struct session_parts *parts, const char *path, struct place
     if (!name)
         return -EINVAL;
     struct workspace workspace = paths_workspace(parts);
+    if (workspace_hides(&workspace, name)) {
+        int rc = err_refuse(err, ERR_FORBIDDEN, "%.200s: filesystem.hide keeps it back", name);
+        free(name);
+        return rc;
+    }
     *out = mem_alloc(sizeof **out);
     **out = (struct place){workspace, name, !parts->setup->layout.work_dir && !workspace.own_disk};
     return 0;

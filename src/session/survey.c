@@ -129,7 +129,7 @@ int survey_take(struct survey *survey, const struct place *place, struct err *er
     while (going && (rc = tree_walk_next(walk, &entry)) != 0) {
         if (entry.leaving)
             gitignore_truncate(&sieve.rules, sieve.counts[entry.depth]);
-        else if (rc > 0)
+        else if (rc > 0 && !workspace_hides(&place->workspace, entry.path))
             going = consider(survey, &sieve, walk, &entry);
         going &= clock_ms() < deadline;
     }

@@ -72,6 +72,17 @@ def test_nor_reached_through_a_sessions_files(hiding, folder):
     assert (folder / ".env").read_text() == "KEY=canary\n"
 
 
+def test_nor_handed_back_with_a_runs_files(hiding, tmp_path):
+    """The mounts are gone by the time that a run's files are read."""
+    executor = hiding({"filesystem.hide": [".env", "/keys"]})
+    result = executor.run("true", language="sh", return_files=True)
+    assert (result.files, result.deleted, list(result.warnings)) == ([], [], [])
+    with executor.session() as session:
+        assert not {".env", "keys"} & {entry.path for entry in session.list_files()}
+        session.download(".", tmp_path / "out")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["README", "docs", "src"]
+
+
 def test_in_granted_folders(make_executor, folder, level):
     for key in "filesystem.read", "filesystem.write":
         result = make_executor({key: [str(folder)], **HIDE}).run(
@@ -80,7 +91,7 @@ def test_in_granted_folders(make_executor, folder, level):
         if level == "namespaces":
             assert result.stdout == "no secret\n"
         else:
-            assert (result.stdout, result.ok) == ("", False)
+            assert (result.stdout, result.status) == ("", "error")
             assert f"the landlock level can't hide {folder}/.env" in result.message
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import fumehood
 from support.repos import COMMIT, git, make_repo
+from support.steps import eventually
 from support.trees import SURVEY, plant, stamps
 
 HAVOC = """
@@ -195,3 +196,12 @@ def test_nor_does_one_whose_grant_holds_the_store(cli, level, folder, tmp_path):
     else:
         assert "a run can alter the changes that wait for review" in done.stderr
         assert cli(*options, "--review", "--", "true", cwd=folder, env=env).returncode == 125
+
+
+def test_a_closed_session_that_changed_nothing_has_no_changes(reviewing):
+    with reviewing().session() as session:
+        id = shell(session, "true").change_set
+    store = Path(os.environ["XDG_STATE_HOME"], "fumehood/changes")
+    eventually(lambda: not list(store.glob(f"*/{id}")))
+    changes = session.changes()
+    assert (list(changes), changes.diff(), changes.apply()) == ([], b"", [])
