@@ -65,8 +65,9 @@ static void explain(struct ending *ending)
     bool absent = exit_status(ending) == EXIT_NOT_FOUND && !*errors_of(ending);
     json_int_t number = json_integer_value(json_object_get(ending->result, "signal"));
     bool typed_ctrl_c = ending->on_terminal && number == SIGINT;
+    bool exited = json_is_integer(json_object_get(ending->result, "exit_code"));
     bool ordinary = member_is(ending->result, "status", "error") && !absent &&
-                    !json_array_size(denials) && (!number || typed_ctrl_c);
+                    !json_array_size(denials) && (exited || typed_ctrl_c);
     for (size_t i = 0; i < json_array_size(warnings); i++)
         if (json_is_string(json_array_get(warnings, i)))
             say(ending, json_string_value(json_array_get(warnings, i)));

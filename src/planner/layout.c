@@ -87,9 +87,8 @@ static int add_work_dir(struct draft *draft, struct err *err)
     const char *given = draft->policy->work_dir;
     AUTO_STRLIST found = {0};
     int rc = name_grant(draft, "work_dir", given, &found, err);
-    if (rc < 0)
+    if (!found.count)
         return rc;
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes an error for a success
     char *real = draft->layout->work_dir = mem_strdup(found.items[0]);
     struct stat info;
     if (stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
