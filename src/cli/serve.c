@@ -10,8 +10,7 @@
 
 #define AT(field) offsetof(struct server_options, field)
 static const struct flag flags[] = {
-    {"listen", 0, FLAG_LIST, AT(listen), "ADDRESS",
-     "unix:PATH or HOST:PORT; may be repeated"},
+    {"listen", 0, FLAG_LIST, AT(listen), "ADDRESS", "unix:PATH or HOST:PORT; may be repeated"},
     {"config", 0, FLAG_TEXT, AT(config_file), "FILE", "tenants, quotas and policy defaults"},
     {"replica-address", 0, FLAG_TEXT, AT(replica_address), "HOST:PORT",
      "where other replicas reach this one, so that they can pass on its sessions' requests"},

@@ -132,6 +132,8 @@ static void take_early_frame(struct single *single, const struct frame *frame)
 {
     if (bytes_equal(frame->type, "exec_failed")) {
         single->end.exec_errno = (int)frame_get_number(frame, "errno", EIO);
+    } else if (bytes_equal(frame->type, "unheard")) {
+        single->unheard = true;
     } else if (bytes_equal(frame->type, "no_terminal")) {
         lack_terminal(single, -(int)frame_get_number(frame, "errno", EIO));
     } else if (bytes_equal(frame->type, "fonts") && single->wants_fonts) {

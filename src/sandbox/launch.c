@@ -102,6 +102,6 @@ void launch(void)
         heard = read_frame(&frame, NULL);
     }
     if (!heard || !bytes_equal(frame.type, "exec"))
-        _exit(1);
+        give_up("unheard", EIO);
     give_up("exec_failed", execute(&frame));
 }

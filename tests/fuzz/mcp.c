@@ -53,6 +53,20 @@ struct session *tenant_find_session(const struct tenant *tenant, const char *id,
     return NULL;
 }
 
+int tenant_start_process(struct tenant *tenant, const struct request *request,
+                         struct pty_size terminal, struct session_reply reply, struct err *err)
+{
+    (void)tenant, (void)request, (void)terminal, (void)reply, (void)err;
+    abort();
+}
+
+int tenant_changes(struct tenant *tenant, struct change_request request, struct session_reply reply,
+                   struct err *err)
+{
+    (void)tenant, (void)request, (void)reply;
+    return err_refuse(err, ERR_NOT_FOUND, "no such change set");
+}
+
 static void check_reply(void *context, const struct mcp_reply *reply)
 {
     (void)context;
