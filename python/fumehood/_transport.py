@@ -287,6 +287,8 @@ class Remote(Transport):
 async def _send_stream(connection: Connection, start: bytes, body: Stream) -> Head | None:
     """In chunks. Gives the head of an answer that came before the end."""
     pieces, blocking = body.pieces(), connection.blocking
+    if connection.socket.family == getattr(socket, "AF_UNIX", None):  # TCP sizes its own buffer
+        connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**21)
 
     def take() -> bytes:
         try:

@@ -99,4 +99,6 @@ def ready_spare(engine: Channel) -> Generator[Step, BaseException | None, Frame 
     if not is_wanted():
         yield from rehearse(frame or {})
         engine.is_ours()
+    if frame and b"session" in frame:
+        import supervisor  # noqa: F401 - it is about to be needed
     return None

@@ -17,6 +17,7 @@
 /* A client earns more time with each of these that it moves. */
 #define PROGRESS_STEP (64 * KIB)
 #define BACKLOG_HIGH (256 * KIB)
+#define BULK_BUFFER (2 * MIB)
 /* Closing with unread input resets the connection, which can destroy the refusal just sent. */
 #define LINGER_MS 2000
 
@@ -197,6 +198,15 @@ void http_send_taking(struct connection *c, struct buf *data)
 bool http_is_behind(const struct connection *c)
 {
     return c->broken || outbox_held(c->outbox) > BACKLOG_HIGH;
+}
+
+void http_expect_bulk(const struct connection *c)
+{
+    int size = BULK_BUFFER, family = 0;
+    /* TCP sizes its own, and would stop doing so. */
+    if (getsockopt(c->fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family}) == 0 &&
+        family == AF_UNIX)
+        setsockopt(c->fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
 }
 
 bool http_is_drained(const struct connection *c)

@@ -88,6 +88,8 @@ void http_send_taking(struct connection *connection, struct buf *data);
 bool http_is_behind(const struct connection *connection);
 /* Has all that was sent left? If not, `drained` or `closed` will follow. */
 bool http_is_drained(const struct connection *connection);
+/* Lets more wait in the kernel, so that the two sides wake each other less often. */
+void http_expect_bulk(const struct connection *connection);
 /* Ends our direction of an upgraded connection. http_end() must still follow. */
 void http_end_sending(struct connection *connection);
 void http_end(struct connection *connection);

@@ -60,6 +60,8 @@ void pool_setup_add_greeting(const struct pool_setup *setup, struct buf *frames)
     for (size_t i = 0; i < setup->late.count; i++)
         frame_add_text(frames, "env", setup->late.items[i]);
     pool_setup_add_validator(setup, false, frames);
+    if (setup->layout.box.settings.persistent)
+        frame_add_number(frames, "session", 1);
     frame_end(frames, mark);
 }
 

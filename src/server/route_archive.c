@@ -51,8 +51,10 @@ static void send_piece(void *context, struct buf *data)
 {
     struct archive_call *archive = context;
     struct connection *connection = api_connection(archive->call);
-    if (!archive->replying)
+    if (!archive->replying) {
+        http_expect_bulk(connection);
         http_begin(connection, &(struct http_reply){200, "application/x-tar"}, HTTP_UNKNOWN_LENGTH);
+    }
     archive->replying = true;
     http_send_taking(connection, data);
     transfer_pause(archive->transfer, http_is_behind(connection));
