@@ -1,6 +1,8 @@
 #include "session/upload.h"
 
+#include "base/fd.h"
 #include "base/path.h"
+#include "base/whole_file.h"
 #include "run/delivery.h"
 #include "session/call.h"
 #include "session/life.h"
@@ -8,11 +10,18 @@
 
 #include <errno.h>
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define SPOOLED_MIN (64 * KIB)
+
 struct session_upload {
     struct delivery *delivery;
     struct place *place;
     struct limits limits;
     uint64_t size;
+    int spool; /* holds what has come, where the watchdog would count a draft; or -1 */
 
     /* While it is being finished. */
     const struct session_parts *parts;
@@ -39,6 +48,18 @@ static int check_size(const struct session_upload *upload, uint64_t size, struct
     return size > upload->limits.disk_bytes ? refuse_for_room(upload, err) : 0;
 }
 
+/* It has no name, so it is no part of the workspace until we know that there is room for it. */
+static int open_spool(struct session_upload *upload, struct err *err)
+{
+    const struct place *place = upload->place;
+    char random[CODEC_UUID_SIZE];
+    codec_uuid(random);
+    AUTO_FREE char *name = mem_printf(WHOLE_FILE_PREFIX "%s", random);
+    upload->spool = fd_open_beneath(place->workspace.fd, name, O_RDWR | O_CREAT | O_EXCL, 0);
+    int rc = upload->spool < 0 || unlinkat(place->workspace.fd, name, 0) < 0 ? -errno : 0;
+    return place_explain(place, rc, place->name, err);
+}
+
 int session_upload_begin(struct session *session, const char *path, uint64_t size,
                          struct session_upload **out, struct err *err)
 {
@@ -49,10 +70,13 @@ int session_upload_begin(struct session *session, const char *path, uint64_t siz
     if (rc < 0)
         return rc;
     struct session_upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct session_upload){.place = place, .limits = place->workspace.settings->limits};
+    *upload = (struct session_upload){
+        .place = place, .limits = place->workspace.settings->limits, .spool = -1};
     rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
     if (rc == 0)
         rc = delivery_begin(&place->workspace, place->name, &upload->delivery, err);
+    if (rc == 0 && place->is_watched && size > SPOOLED_MIN)
+        rc = open_spool(upload, err);
     if (rc < 0)
         session_upload_abort(upload);
     else
@@ -63,19 +87,37 @@ int session_upload_begin(struct session *session, const char *path, uint64_t siz
 int session_upload_add(struct session_upload *upload, struct bytes data, struct err *err)
 {
     int rc = check_size(upload, upload->size += data.len, err);
-    return rc < 0 ? rc : delivery_add(upload->delivery, data, err);
+    if (rc < 0 || upload->spool < 0)
+        return rc < 0 ? rc : delivery_add(upload->delivery, data, err);
+    rc = fd_write_all(upload->spool, data.data, data.len);
+    return place_explain(upload->place, rc, upload->place->name, err);
+}
+
+static int empty_spool(struct session_upload *upload, struct err *err)
+{
+    AUTO_FD spool = fd_take(&upload->spool);
+    AUTO_FREE char *piece = spool < 0 ? NULL : mem_alloc(SPOOLED_MIN);
+    int rc = 0;
+    for (off_t at = 0; rc == 0 && spool >= 0 && (uint64_t)at < upload->size;) {
+        ssize_t len = pread(spool, piece, SPOOLED_MIN, at);
+        rc = len > 0 ? delivery_add(upload->delivery, (struct bytes){piece, (size_t)len}, err)
+                     : place_explain(upload->place, len ? -errno : -EIO, upload->place->name, err);
+        at += len;
+    }
+    return rc;
 }
 
 /* A file system of the sandbox's own says no by itself. Elsewhere the watchdog would end the
- * session. What has been added so far is in the workspace already, as a draft. */
+ * session. What has been added so far is in the spool, or else in the workspace, as a draft. */
 static bool has_room(const struct session_upload *upload)
 {
     uint64_t disk = upload->limits.disk_bytes;
     const struct place *place = upload->place;
     if (!place->is_watched || disk == UNLIMITED)
         return true;
+    uint64_t coming = upload->rest.len + (upload->spool < 0 ? 0 : upload->size);
     bool fits = workspace_act_as_run(place->workspace.settings, true) == 0 &&
-                listing_count_bytes(place) + upload->rest.len <= disk;
+                listing_count_bytes(place) + coming <= disk;
     workspace_act_as_run(place->workspace.settings, false);
     return fits;
 }
@@ -85,8 +127,11 @@ static void complete(void *context)
     struct session_upload *upload = context;
     upload->rc = check_size(upload, upload->size + upload->rest.len, &upload->err);
     if (upload->rc == 0)
-        upload->rc = has_room(upload) ? session_upload_add(upload, upload->rest, &upload->err)
+        upload->rc = has_room(upload) ? empty_spool(upload, &upload->err)
                                       : refuse_for_room(upload, &upload->err);
+    fd_close(&upload->spool);
+    if (upload->rc == 0)
+        upload->rc = session_upload_add(upload, upload->rest, &upload->err);
     if (upload->rc == 0)
         upload->rc = delivery_finish(upload->delivery, &upload->err);
 }
@@ -146,6 +191,7 @@ int session_write_file(struct session *session, const char *path, struct bytes c
 
 void session_upload_abort(struct session_upload *upload)
 {
+    fd_close(&upload->spool);
     delivery_free(upload->delivery);
     place_drop(&upload->place);
     free(upload);
