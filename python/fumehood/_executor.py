@@ -137,6 +137,7 @@ class Executor(_BaseExecutor, Closing):
         stdin         its standard input, as text or bytes: up to 512 MiB
         env           variables to add
         agent_id      for the audit record
+        metadata      {name: text}, for the audit record
         files         {path: content} to put in the workspace first: up to 128 MiB in all
         return_files  fill in `content` for each of `result.files`
         raw_output    fill in `result.stdout_bytes` and `result.stderr_bytes`
@@ -199,6 +200,7 @@ class Executor(_BaseExecutor, Closing):
         *,
         env: Mapping[str, str] | None = None,
         agent_id: str | None = None,
+        metadata: Mapping[str, str] | None = None,
         id: str | None = None,
     ) -> Session:
         """Opens a sandbox whose variables and files last from step to step.
@@ -206,7 +208,9 @@ class Executor(_BaseExecutor, Closing):
         With `id`, attaches to one that is open. Then only its `close` ends it: leaving `with` or
         dropping it does not.
         """
-        session = Session(self._client, {"env": env, "agent_id": agent_id}, id)
+        session = Session(
+            self._client, {"env": env, "agent_id": agent_id, "metadata": metadata}, id
+        )
         finish(session._open())
         self._sessions.add(session)
         return session
@@ -273,10 +277,13 @@ class AsyncExecutor(_BaseExecutor):
         *,
         env: Mapping[str, str] | None = None,
         agent_id: str | None = None,
+        metadata: Mapping[str, str] | None = None,
         id: str | None = None,
     ) -> AsyncSession:
         """Use it as `async with executor.session() as s`, or `s = await executor.session()`."""
-        session = AsyncSession(self._client, {"env": env, "agent_id": agent_id}, id)
+        session = AsyncSession(
+            self._client, {"env": env, "agent_id": agent_id, "metadata": metadata}, id
+        )
         self._sessions.add(session)
         return session
 

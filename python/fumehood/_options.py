@@ -26,6 +26,7 @@ _BULK = 65536
 class CommandOptions(TypedDict, total=False):
     timeout: float | str | None
     agent_id: str | None
+    metadata: Mapping[str, str] | None
     files: Mapping[str, Data] | None
     return_files: bool
     raw_output: bool

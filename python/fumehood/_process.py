@@ -44,11 +44,14 @@ def start_members(
     cwd: StrPath | None,
     env: Mapping[str, str] | None,
     tty: Terminal,
+    metadata: Mapping[str, str] | None,
 ) -> list[Member]:
     what = (
         data_member("code", command) if isinstance(command, str) else list_member("argv", command)
     )
     members: list[Member] = [what, member("cwd", cwd), member("env", env)]
+    if metadata is not None:
+        members.append(member("metadata", metadata))
     if tty:
         members.append(_size_member(_DEFAULT_SIZE if tty is True else tty))
     return members

@@ -37,7 +37,7 @@ from ._transport import Request, Transport
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-_OPEN_OPTIONS = frozenset({"env", "agent_id"})
+_OPEN_OPTIONS = frozenset({"env", "agent_id", "metadata"})
 
 # Sessions on other people's servers, which would outlive this process.
 _remote: weakref.WeakSet[_BaseSession] = weakref.WeakSet()
@@ -110,6 +110,11 @@ class _BaseSession:
     def state(self) -> Literal["running", "paused"]:
         """As it was when this object was made."""
         return "paused" if self._description().get("state") == "paused" else "running"
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What it was opened with. Each of its audit records has these pairs."""
+        return dict(self._description().get("metadata", {}))
 
     @property
     def isolation(self) -> Isolation:
@@ -321,9 +326,10 @@ class Session(_BaseSession, Closing):
         cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
         tty: Terminal = False,
+        metadata: Mapping[str, str] | None = None,
     ) -> Process:
         """Starts a program, or a text for bash, beside the steps. It has no timeout."""
-        fields = finish(self._start(start_members(command, cwd, env, tty)))
+        fields = finish(self._start(start_members(command, cwd, env, tty, metadata)))
         return Process(self._client, self._route, fields)
 
     def processes(self) -> list[Process]:
@@ -411,8 +417,9 @@ class AsyncSession(_BaseSession):
         cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
         tty: Terminal = False,
+        metadata: Mapping[str, str] | None = None,
     ) -> AsyncProcess:
-        fields = await self._start(start_members(command, cwd, env, tty))
+        fields = await self._start(start_members(command, cwd, env, tty, metadata))
         return AsyncProcess(self._client, self._route, fields)
 
     async def processes(self) -> list[AsyncProcess]:

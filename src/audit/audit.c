@@ -21,6 +21,7 @@ struct audit_ticket {
     struct record_start start;
     struct bytes code;
     json_t *touched;
+    json_t *metadata;
     json_t *json; /* the record; it shares values with a result, so no worker touches it */
     struct sink_record record;
     struct chain_link link;
@@ -139,6 +140,7 @@ static struct audit_ticket *ticket_new(struct audit *audit, const struct audit_r
     struct audit_ticket *ticket = mem_alloc(sizeof *ticket);
     ticket->audit = audit;
     ticket->touched = record_touched(request);
+    ticket->metadata = tags_metadata(&request->tags);
     record_note_request(&ticket->start, request);
     return ticket;
 }
@@ -146,6 +148,7 @@ static struct audit_ticket *ticket_new(struct audit *audit, const struct audit_r
 static void ticket_free(struct audit_ticket *ticket)
 {
     json_decref(ticket->touched);
+    json_decref(ticket->metadata);
     json_decref(ticket->json);
     buf_free(&ticket->record.line);
     free(ticket);
@@ -209,7 +212,7 @@ static void make_record(struct audit_ticket *ticket, const struct audit_outcome 
         ticket->touched = record_touched(&(struct audit_request){.touched = outcome->touched});
         ticket->start.touched_count = (uint32_t)outcome->touched->count;
     }
-    ticket->json = record_new(&ticket->start, ticket->touched, outcome);
+    ticket->json = record_new(&ticket->start, ticket->touched, ticket->metadata, outcome);
     memcpy(ticket->record.request_id, ticket->start.request_id, sizeof ticket->record.request_id);
     ticket->record.line = buf_with_max(RECORD_MAX);
     if (ticket->audit->sink)

@@ -2,6 +2,7 @@
  * or ends a session. */
 #pragma once
 
+#include "audit/tags.h"
 #include "base/codec.h"
 #include "base/strlist.h"
 
@@ -29,6 +30,13 @@ struct audit_request {
     const char *policy_hash;
     struct bytes code;             /* may be empty for an action */
     const struct strlist *touched; /* an action's paths; may be NULL */
+    struct tags tags;
+};
+
+/* What a record is charged with. */
+struct audit_usage {
+    uint64_t cpu_us;
+    uint64_t peak_bytes;
 };
 
 struct audit_outcome {
@@ -38,4 +46,5 @@ struct audit_outcome {
     const json_t *network;         /* the destinations allowed and refused, or NULL */
     const char *reason;            /* why an action was taken; may be NULL */
     const struct strlist *touched; /* in place of the request's, if they were not known then */
+    struct audit_usage usage;
 };

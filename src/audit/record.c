@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define CODE_HASH_LEN 16
@@ -34,6 +35,58 @@ static void note_touched(struct record_start *start, const struct strlist *paths
     }
 }
 
+/* Adds both texts or neither; `second` may be NULL. */
+static bool note_texts(struct record_start *start, size_t *used, const char *first,
+                       const char *second)
+{
+    size_t first_size = strlen(first) + 1, second_size = second ? strlen(second) + 1 : 0;
+    if (first_size + second_size > sizeof start->caller - *used)
+        return false;
+    memcpy(start->caller + *used, first, first_size);
+    if (second)
+        memcpy(start->caller + *used + first_size, second, second_size);
+    *used += first_size + second_size;
+    return true;
+}
+
+static void note_caller(struct record_start *start, const struct audit_request *request)
+{
+    const struct tags *tags = &request->tags;
+    copy_text(start->caller, sizeof start->caller, request->agent_id);
+    size_t used = strlen(start->caller) + 1;
+    if (!note_texts(start, &used, tags->trace_id ? tags->trace_id : "", NULL) ||
+        !(tags->metadata || tags->session_metadata))
+        return;
+    json_auto_t *pairs = tags_metadata(tags);
+    char count[24];
+    snprintf(count, sizeof count, "%zu", json_object_size(pairs));
+    if (!note_texts(start, &used, count, NULL))
+        return;
+    const char *name;
+    json_t *value;
+    json_object_foreach(pairs, name, value)
+        note_texts(start, &used, name, json_string_value(value));
+}
+
+/* Takes the first of `texts`; an empty one past their end. */
+static struct bytes next_text(struct bytes *texts)
+{
+    struct bytes text = {texts->data, strnlen(texts->data, texts->len)};
+    size_t taken = text.len + (text.len < texts->len);
+    *texts = (struct bytes){texts->data + taken, texts->len - taken};
+    return text;
+}
+
+enum caller_text { CALLER_TRACE_ID = 1, CALLER_METADATA };
+
+static struct bytes caller_from(const struct record_start *start, enum caller_text first)
+{
+    struct bytes texts = {start->caller, sizeof start->caller};
+    for (unsigned i = 0; i < first; i++)
+        next_text(&texts);
+    return texts;
+}
+
 void record_note_request(struct record_start *start, const struct audit_request *request)
 {
     memset(start, 0, sizeof *start);
@@ -42,7 +95,7 @@ void record_note_request(struct record_start *start, const struct audit_request 
     copy_text(start->language, sizeof start->language, request->language);
     copy_text(start->session_id, sizeof start->session_id, request->session_id);
     copy_text(start->tenant, sizeof start->tenant, request->tenant);
-    copy_text(start->agent_id, sizeof start->agent_id, request->agent_id);
+    note_caller(start, request);
     clock_stamp(start->timestamp);
     if (request->touched)
         note_touched(start, request->touched);
@@ -69,7 +122,8 @@ json_t *record_touched(const struct audit_request *request)
 /* Bounded by `size`, since a journal may be damaged. */
 static json_t *text_or_null(const char *text, size_t size)
 {
-    return text[0] ? codec_json_text((struct bytes){text, strnlen(text, size)}) : json_null();
+    return size && text[0] ? codec_json_text((struct bytes){text, strnlen(text, size)})
+                           : json_null();
 }
 
 static json_t *field_or_null(const json_t *object, const char *key)
@@ -155,24 +209,45 @@ static bool is_action(const struct record_start *start)
     return false;
 }
 
+/* Metadata is never cut. It takes its room from the two lists. */
+static size_t room_of_lists(const json_t *metadata)
+{
+    size_t room = 2 * LIST_MAX;
+    if (json_object_size(metadata))
+        spend(&room, metadata);
+    return room / 2;
+}
+
+static json_t *describe_usage(const struct audit_outcome *outcome)
+{
+    if (!outcome->result)
+        return json_null();
+    json_t *usage = json_object();
+    json_object_set_new_nocheck(usage, "cpu_ms", json_real((double)outcome->usage.cpu_us / 1000));
+    json_object_set_new_nocheck(usage, "peak_memory_bytes",
+                                json_integer((json_int_t)outcome->usage.peak_bytes));
+    return usage;
+}
+
 /* No action is validated, so its paths have the room of a run's violations. */
 static void add_action(json_t *record, const struct record_start *start, const json_t *touched,
-                       const char *reason, size_t *omitted)
+                       const char *reason, size_t room, size_t *omitted)
 {
     size_t unused = 0;
-    json_t *paths = fitted_or(touched, json_array, LIST_MAX, &unused);
+    json_t *paths = fitted_or(touched, json_array, room, &unused);
     *omitted += start->touched_count - json_array_size(paths);
     json_object_set_new_nocheck(record, "touched", paths);
     json_object_set_new_nocheck(record, "reason", shortened(codec_json_string(reason), REASON_MAX));
 }
 
-json_t *record_new(const struct record_start *start, const json_t *touched,
+json_t *record_new(const struct record_start *start, const json_t *touched, json_t *metadata,
                    const struct audit_outcome *outcome)
 {
     const json_t *result = outcome->result;
     json_t *status = result ? field_or_null(result, "status") : json_string("interrupted");
     bool rejected = json_is_string(status) && strcmp(json_string_value(status), "rejected") == 0;
-    size_t omitted = 0;
+    size_t omitted = 0, room = room_of_lists(metadata);
+    struct bytes trace_id = caller_from(start, CALLER_TRACE_ID);
     const struct {
         const char *key;
         json_t *value;
@@ -181,7 +256,7 @@ json_t *record_new(const struct record_start *start, const json_t *touched,
         {"request_id", text_or_null(start->request_id, sizeof start->request_id)},
         {"timestamp", text_or_null(start->timestamp, sizeof start->timestamp)},
         {"tenant", text_or_null(start->tenant, sizeof start->tenant)},
-        {"agent_id", text_or_null(start->agent_id, sizeof start->agent_id)},
+        {"agent_id", text_or_null(start->caller, sizeof start->caller)},
         {"session_id", text_or_null(start->session_id, sizeof start->session_id)},
         {"language", text_or_null(start->language, sizeof start->language)},
         {"code_hash", text_or_null(start->code_sha256, CODE_HASH_LEN)},
@@ -199,20 +274,33 @@ json_t *record_new(const struct record_start *start, const json_t *touched,
                          : json_string("interrupted: the engine stopped before it could record "
                                        "how this run ended")},
         {"validator_violations",
-         fitted_or(json_object_get(result, "violations"), json_array, LIST_MAX, &omitted)},
-        {"denials", fitted_or(json_object_get(result, "denials"), json_array, LIST_MAX, &omitted)},
+         fitted_or(json_object_get(result, "violations"), json_array, room, &omitted)},
+        {"denials", fitted_or(json_object_get(result, "denials"), json_array, room, &omitted)},
         {"network", fitted_or(outcome->network, json_null, NETWORK_MAX, &omitted)},
         {"policy_hash", text_or_null(start->policy_hash, sizeof start->policy_hash)},
         {"isolation", field_or_null(result, "isolation")},
+        {"usage", describe_usage(outcome)},
+        {"metadata", json_incref(metadata)},
+        {"trace_id", text_or_null(trace_id.data, trace_id.len)},
     };
     json_t *record = json_object();
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new_nocheck(record, fields[i].key, fields[i].value);
     if (is_action(start))
-        add_action(record, start, touched, outcome->reason, &omitted);
+        add_action(record, start, touched, outcome->reason, room, &omitted);
     if (omitted)
         json_object_set_new_nocheck(record, "omitted", json_integer((json_int_t)omitted));
     return record;
+}
+
+/* Returns how many pairs had no room in the journal. */
+static size_t recover_metadata(const struct record_start *start, json_t *metadata)
+{
+    struct bytes texts = caller_from(start, CALLER_METADATA), digits = next_text(&texts);
+    size_t count = texts.len ? strtoul(digits.data, NULL, 10) : 0;
+    for (struct bytes name; json_object_size(metadata) < count && (name = next_text(&texts)).len;)
+        json_object_setn_new(metadata, name.data, name.len, codec_json_text(next_text(&texts)));
+    return count > TAGS_PAIRS_MAX ? 0 : count - json_object_size(metadata);
 }
 
 json_t *record_new_interrupted(const struct record_start *start)
@@ -224,7 +312,14 @@ json_t *record_new_interrupted(const struct record_start *start)
         len = strnlen(path, (size_t)(end - path));
         json_array_append_new(touched, codec_json_text((struct bytes){path, len}));
     }
-    return record_new(start, touched, &(struct audit_outcome){0});
+    json_auto_t *metadata = json_object();
+    json_int_t lost = (json_int_t)recover_metadata(start, metadata);
+    json_t *record = record_new(start, touched, metadata, &(struct audit_outcome){0});
+    if (lost)
+        json_object_set_new_nocheck(
+            record, "omitted",
+            json_integer(lost + json_integer_value(json_object_get(record, "omitted"))));
+    return record;
 }
 
 void record_add_json(struct buf *line, const json_t *value)

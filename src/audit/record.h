@@ -19,7 +19,11 @@ struct record_start {
     char language[32];
     char session_id[256];
     char tenant[260];
-    char agent_id[1026]; /* 256 characters of any width */
+    /* Texts, each followed by a NUL: the agent, the trace's id, the number of pairs of metadata,
+     * and as many of those as there is room for. The first release wrote, and reads, only the
+     * agent.
+     */
+    char caller[1026];
     uint32_t touched_count;
     char touched[224]; /* the first paths, each followed by a NUL */
 };
@@ -30,7 +34,7 @@ void record_note_code(struct record_start *start, struct bytes code);
 /* As many of a request's paths as a record can name; NULL if it has none. */
 json_t *record_touched(const struct audit_request *request);
 /* A record without its link. */
-json_t *record_new(const struct record_start *start, const json_t *touched,
+json_t *record_new(const struct record_start *start, const json_t *touched, json_t *metadata,
                    const struct audit_outcome *outcome);
 /* The record of a request that was found in a dead process's journal. */
 json_t *record_new_interrupted(const struct record_start *start);

@@ -144,6 +144,7 @@ static void begin_record(struct call *call)
         .language = action_of(request->order.verb),
         .policy_hash = request->policy->hash,
         .code = bytes_of(request->order.id),
+        .tags = request->tags,
     };
     audit_begin(call->audit, &entry, on_begun, call);
 }

@@ -13,6 +13,7 @@ struct change_request {
     struct changeset_task order;
     struct policy *policy; /* names the audit log */
     const char *agent_id;  /* may be NULL */
+    struct tags tags;
 };
 
 /* `threads` is as for workers_new(). NULL with errno set on failure. */

@@ -107,12 +107,18 @@ static int check_open(const struct engine *engine, struct err *err)
     return engine->closing ? err_refuse(err, ERR_STOPPING, "the engine is stopping") : 0;
 }
 
+static void join_session(struct request *request)
+{
+    request->policy = session_policy(request->session);
+    request->tags.session_metadata = session_metadata(request->session);
+}
+
 int engine_submit(struct engine *engine, const struct request *request,
                   const struct run_hooks *hooks, struct run **out, struct err *err)
 {
     struct request whole = *request;
     if (request->session)
-        whole.policy = session_policy(request->session);
+        join_session(&whole);
     int rc = check_open(engine, err);
     if (rc < 0 || (rc = request_check(&whole, err)) < 0)
         return rc;
@@ -125,7 +131,7 @@ int engine_start_process(struct engine *engine, const struct request *request,
                          struct pty_size terminal, struct session_reply reply, struct err *err)
 {
     struct request whole = *request;
-    whole.policy = session_policy(request->session);
+    join_session(&whole);
     int rc = check_open(engine, err);
     if (rc < 0 || (rc = request_check(&whole, err)) < 0)
         return rc;
@@ -160,6 +166,8 @@ int engine_changes(struct engine *engine, const struct change_request *request,
 {
     int rc = check_open(engine, err);
     if (rc < 0)
+        return rc;
+    if ((rc = tags_check(&request->tags, err)) < 0)
         return rc;
     if (!engine->change_calls)
         engine->change_calls =

@@ -45,7 +45,7 @@ int engine_submit(struct engine *engine, const struct request *request,
                   const struct run_hooks *hooks, struct run **out, struct err *err);
 
 /* Starts a process in `request->session`, beside its steps: a program, or `code` for bash. Of the
- * rest it takes `env`, `cwd` and `agent_id`. `terminal` is zero for pipes. Answers as
+ * rest it takes `env`, `cwd`, `agent_id` and `tags`. `terminal` is zero for pipes. Answers as
  * processes_start() does. */
 int engine_start_process(struct engine *engine, const struct request *request,
                          struct pty_size terminal, struct session_reply reply, struct err *err);

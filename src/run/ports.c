@@ -41,6 +41,7 @@ static void record(const struct ports_owner *owner, uint16_t port)
         .language = AUDIT_FORWARD,
         .code = bytes_of(touched.items[0]),
         .touched = &touched,
+        .tags = owner->tags,
     };
     run_record_note(setup, entry, &(struct audit_outcome){.result = result, .reason = reason});
 }

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "audit/tags.h"
 #include "sandbox/errand.h"
 
 struct box;
@@ -16,6 +17,7 @@ struct ports_owner {
     const char *agent_id;   /* may be NULL */
     const char *session_id; /* one of these two is NULL */
     const char *request_id;
+    struct tags tags;
 };
 
 struct ports *ports_new(const struct ports_owner *owner);

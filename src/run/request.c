@@ -97,6 +97,8 @@ int request_check(const struct request *request, struct err *err)
     if (request->kind == REQUEST_EXEC && (!request->args.count || !request->args.items[0][0]))
         return err_refuse(err, ERR_INVALID, "argv: there is no program to execute");
     int rc = request_check_agent(request->agent_id, err);
+    if (rc == 0)
+        rc = tags_check(&request->tags, err);
     if (rc == 0 && request->kind != REQUEST_EXEC && !language_find(request->language, err))
         rc = -EINVAL;
     if (rc == 0)

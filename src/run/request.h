@@ -1,6 +1,7 @@
 /* What a caller asks for. */
 #pragma once
 
+#include "audit/tags.h"
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strlist.h"
@@ -30,6 +31,7 @@ struct request {
     const char *agent_id; /* may be NULL */
     const char *caller;   /* the calling program's path, if known, to warn if a run can write it */
     uint64_t timeout_ms;  /* 0 takes the policy's; the caller has checked its right to it */
+    struct tags tags;
 
     bool cancelled; /* while it waited its turn: it is recorded and answered, and does not run */
     /* NAME=VALUE, in which the policy's env_pass is looked up; NULL is our own environment. */

@@ -149,6 +149,8 @@ static void record_result(void *context)
     const struct capture *streams = run->transcript.streams;
     run->account = (struct audit_outcome){run->result.json, streams[STREAM_STDOUT].total,
                                           streams[STREAM_STDERR].total, run->result.network};
+    run->account.usage =
+        (struct audit_usage){run->result.facts.usage.cpu_us, run->result.facts.usage.peak_bytes};
     if (run->ticket)
         audit_finish(run->ticket, &run->account, on_recorded, run);
     else
@@ -310,6 +312,7 @@ static void begin_record(struct run *run, const char *session_id)
         .session_id = session_id,
         .language = program->language ? program->language->name : "exec",
         .code = run->command ? bytes_of(run->command) : request->code,
+        .tags = request->tags,
     };
     run_record_begin(program->setup, entry, on_record_begun, run);
 }

@@ -204,8 +204,9 @@ static void launch(struct single *single, const struct staging *staging)
     if (run_is_streamed(single->run))
         box_read_output(box, !single->paused);
     if (request->access)
-        access_open(request->access, &(struct ports_owner){single->pool, box, request->agent_id,
-                                                           .request_id = run_id(single->run)});
+        access_open(request->access,
+                    &(struct ports_owner){single->pool, box, request->agent_id,
+                                          .request_id = run_id(single->run), request->tags});
 }
 
 /* If the box has ended meanwhile, that tells why. */

@@ -276,6 +276,8 @@ static const struct field {
     {"argv", read_list, AT(request.args), PROGRAMS | BODY_START},
     {"timeout", read_timeout, AT(request.timeout_ms), JOBS},
     {"agent_id", read_text, AT(request.agent_id), BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
+    {"metadata", read_object, AT(request.tags.metadata),
+     BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
     {"env", read_env, AT(request.env), BODY_START | RUNS | BODY_OPEN},
     {"stdin", read_input, AT(request.input), RUNS | BODY_WRITE},
     {"stdin_base64", read_base64, AT(request.input), RUNS | BODY_WRITE},

@@ -13,6 +13,7 @@ struct api_call {
     struct api_target target;
     struct connection *connection;
     const struct http_head *head;
+    char trace_id[TAGS_TRACE_ID_SIZE];
     bool accepted;
 
     unsigned use;
@@ -183,6 +184,7 @@ static void on_body_read(void *context)
 {
     struct api_call *call = context;
     AUTO_FREE struct err *err = mem_take(&call->read_err);
+    call->body.request.tags.trace_id = api_trace_id(call);
     if (!call->connection)
         call_free(call);
     else if (err)
@@ -264,6 +266,7 @@ struct api_call *api_new(const struct site *site, struct connection *connection,
 {
     struct api_call *call = mem_alloc(sizeof *call);
     *call = (struct api_call){.site = site, .connection = connection, .head = head};
+    tags_read_traceparent(http_header(head, "traceparent"), call->trace_id);
     return call;
 }
 
@@ -283,6 +286,18 @@ const char *api_token(const struct api_call *call)
     if (!authorization || strncasecmp(authorization, "Bearer ", 7) != 0)
         return NULL;
     return authorization + 7 + strspn(authorization + 7, " ");
+}
+
+const char *api_trace_id(const struct api_call *call)
+{
+    return call->trace_id[0] ? call->trace_id : NULL;
+}
+
+struct session_reply api_session_reply(struct api_call *call,
+                                       void (*done)(void *call, json_t *answer,
+                                                    const struct err *err))
+{
+    return (struct session_reply){done, call, api_trace_id(call)};
 }
 
 char *api_query(struct api_call *call, const char *name)

@@ -60,6 +60,12 @@ struct connection *api_connection(const struct api_call *call);
 const struct http_head *api_head(const struct api_call *call);
 /* The token of `Authorization: Bearer`, or NULL. */
 const char *api_token(const struct api_call *call);
+/* From its `traceparent`, or NULL. It lasts as long as the call. */
+const char *api_trace_id(const struct api_call *call);
+/* A reply whose context is the call, for what is recorded under its trace. */
+struct session_reply api_session_reply(struct api_call *call,
+                                       void (*done)(void *call, json_t *answer,
+                                                    const struct err *err));
 const struct body *api_body(const struct api_call *call);
 /* The body as it came, on a route of BODY_ANY_JSON. */
 const struct buf *api_text(const struct api_call *call);

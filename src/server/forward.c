@@ -136,7 +136,8 @@ static void pass_head(struct forward *forward, const char *authorization, const 
         buf_add_text(&text, HTTP_UPGRADE_FIELDS);
     http_write_field(&text, "Authorization", authorization);
     for (const struct http_header *h = head->headers; h < head->headers + head->header_count; h++)
-        if (strncasecmp(h->name, "Mcp-", 4) == 0 || strcasecmp(h->name, "Accept") == 0)
+        if (strncasecmp(h->name, "Mcp-", 4) == 0 || strcasecmp(h->name, "Accept") == 0 ||
+            strcasecmp(h->name, "traceparent") == 0)
             http_write_field(&text, h->name, h->value);
     http_write_framing(&text, body ? (struct http_framing){HTTP_SIZED, body->len}
                                    : http_head_framing(head));

@@ -39,7 +39,7 @@ static void start(struct api_call *call, const struct api_hooks *api_hooks,
         return;
     AUTO_FREE struct archive_call *archive = mem_alloc(sizeof *archive);
     archive->call = call;
-    hooks.reply = (struct session_reply){on_over, archive};
+    hooks.reply = (struct session_reply){on_over, archive, api_trace_id(call)};
     struct err err;
     if (transfer_start(session, path, hooks, &archive->transfer, &err) < 0)
         api_fail(call, &err);

@@ -54,7 +54,8 @@ static void ask(struct api_call *call, enum changeset_verb verb)
                                       .paths = body->paths ? &asking->paths : NULL,
                                       .with_ignored = body->ignored},
                                      policy,
-                                     body->request.agent_id};
+                                     body->request.agent_id,
+                                     body->request.tags};
     if (rc == 0)
         rc = tenant_changes(api_tenant(call), request, (struct session_reply){on_answer, asking},
                             &err);

@@ -33,7 +33,7 @@ static void perform(struct api_call *call, path_operation *operation, const char
 {
     struct session *session = path ? api_find_session(call) : NULL;
     struct err err;
-    if (session && operation(session, path, (struct session_reply){on_answer, call}, &err) < 0)
+    if (session && operation(session, path, api_session_reply(call, on_answer), &err) < 0)
         api_fail(call, &err);
 }
 
@@ -66,8 +66,7 @@ void route_file_move(struct api_call *call)
     AUTO_FREE char *to = path ? api_query(call, "to") : NULL;
     struct session *session = to ? api_find_session(call) : NULL;
     struct err err;
-    if (session &&
-        session_move(session, path, to, (struct session_reply){on_answer, call}, &err) < 0)
+    if (session && session_move(session, path, to, api_session_reply(call, on_answer), &err) < 0)
         api_fail(call, &err);
 }
 
@@ -148,7 +147,7 @@ static void on_upload_end(struct api_call *call)
         return;
     }
     api_accept(call, NULL, NULL);
-    if (session_upload_finish(session, upload, (struct session_reply){on_answer, call}, &err) < 0)
+    if (session_upload_finish(session, upload, api_session_reply(call, on_answer), &err) < 0)
         api_fail(call, &err);
 }
 

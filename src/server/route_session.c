@@ -37,7 +37,8 @@ void route_session_open(struct api_call *call)
                                       .agent_id = request->agent_id,
                                       .caller = request->caller,
                                       .env = request->env,
-                                      .inherited = request->inherited};
+                                      .inherited = request->inherited,
+                                      .tags = request->tags};
     if (rc == 0)
         rc = tenant_open_session(api_tenant(call), options, (struct session_reply){on_opened, call},
                                  &err);
@@ -84,7 +85,7 @@ void route_session_checkpoint(struct api_call *call)
     struct err err;
     int rc = tenant_charge(api_tenant(call), &err);
     if (rc == 0)
-        rc = session_checkpoint(session, (struct session_reply){on_answer, call}, &err);
+        rc = session_checkpoint(session, api_session_reply(call, on_answer), &err);
     if (rc < 0)
         api_fail(call, &err);
 }
@@ -97,8 +98,8 @@ void route_session_rollback(struct api_call *call)
     struct err err;
     int rc = tenant_charge(api_tenant(call), &err);
     if (rc == 0)
-        rc = session_rollback(session, api_body(call)->mark,
-                              (struct session_reply){on_answer, call}, &err);
+        rc = session_rollback(session, api_body(call)->mark, api_session_reply(call, on_answer),
+                              &err);
     if (rc < 0)
         api_fail(call, &err);
 }

@@ -20,7 +20,7 @@ struct background {
     struct background_order order;
     const struct session_parts *parts;
     char id[CODEC_UUID_SIZE];
-    struct request request; /* owns its lists, and borrows the next three */
+    struct request request; /* owns its lists and tags, and borrows the next three */
     char *command;
     char *cwd;
     char *agent_id;
@@ -230,6 +230,7 @@ static void keep_request(struct background *process, const struct request *given
             mem_strdup(given->agent_id ? given->agent_id : parts->agent_id),
         .caller = parts->caller,
         .timeout_ms = UNLIMITED,
+        .tags = tags_copy(&given->tags),
         .language = is_text ? "bash" : NULL,
         .code = is_text ? bytes_of(process->command) : (struct bytes){0},
         .unlisted = true,
@@ -278,6 +279,7 @@ int background_start(const struct background_order *order, struct background **o
                                       .context = process};
     process->watch = (struct exit_watch){on_exit_notice, process};
     supervisor_watch(parts->supervisor, &process->watch);
+    session_call_tag(process->starting, process->request.tags);
     session_call_record(process->starting, AUDIT_PROCESS_START, process->command, process->id,
                         (struct part_reply){on_noted, process});
     return 0;
@@ -290,6 +292,7 @@ void background_free(struct background *process)
     strlist_free(&process->argv);
     strlist_free(&process->request.args);
     strlist_free(&process->request.env);
+    tags_free(&process->request.tags);
     json_decref(process->result);
     json_decref(process->end.extra);
     free(process->postscript);

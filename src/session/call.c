@@ -14,6 +14,7 @@ struct session_call {
 
     char id[CODEC_UUID_SIZE];
     char *subject;
+    struct tags tags;
     struct strlist touched;
     struct part_reply begun;
     struct audit_ticket *ticket;
@@ -46,6 +47,7 @@ int session_call_begin(const struct session_parts *parts, enum gate_pass pass,
         return rc;
     struct session_call *call = *out = mem_alloc(sizeof *call);
     *call = (struct session_call){parts, pass, reply, loop_timer(parts->events, on_ended, call)};
+    call->tags = (struct tags){parts->tags.metadata, .trace_id = reply.trace_id};
     return 0;
 }
 
@@ -59,6 +61,11 @@ static void on_record_begun(void *context, struct audit_ticket *ticket, const st
 void session_call_touch(struct session_call *call, const char *path)
 {
     strlist_add(&call->touched, path);
+}
+
+void session_call_tag(struct session_call *call, struct tags tags)
+{
+    call->tags = tags;
 }
 
 void session_call_record(struct session_call *call, const char *action, const char *subject,
@@ -78,6 +85,7 @@ void session_call_record(struct session_call *call, const char *action, const ch
         .language = action,
         .code = bytes_of(call->subject),
         .touched = &call->touched,
+        .tags = call->tags,
     };
     run_record_begin(parts->setup, entry, on_record_begun, call);
 }

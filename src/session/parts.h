@@ -18,6 +18,7 @@ struct session_parts {
     struct pool *pool;
     const struct pool_setup *setup;
     struct box *box;
+    struct tags tags; /* of the request that opened it; every record of it has that metadata */
 
     struct gate *gate;
     struct shared_box *shared;

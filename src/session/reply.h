@@ -10,6 +10,8 @@
 struct session_reply {
     void (*done)(void *context, json_t *answer, const struct err *err);
     void *context;
+    const char
+        *trace_id; /* the caller's, for the audit record; may be NULL. Borrowed until `done` */
 };
 
 /* Why a part could not do what was asked. */

@@ -60,6 +60,7 @@ static void record_end(const struct session *session)
         .session_id = parts->id,
         .language = AUDIT_SESSION_END,
         .code = bytes_of(parts->id),
+        .tags = parts->tags,
     };
     struct audit_outcome outcome = {
         .result = result, .network = network, .reason = endings[session->ending].reason};
@@ -242,15 +243,20 @@ struct policy *session_policy(const struct session *session)
     return session->parts->setup->policy;
 }
 
+json_t *session_metadata(const struct session *session)
+{
+    return session->parts->tags.metadata;
+}
+
 json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
     const struct changeset *set = provision_changeset(box_provision(parts->box));
-    return json_pack("{so so ss so sb sI so}", "session_id", codec_json_string(parts->id),
+    return json_pack("{so so ss so sb sI so sO}", "session_id", codec_json_string(parts->id),
                      "change_set", codec_json_string(set ? changeset_id(set) : NULL), "state",
                      "running", "isolation", pool_isolation(parts->pool, parts->box), "busy",
                      gate_is_busy(parts->gate), "steps", (json_int_t)session->steps, "marks",
-                     undo_list_marks(parts->undo));
+                     undo_list_marks(parts->undo), "metadata", parts->tags.metadata);
 }
 
 int session_submit(struct session *session, const struct request *request,
@@ -271,8 +277,8 @@ struct errand *session_connect(struct session *session, uint16_t port, errand_do
 {
     const struct session_parts *parts = session->parts;
     if (!session->ports)
-        session->ports =
-            ports_new(&(struct ports_owner){parts->pool, parts->box, parts->agent_id, parts->id});
+        session->ports = ports_new(&(struct ports_owner){parts->pool, parts->box, parts->agent_id,
+                                                         parts->id, .tags = parts->tags});
     on_activity(session);
     return ports_connect(session->ports, port, done, context);
 }

@@ -8,6 +8,7 @@
  * gets ERR_NOT_FOUND, with the reason. */
 #pragma once
 
+#include "audit/tags.h"
 #include "base/buf.h"
 #include "policy/policy.h"
 #include "sandbox/errand.h"
@@ -32,11 +33,14 @@ struct session_options {
     uint64_t idle_ms;
     uint64_t age_ms;
     const struct strlist *inherited; /* as in a request */
+    struct tags tags;
 };
 
 const char *session_id(const struct session *session);
 struct policy *session_policy(const struct session *session);
-/* {session_id, state, isolation, busy, steps, marks}. The caller owns it. */
+/* What it was opened with: an object that must not be changed, and lasts as long as the session. */
+json_t *session_metadata(const struct session *session);
+/* {session_id, state, metadata, isolation, busy, steps, marks}. The caller owns it. */
 json_t *session_describe(const struct session *session);
 /* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */
 void session_close(struct session *session);

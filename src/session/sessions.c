@@ -15,6 +15,7 @@ struct entry {
     char *tenant;
     char *agent_id;
     char *caller;
+    struct tags tags;
     uint64_t idle_ms;
     uint64_t age_ms;
 
@@ -44,6 +45,7 @@ static void entry_free(struct entries *list, struct entry *entry)
     free(entry->tenant);
     free(entry->agent_id);
     free(entry->caller);
+    tags_free(&entry->tags);
     free(entry->why_ended);
     free(entry);
 }
@@ -85,7 +87,8 @@ static void on_opened(void *context, struct pool *pool, struct box *box, const s
                                   entry->caller,
                                   pool,
                                   pool_setup(pool),
-                                  box};
+                                  box,
+                                  entry->tags};
     entry->session =
         session_new(&(struct session_start){parts, entry->idle_ms, entry->age_ms, on_gone, entry});
     if (entry->unwanted) {
@@ -118,6 +121,8 @@ static int check_options(const struct sessions *sessions, const struct session_o
     if (options->policy->limits.processes < 2)
         return err_refuse(err, ERR_INVALID, "a session needs limits.processes of at least 2");
     int rc = request_check_agent(options->agent_id, err);
+    if (rc == 0)
+        rc = tags_check(&options->tags, err);
     return rc < 0 ? rc : request_check_variables(options->policy, &options->env, err);
 }
 
@@ -136,6 +141,7 @@ int sessions_open(struct sessions *sessions, const struct session_options *optio
         .tenant = mem_strdup(options->tenant),
         .agent_id = mem_strdup(options->agent_id),
         .caller = mem_strdup(options->caller),
+        .tags = tags_copy(&options->tags),
         .idle_ms = or_default(options->idle_ms, SESSION_DEFAULT_IDLE_MS),
         .age_ms = or_default(options->age_ms, SESSION_DEFAULT_AGE_MS),
         .reply = reply,

@@ -185,7 +185,8 @@ int transfer_start(struct session *session, const char *path, struct transfer_ho
     struct session_call *call;
     int rc = place_find(parts, path, &found, err);
     if (rc >= 0)
-        rc = session_call_begin(parts, GATE_SHARED, (struct session_reply){on_call_ended, made},
+        rc = session_call_begin(parts, GATE_SHARED,
+                                (struct session_reply){on_call_ended, made, hooks.reply.trace_id},
                                 &call, err);
     if (rc < 0)
         return rc;

@@ -106,3 +106,25 @@ def test_a_journal_from_before_actions_had_paths_is_recovered(log):
     journal.write_bytes(journal.read_bytes()[: 2048 + 1808])
     [found] = read(write(log, 0))
     assert (found["status"], found["agent_id"]) == ("interrupted", "coder")
+
+
+def test_an_interrupted_record_keeps_its_trace_and_the_metadata_that_fits(log):
+    metadata = {"task": "17", "long": "x" * 2000, "empty": "", "ü": "é"}
+    with Writer(log) as writer:
+        writer.begin("id", agent_id="coder", metadata=metadata, trace_id="a" * 32)
+        writer.kill()
+    [found] = read(write(log, 0))
+    del metadata["long"]
+    assert (found["agent_id"], found["trace_id"], found["usage"]) == ("coder", "a" * 32, None)
+    assert (found["metadata"], found["omitted"]) == (metadata, 1)
+
+
+def test_the_largest_metadata_stays_whole_beside_a_flood_of_findings(log, verify):
+    metadata = {f"{number:02}": "\x7f" * 62 for number in range(64)}
+    flood = ["\x01" * 50] * 2000
+    with Writer(log) as writer:
+        writer.begin("id", agent_id="\x01" * 256, metadata=metadata)
+        result = {"violations": flood, "denials": flood, "message": "\x01" * 9000}
+        assert writer.finish("id", result, network={"allowed": flood}) == "ok"
+    assert read(log)[0]["metadata"] == metadata
+    assert verify(log)["ok"]

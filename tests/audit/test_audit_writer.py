@@ -64,6 +64,9 @@ def test_a_record_has_every_field_of_the_format(log):
         "denials": [denial],
         "network": {"allowed": ["x"]},
         "isolation": {"level": "namespaces"},
+        "usage": {"cpu_ms": 0, "peak_memory_bytes": 0},
+        "metadata": {},
+        "trace_id": None,
         "chain": {
             "seq": 1,
             "file_start": True,

@@ -129,6 +129,7 @@ static void begin(struct writer *writer, const char *id, json_t *command)
         .policy_hash = writer->policy->hash,
         .code = bytes_of(text(command, "code") ? text(command, "code") : id),
         .touched = paths ? &touched : NULL,
+        .tags = {json_object_get(command, "metadata"), .trace_id = text(command, "trace_id")},
     };
     struct audit_outcome outcome = outcome_of(command);
     if (text(command, "note"))
