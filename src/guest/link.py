@@ -56,6 +56,13 @@ class Link(Channel):
             raise OSError(24, os.strerror(24))
         return self.fds.pop(0)
 
+    def refuse(self, why: str) -> None:
+        """Answers in place of the process that the last request asked for."""
+        if self.fds:
+            Channel(self.fds[0]).send(pack(b"refused", [(b"text", why.encode())]))
+        while self.fds:
+            os.close(self.fds.pop())
+
     def replaced_by(self, fd: int) -> Link:
         """For a fork: its own channel takes the place of this one, out of the program's way."""
         self.socket.close()

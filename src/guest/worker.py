@@ -120,6 +120,10 @@ class Worker:
             if first(request, b"") == b"checkpoint":
                 self.make_checkpoint()
                 continue
+            if first(request, b"") in (b"image", b"release"):
+                if request[b""] == [b"image"]:
+                    self.link.refuse("this interpreter can't be imaged")
+                continue
             began = process_time_ns()
             status = yield from self.step(request)
             if not self.link.is_ours():

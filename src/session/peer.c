@@ -1,11 +1,13 @@
 #include "session/peer.h"
 
+#include "base/text.h"
 #include "io/loop.h"
 
 #include <signal.h>
 
 #define ANNOUNCE_MS 30000
 #define FACTS_MAX MIB
+#define REFUSAL_MAX 400
 
 struct peer {
     struct supervisor *supervisor;
@@ -59,10 +61,20 @@ static void on_patience(int fd, short what, void *context)
     peer_give_up(peer);
 }
 
+static void keep_refusal(struct peer *peer, struct bytes text)
+{
+    AUTO_BUF clean = buf_with_max(8 * REFUSAL_MAX);
+    text_add_escaped(&clean, text.data, text.len < REFUSAL_MAX ? text.len : REFUSAL_MAX);
+    free(peer->state.refusal);
+    peer->state.refusal = mem_strdup(buf_text(&clean));
+}
+
 static void on_frame(void *context, const struct frame *frame)
 {
     struct peer *peer = context;
-    if (bytes_equal(frame->type, "paused") && !peer->state.pid)
+    if (bytes_equal(frame->type, "refused"))
+        keep_refusal(peer, frame_get(frame, "text"));
+    if (!peer->state.pid && supervisor_pid_in(frame))
         buf_add(&peer->state.facts, frame->pairs.data, frame->pairs.len);
     if (!peer->state.pid && (peer->state.pid = supervisor_pid_in(frame)))
         note_change(peer);
@@ -123,6 +135,7 @@ void peer_free(struct peer *peer)
     loop_drop(&peer->news);
     loop_drop(&peer->patience);
     buf_free(&peer->state.facts);
+    free(peer->state.refusal);
     free(peer);
 }
 

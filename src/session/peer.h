@@ -16,7 +16,8 @@ struct peer_state {
     bool garbled;
     bool reaped;
     struct exit_notice exit;
-    struct buf facts; /* the pairs of a fork's `paused` frame */
+    struct buf facts; /* the pairs of the frame with which it announced itself */
+    char *refusal;    /* why it could not do what it was made for, if it has said; clean text */
 };
 
 /* Both must do no more than note what has happened. */

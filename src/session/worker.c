@@ -108,6 +108,14 @@ void worker_replace(struct worker *worker, struct peer *fork)
     worker->has_lost_state = false;
 }
 
+void worker_release_threads(struct worker *worker)
+{
+    if (!peer_is_usable(worker->peer))
+        return;
+    frame_stream_begin(peer_stream(worker->peer), "release");
+    frame_stream_send(peer_stream(worker->peer));
+}
+
 bool worker_take_loss(struct worker *worker)
 {
     bool lost = worker->has_lost_state;

@@ -22,5 +22,7 @@ void worker_end(struct worker *worker, struct part_reply reply);
 void worker_end_if_lost(struct worker *worker, struct part_reply reply);
 /* After worker_end(): takes over a fork that has come back, with its variables. */
 void worker_replace(struct worker *worker, struct peer *fork);
+/* Its threads stand still after a fork for a mark or an image, until this or any other frame. */
+void worker_release_threads(struct worker *worker);
 /* Have variables been lost since this was last asked? */
 bool worker_take_loss(struct worker *worker);
