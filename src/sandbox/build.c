@@ -11,15 +11,14 @@
 #include "sandbox/rules.h"
 #include "sandbox/syscalls.h"
 #include "sandbox/template.h"
+#include "sandbox/unused_namespaces.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -37,9 +36,12 @@ typedef int build_step(struct build *build, struct err *err);
 
 static struct build build_new(const struct site *site, struct order *order)
 {
-    return (struct build){
-        site, order, &order->plan.settings,
-        .init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1}};
+    return (struct build){site, order, &order->plan.settings,
+                          .init = {.order = order,
+                                   .scratch_fd = -1,
+                                   .upper_fd = -1,
+                                   .proxy_fd = -1,
+                                   .use_fd = site->use_fd}};
 }
 
 static void take_steps(struct build *build, build_step *const *steps, size_t count)
@@ -56,8 +58,8 @@ static void take_steps(struct build *build, build_step *const *steps, size_t cou
 
 static int leave_builder(struct build *build, struct err *err)
 {
-    int kept[ORDER_FDS + 1] = {build->site->host_proc_fd};
-    memcpy(kept + 1, build->order->fds, sizeof build->order->fds);
+    int kept[ORDER_FDS + 2] = {build->site->host_proc_fd, build->site->use_fd};
+    memcpy(kept + 2, build->order->fds, sizeof build->order->fds);
     return fd_close_others(kept, COUNT_OF(kept)) < 0 ? err_sys(err, "close descriptors") : 0;
 }
 
@@ -117,16 +119,16 @@ static int mount_proc(struct build *build, struct err *err)
 
 static int set_up_network(struct build *build, struct err *err)
 {
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
+        return err_sys(err, "set the host name");
+    int rc = build->site->use_fd < 0 ? namespace_start_loopback(err) : 0;
+    if (rc < 0 || !build->settings->proxy_port)
+        return rc;
     AUTO_FD fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ||
-        sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
-        return err_sys(err, "bring up the loopback interface");
-    if (!build->settings->proxy_port)
-        return 0;
     struct sockaddr_in address = {
         AF_INET, htons(build->settings->proxy_port), {htonl(INADDR_LOOPBACK)}};
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0)
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
         return err_sys(err, "listen for the proxy");
     build->init.proxy_fd = fd_take(&fd);
     return 0;
@@ -148,8 +150,10 @@ static int prepare_init(struct build *build, struct err *err)
 
 static int order_fork(struct build *build, struct err *err)
 {
+    /* Those that may be the zone's come before the user namespace, which leaves no right to them.
+     */
     static const char *const namespaces[NAMESPACE_COUNT] = {
-        "self/ns/pid", "self/ns/user", "self/ns/mnt", "self/ns/net", "self/ns/ipc", "self/ns/uts",
+        "self/ns/pid", "self/ns/net", "self/ns/ipc", "self/ns/user", "self/ns/mnt", "self/ns/uts",
     };
     int *fds = build->order->fds;
     for (int i = 0; i < NAMESPACE_COUNT; i++)

@@ -8,6 +8,7 @@ struct site {
     const struct plan *zone;
     int host_proc_fd;
     bool has_proc; /* the private root has one of its own */
+    int use_fd;    /* of the unused namespaces that a box is born in; -1 if it makes its own */
 };
 
 /* The init of a box, born into new namespaces. */

@@ -6,6 +6,7 @@
 #include "sandbox/root.h"
 #include "sandbox/rules.h"
 #include "sandbox/tree.h"
+#include "sandbox/unused_namespaces.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -24,6 +25,7 @@ struct builder {
     bool own_processes;
     int children_fd;
     struct tree_list children; /* those that we forked */
+    struct unused_namespaces *unused;
     int failure;
     struct err why;
 };
@@ -79,15 +81,17 @@ static void reap(struct builder *builder)
     process_clear_watch(builder->children_fd);
     bool orderly = true;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;)
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         orderly &= forget_child(builder, pid, true) && status == 0;
+        unused_namespaces_take_back(builder->unused, pid);
+    }
     if (!orderly && !builder->own_processes)
         kill_strays(builder);
 }
 
 static int start(struct builder *builder, struct order *order, struct err *err)
 {
-    const struct site *site = &builder->site;
+    struct site *site = &builder->site;
     bool is_box = order->kind == ORDER_BOX;
     if (is_box && !builder->own_processes) {
         if ((order->fds[FD_RULESET] = rules_for_run(site->zone, &order->plan, err)) < 0)
@@ -97,12 +101,20 @@ static int start(struct builder *builder, struct order *order, struct err *err)
         if (template >= 0)
             return order_send(template, order, err);
     }
-    pid_t pid = process_clone(is_box && builder->own_processes ? BOX_NAMESPACES : 0);
+    site->use_fd = -1;
+    int rc = is_box && unused_namespaces_suit(&order->plan.settings)
+                 ? unused_namespaces_enter(builder->unused, site->host_proc_fd, &site->use_fd, err)
+                 : 0;
+    if (rc < 0)
+        return rc;
+    int namespaces = BOX_NAMESPACES & ~(site->use_fd >= 0 ? UNUSED_NAMESPACES : 0);
+    pid_t pid = process_clone(is_box && builder->own_processes ? namespaces : 0);
     if (pid < 0)
         return err_sys(err, "make a sandbox's %s",
                        builder->own_processes ? "namespaces" : "process");
     if (pid > 0) {
         tree_list_add(&builder->children, pid);
+        unused_namespaces_lend(builder->unused, site->use_fd, pid);
         return 0;
     }
     if (!is_box)
@@ -137,6 +149,7 @@ void builder_main(const struct plan *zone, const int *trees, size_t tree_count, 
         .private_root = plan_traits(zone)->private_root,
         .own_processes = plan_traits(zone)->own_processes,
         .children_fd = -1,
+        .unused = unused_namespaces_new(),
     };
     char go;
     if (TEMP_FAILURE_RETRY(read(socket, &go, 1)) != 1)

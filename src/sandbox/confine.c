@@ -6,6 +6,7 @@
 #include "sandbox/process.h"
 #include "sandbox/rules.h"
 #include "sandbox/syscalls.h"
+#include "sandbox/unused_namespaces.h"
 #include "sandbox/walls.h"
 
 #include <fcntl.h>
@@ -151,6 +152,7 @@ static int load_filter(struct entry *entry, struct err *err)
     unsigned parts = entry->filters | (notes ? SYSCALLS_NOTE : 0) |
                      (walls_watch_memory(settings) ? meter : 0) |
                      (plan_find(&entry->order->plan, GRANT_OVERLAY).path ? SYSCALLS_RENAME : 0) |
+                     (unused_namespaces_suit(settings) ? SYSCALLS_USE : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |
                      (entry->traits->brokered ? SYSCALLS_BROKER : 0) |
                      (settings->can_broker ? SYSCALLS_SETGID : 0);

@@ -7,6 +7,7 @@
 #include "sandbox/limits/watchdog.h"
 #include "sandbox/process.h"
 #include "sandbox/syscalls.h"
+#include "sandbox/unused_namespaces.h"
 
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -157,6 +158,7 @@ static int start_broker(struct watch *watch)
         .private_folder = private_folder,
         .leader = plan_traits(&watch->init->order->plan)->brokered ? watch->init->child : 0,
         .proxy_port = watch->settings->proxy_port,
+        .use_fd = watch->init->use_fd,
         .denied = on_denied,
         .connected = on_connected,
         .overlay = plan_find(&watch->init->order->plan, GRANT_OVERLAY).path,
@@ -250,6 +252,8 @@ static void read_control(struct watch *watch)
         struct report answer = {.kind = REPORT_GUARDED};
         if (renew_guards(watch, GUARD_DEMAND) && report_send(watch->control, &answer, NULL, 0) < 0)
             watch->over = true;
+    } else if (errand >= 0 && (rc = unused_namespaces_note_use(watch->init->use_fd)) < 0) {
+        fail(watch, err_set(&err, rc, "note a use of the network: %s", strerror(-rc)), &err);
     } else if (errand >= 0) {
         init_errands_answer(&watch->init->order->plan, watch->dog.broker, &report, errand);
     } else if (rc == 0 && report.kind == REPORT_GIVEN) {
@@ -440,7 +444,8 @@ static int become_subreaper(struct init *init, struct err *err)
 
 void init_as_subreaper(struct order *order)
 {
-    struct init init = {.order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1};
+    struct init init = {
+        .order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1, .use_fd = -1};
     struct err err;
     int rc = become_subreaper(&init, &err);
     if (rc == 0 && (init.child = fork()) < 0)

@@ -16,6 +16,7 @@ struct init {
     int scratch_fd;
     int upper_fd; /* where an overlay's changes go, or -1 */
     int proxy_fd;
+    int use_fd;                  /* see unused_namespaces.h; or -1 */
     struct guard_mounts *guards; /* NULL if it has none */
 };
 

@@ -29,7 +29,7 @@ enum order_fd {
     FD_RULESET,
     FD_JOIN,
     FD_COUNTERS = FD_JOIN + CGROUP_CONTROLLERS,
-    FD_NAMESPACES = FD_COUNTERS + COUNTERS,     /* pid first, then user */
+    FD_NAMESPACES = FD_COUNTERS + COUNTERS,     /* pid first; build.c has their order */
     FD_STORE = FD_NAMESPACES + NAMESPACE_COUNT, /* the mount that holds an overlay's changes */
     FD_TREES,
     ORDER_FDS = FD_TREES + ORDER_TREES_MAX,

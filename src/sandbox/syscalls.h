@@ -33,6 +33,8 @@ enum {
     SYSCALLS_NOTE = 1 << 7,
     /* An overlay: the broker hears of each rename, and makes a folder ready for it. */
     SYSCALLS_RENAME = 1 << 9,
+    /* Namespaces that may be lent again: the broker hears of each call that uses them. */
+    SYSCALLS_USE = 1 << 12,
 };
 
 /* Loads one filter that has all the parts in `parts`. Needs no_new_privs. `*listener` gets the

@@ -11,6 +11,7 @@
 #include "sandbox/broker/processes.h"
 #include "sandbox/broker/renames.h"
 #include "sandbox/broker/sockets.h"
+#include "sandbox/unused_namespaces.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -156,6 +157,8 @@ static long change_own_file(struct call *call, const struct handler *handler)
  */
 static long dispatch(struct call *call, bool noted)
 {
+    if (!call->config->leader && unused_namespaces_used_by(call->number))
+        return unused_namespaces_note_use(call->config->use_fd) < 0 ? -ENOMEM : CALL_CONTINUE;
     bool decides = !noted || call->config->leader;
     for (size_t i = 0; decides && i < COUNT_OF(handlers); i++) {
         const struct handler *handler = &handlers[i];

@@ -12,6 +12,7 @@ struct broker_config {
     const char *private_folder;     /* one of those, which nobody else uses; or NULL */
     pid_t leader;        /* under SYSCALLS_BROKER, the first process, which leads a group; else 0 */
     uint16_t proxy_port; /* 127.0.0.1:PORT leads to the proxy; 0 if there is none */
+    int use_fd;          /* under SYSCALLS_USE, where a use is noted; or -1 */
     /* A refusal worth telling the model: "network" and "HOST:PORT" or "@NAME", or "syscall" and its
      * name. */
     void (*denied)(void *context, const char *kind, const char *target);

@@ -102,6 +102,13 @@ const struct rule rename_rules[] = {
     {0},
 };
 
+/* unused_namespaces.c has the same list. */
+const struct rule use_rules[] = {
+    {"can leave something in a network or IPC namespace", NOTIFY,
+     "socket socketpair shmget semget msgget mq_open"},
+    {0},
+};
+
 static const char truncates[] = "before ABI 3, Landlock lets any file be truncated";
 static const char unchecked[] = "Landlock does not check an open for neither reading nor writing";
 static const char datagrams[] = "each datagram names its own destination";
