@@ -39,24 +39,37 @@ if(FUMEHOOD_SANITIZE OR FUMEHOOD_FUZZ)
   add_link_options(${sanitize})
 endif()
 
+# The linker warns of each function that would load the host's libraries into a static binary.
+# Those that only libevent names are replaced by src/cli/no_nss.c.
+set(replaced getaddrinfo freeaddrinfo getnameinfo getservbyname getprotobynumber)
+list(TRANSFORM replaced PREPEND LINKER:--wrap=)
+set(static_link_options -static-pie LINKER:--fatal-warnings ${replaced})
+
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "^src/(cli|guest|tls|sandbox/filters)/")
+
+# The folders that the program for TLS may use too.
+set(lower_folders "^src/(base|io|http|policy|sandbox|egress)/")
+set(lower_sources ${sources})
+list(FILTER lower_sources INCLUDE REGEX ${lower_folders})
+add_library(fumehood_lower STATIC ${lower_sources})
+target_link_libraries(fumehood_lower PUBLIC fumehood_dependencies)
+add_dependencies(fumehood_lower fumehood_filters)
+
+include(cmake/TlsProgram.cmake)
 include(cmake/Assets.cmake)
 
 # All but the command line, which the tests link to as well.
-file(GLOB_RECURSE sources RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "^src/(cli|guest|sandbox/filters)/")
+list(FILTER sources EXCLUDE REGEX ${lower_folders})
 add_library(fumehood_all STATIC ${sources})
-target_link_libraries(fumehood_all PUBLIC fumehood_dependencies fumehood_assets)
+target_link_libraries(fumehood_all PUBLIC fumehood_lower fumehood_assets)
 add_dependencies(fumehood_all fumehood_filters)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(fumehood ${sources})
 target_link_libraries(fumehood PRIVATE fumehood_all)
 if(link_statically)
-  # The linker warns of each function that would load the host's libraries into a static binary.
-  # Those that only libevent names are replaced by src/cli/no_nss.c.
-  set(replaced getaddrinfo freeaddrinfo getnameinfo getservbyname getprotobynumber)
-  list(TRANSFORM replaced PREPEND LINKER:--wrap=)
-  target_link_options(fumehood PRIVATE -static-pie LINKER:--fatal-warnings ${replaced})
+  target_link_options(fumehood PRIVATE ${static_link_options})
 else()
   target_link_options(fumehood PRIVATE -pie)
 endif()

@@ -21,6 +21,9 @@ need_library(event event2/event.h libevent-dev libevent-devel)
 need_library(yaml yaml.h libyaml-dev libyaml-devel)
 need_library(sodium sodium.h libsodium-dev libsodium-devel)
 need_library(seccomp seccomp.h libseccomp-dev libseccomp-devel)
+need_library(ssl openssl/ssl.h libssl-dev openssl-devel)
+find_library(crypto_SHARED crypto)
+find_library(crypto_STATIC libcrypto.a)
 if(FUMEHOOD_TESTS)
   need_library(cmocka cmocka.h libcmocka-dev libcmocka-devel)
 endif()
@@ -67,6 +70,16 @@ if(FUMEHOOD_STATIC AND NOT FUMEHOOD_SANITIZE AND NOT FUMEHOOD_FUZZ
       return !event_base_new() + !json_object() + sodium_init() + yaml_parser_initialize(&parser);
     }" FUMEHOOD_LINKS_STATICALLY)
   set(link_statically ${FUMEHOOD_LINKS_STATICALLY})
+endif()
+
+# Some distributions' OpenSSL needs further archives. The program for TLS then uses the shared one.
+set(link_tls_statically OFF)
+if(link_statically AND ssl_STATIC AND crypto_STATIC)
+  set(CMAKE_REQUIRED_LIBRARIES ${ssl_STATIC} ${crypto_STATIC})
+  check_c_source_compiles("
+    #include <openssl/ssl.h>
+    int main(void) { return !SSL_CTX_new(TLS_method()); }" FUMEHOOD_LINKS_TLS_STATICALLY)
+  set(link_tls_statically ${FUMEHOOD_LINKS_TLS_STATICALLY})
 endif()
 
 find_package(Threads REQUIRED)

@@ -69,8 +69,18 @@ def library(name: str, licence: str, file: str, linkage: str) -> dict[str, Any]:
     }
 
 
+def linkage_of(binary: Path) -> str:
+    return "shared" if "(NEEDED)" in output_of("readelf", "--dynamic", binary) else "static"
+
+
+def openssl(cache: dict[str, str], build: Path) -> dict[str, Any]:
+    """It is in a program of its own, which the binary embeds."""
+    linkage = linkage_of(build / "fumehood-tls")
+    return library("openssl", "Apache-2.0", cache[f"ssl_{linkage.upper()}"], linkage)
+
+
 def libraries(cache: dict[str, str], binary: Path) -> list[dict[str, Any]]:
-    linkage = "shared" if "(NEEDED)" in output_of("readelf", "--dynamic", binary) else "static"
+    linkage = linkage_of(binary)
     files = {about: cache[f"{name}_{linkage.upper()}"] for name, about in LIBRARIES.items()}
     for name, about in RUNTIME.items():
         files[about] = output_of(cache["CMAKE_C_COMPILER"], f"-print-file-name={name}")
@@ -80,7 +90,7 @@ def libraries(cache: dict[str, str], binary: Path) -> list[dict[str, Any]]:
 def bill(build: Path) -> dict[str, Any]:
     cache = read_cache(build)
     binary = build / "fumehood"
-    components = libraries(cache, binary)
+    components = [*libraries(cache, binary), openssl(cache, build)]
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",

@@ -1,7 +1,7 @@
 # Written by share/generate.py; run `make reference` to update it.
 _fumehood() {
     local word command='' flags='' children='' words=''
-    local policy='--profile --policy --set --timeout --memory --work-dir --review --python --read --env --allow-host --allow-package-index --audit'
+    local policy='--profile --policy --set --timeout --memory --work-dir --review --python --read --env --allow-host --secret --allow-package-index --audit'
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         [[ $word != -- ]] || { compopt -o default; return; }
         case ${command:+$command }$word in
@@ -93,7 +93,7 @@ _fumehood() {
     'selftest':--server) words='' ;;
     *:--profile) words='standard strict coding' ;;
     *:--policy) compopt -o default ;;
-    *:--set) words='profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
+    *:--set) words='profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
     *:--timeout) words='' ;;
     *:--memory) words='' ;;
     *:--work-dir) compopt -o dirnames ;;
@@ -101,6 +101,7 @@ _fumehood() {
     *:--read) compopt -o default ;;
     *:--env) words='' ;;
     *:--allow-host) words='' ;;
+    *:--secret) words='' ;;
     *:--audit) compopt -o default ;;
     *)
         if [[ $2 == -* ]]; then words=$flags; else words=$children; fi

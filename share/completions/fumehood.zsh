@@ -4,7 +4,7 @@ local depth
 local -a specs children policy=(
         '*--profile[standard (the default), strict or coding]:NAME:(standard strict coding)'
         '*--policy[a policy in YAML or JSON]:FILE:_files'
-        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
+        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
         '*--timeout[limits.timeout, such as 500ms or 2m]:TIME: '
         '*--memory[limits.memory, such as 256MiB]:SIZE: '
         '*--work-dir[work_dir\: a host folder to run in, instead of one in memory]:DIR:_files -/'
@@ -13,6 +13,7 @@ local -a specs children policy=(
         '*--read[filesystem.read; may be repeated]:PATH:_files'
         '*--env[set a variable, or pass ours on; may be repeated]:NAME\[=VALUE\]: '
         '*--allow-host[network.allow; may be repeated]:HOST\[\:PORT\]: '
+        '*--secret[allow HOST, and let code use our variable NAME there but not read it; may be repeated]:NAME@HOST\[\:PORT\]: '
         '*--allow-package-index[also allow the hosts of pip'\''s package index]'
         '*--audit[audit.sink\: a path, stdout, syslog or off]:FILE:_files'
 )

@@ -1,5 +1,5 @@
 /* Files that the build embeds in the binary: the Python in src/guest, everything in a folder named
- * "assets", and the shared objects that are loaded inside a sandbox. */
+ * "assets", the shared objects that are loaded inside a sandbox, and the program for TLS. */
 #pragma once
 
 #include "base/buf.h"

@@ -30,6 +30,8 @@ static const struct flag policy_flags[] = {
     {"env", 0, FLAG_LIST, FIELD(settings), "NAME[=VALUE]",
      "set a variable, or pass ours on; may be repeated"},
     {"allow-host", 0, FLAG_LIST, FIELD(settings), "HOST[:PORT]", "network.allow; may be repeated"},
+    {"secret", 0, FLAG_LIST, FIELD(secrets), "NAME@HOST[:PORT]",
+     "allow HOST, and let code use our variable NAME there but not read it; may be repeated"},
     {"allow-package-index", 0, FLAG_SWITCH, FIELD(settings), NULL,
      "also allow the hosts of pip's package index"},
     {"audit", 0, FLAG_LIST, FIELD(settings), "FILE", "audit.sink: a path, stdout, syslog or off"},
@@ -105,6 +107,17 @@ static void add_setting(struct strlist *settings, const char *flag, const char *
         add_item(settings, form->key, value);
     else
         strlist_push(settings, mem_printf("%s=%s", form->key, value));
+}
+
+/* These add to the policy's own, and come last so that no other flag undoes one. */
+static void add_secrets(struct options *options)
+{
+    for (size_t i = 0; i < options->secrets.count; i++) {
+        const char *secret = options->secrets.items[i], *at = strchr(secret, '@');
+        strlist_push(&options->settings, mem_printf("secrets+=%s", secret));
+        if (at)
+            strlist_push(&options->settings, mem_printf("network.allow+=%s", at + 1));
+    }
 }
 
 static int parse_real(const char *text, double *real, struct err *err)
@@ -262,6 +275,7 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
     if (strlist_has(&options->settings, REVIEW_SETTING) && !options->server &&
         !options->policy_file && !strlist_get(&options->settings, "work_dir"))
         strlist_add(&options->settings, "work_dir=.");
+    add_secrets(options);
     options->before_dashes = options->operands.count;
     for (int i = optind; i < argc; i++)
         strlist_add(&options->operands, argv[i]);
@@ -275,6 +289,7 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
 void options_free(struct options *options)
 {
     strlist_free(&options->settings);
+    strlist_free(&options->secrets);
     strlist_free(&options->publish);
     strlist_free(&options->operands);
 }

@@ -26,6 +26,7 @@ struct options {
     const char *profile;
     const char *policy_file;
     struct strlist settings; /* KEY=VALUE, from --set and the short forms, in order */
+    struct strlist secrets;  /* NAME@HOST; `settings` has them too */
     const char *server;
     const char *agent_id;
     bool json;

@@ -2,6 +2,7 @@
 #include "egress/egress.h"
 
 #include "base/fd.h"
+#include "egress/helper.h"
 #include "egress/own_ports.h"
 #include "egress/proxy.h"
 #include "egress/settings.h"
@@ -10,8 +11,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -104,38 +103,6 @@ static void on_proxy_gone(int fd, short what, void *context)
         fail(context, "its proxy has died");
 }
 
-/* Like posix_spawn(), it returns a positive errno. */
-static int list_actions(posix_spawn_file_actions_t *actions, const int fds[PROXY_FD_COUNT])
-{
-    int error = 0;
-    for (size_t i = 0; i < PROXY_FD_COUNT && !error; i++)
-        if (fds[i] >= 0) /* onto itself: this clears close-on-exec */
-            error = posix_spawn_file_actions_adddup2(actions, fds[i], fds[i]);
-    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO && !error; fd++)
-        error = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
-    return error;
-}
-
-static int spawn(const int fds[PROXY_FD_COUNT], pid_t *pid, struct err *err)
-{
-    char numbers[PROXY_FD_COUNT][16];
-    char *argv[PROXY_FD_COUNT + 2] = {PROXY_PROCESS_NAME};
-    char *no_environment[] = {NULL};
-    for (size_t i = 0; i < PROXY_FD_COUNT; i++)
-        snprintf(argv[1 + i] = numbers[i], sizeof numbers[i], "%d", fds[i]);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int error = list_actions(&actions, fds);
-    if (!error)
-        error = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, argv, no_environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return error ? err_set(err, -error, "start the proxy: %s", strerror(error)) : 0;
-}
-
 static void on_connection(int fd, short what, void *context);
 
 static int open_queue(struct egress *egress, struct err *err)
@@ -173,7 +140,8 @@ static int start_proxy(struct egress *egress, struct err *err)
         [PROXY_FD_QUEUE] = egress->queue.fd, [PROXY_FD_LISTENER] = egress->listener.fd,
         [PROXY_FD_OWN_PORTS] = own_ports,
     };
-    int rc = spawn(fds, &egress->pid, err);
+    int rc = helper_spawn(&(struct helper_order){PROXY_PROCESS_NAME, false, fds, PROXY_FD_COUNT},
+                          &egress->pid, err);
     if (rc < 0)
         return rc;
     int pidfd = (int)syscall(SYS_pidfd_open, egress->pid, 0);

@@ -8,6 +8,22 @@
 enum work_dir_mode { WORK_DIR_DIRECT, WORK_DIR_REVIEW, WORK_DIR_READ_ONLY };
 enum validator_mode { VALIDATOR_OFF, VALIDATOR_WARN, VALIDATOR_BLOCK };
 
+#define POLICY_SECRETS_MAX 48
+
+struct secret_spec {
+    char *name; /* of the run's variable, which holds a placeholder */
+    struct strlist hosts;
+    struct strlist headers;     /* in lower case; empty: any */
+    char *from_env, *from_file; /* one of them, once the policy is sealed */
+};
+
+/* An empty list is everything. */
+struct request_rule {
+    char *host;
+    struct strlist methods;
+    struct strlist paths;
+};
+
 /* Counted by reference. It does not change once policy_seal() has passed it. Paths are absolute. */
 struct policy {
     unsigned references;
@@ -15,6 +31,8 @@ struct policy {
     struct strlist sources;       /* the files that it was read from; a run must not write them */
     struct strlist given_up;      /* filesystem.write entries that a request dropped */
     char *replica_key_file;       /* the server's, if it has one; a run must not read it */
+    /* Where secrets come from: its own, those that a request dropped, and other tenants'. */
+    struct strlist secret_files, secret_variables;
 
     char *profile;
     struct limits limits;
@@ -33,6 +51,8 @@ struct policy {
     bool git_identity;
     struct strlist env; /* NAME=VALUE */
     struct strlist env_pass;
+    struct secret_spec *secrets;
+    size_t secret_count;
     char *user;
     enum level isolation;
     unsigned require; /* 1 << layer */
@@ -51,6 +71,9 @@ struct policy {
         char *proxy;              /* the operator's own, as http://[USER:PASSWORD@]HOST:PORT */
         uint64_t max_connections; /* for each run */
         uint64_t max_bytes;
+        struct request_rule *rules;
+        size_t rule_count;
+        char *ca_file;
     } network;
     struct {
         char *sink; /* a path, "stdout", "syslog" or "off"; never NULL once sealed */

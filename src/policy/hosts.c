@@ -144,6 +144,12 @@ char *host_hide_credentials(const char *proxy)
     return at ? mem_printf("http://" HIDDEN_CREDENTIALS "%s", at) : mem_strdup(proxy);
 }
 
+char *host_without_port(const char *entry)
+{
+    const char *colon = port_colon(entry);
+    return mem_copy(entry, colon ? (size_t)(colon - entry) : strlen(entry));
+}
+
 static bool port_covers(const char *wide, const char *narrow)
 {
     if (wide)

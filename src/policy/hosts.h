@@ -8,5 +8,6 @@
 key_normalizer host_pattern, host_range, host_proxy;
 /* Does the normal entry `wide` allow all that `narrow` does? */
 bool host_covers(const char *wide, const char *narrow);
-/* The caller frees it. */
+/* The caller frees each of these. */
+char *host_without_port(const char *entry);
 char *host_hide_credentials(const char *proxy);

@@ -1,6 +1,8 @@
 #include "policy/keys.h"
 
 #include "policy/hosts.h"
+#include "policy/request_rules.h"
+#include "policy/secrets.h"
 
 #include <stddef.h>
 
@@ -44,6 +46,9 @@ const struct key policy_keys[] = {
     {"env", KEY_MAP, AT(env), ORDER_OWNER, NULL, NULL, "variables to set"},
     {"env_pass", KEY_LIST, AT(env_pass), ORDER_FEWER, NULL, NULL,
      "variables to inherit; no others are", name_variable},
+    {"secrets", KEY_RECORDS, AT(secrets), ORDER_RECORDS, NULL, NULL,
+     "keys that code can use but not read, as NAME: {hosts, from_env or from_file}",
+     .records = &secrets_type},
     {"user", KEY_TEXT, AT(user), ORDER_OWNER, NULL, NULL,
      "the account that code runs as, when root starts fumehood", name_user},
     {"isolation", KEY_CHOICE, AT(isolation), ORDER_LEVEL, "auto", NULL,
@@ -95,6 +100,10 @@ const struct key policy_keys[] = {
      "private or loopback addresses and ranges that allowed hosts may have", host_range},
     {"network.allow_package_index", KEY_SWITCH, AT(network.allow_package_index), ORDER_LOWER,
      "false", "false", "also allow the hosts of the index that pip is set to use"},
+    {"network.rules", KEY_RECORDS, AT(network.rules), ORDER_RECORDS, NULL, NULL,
+     "narrows hosts to some requests, as [{host, methods, paths}]", .records = &request_rules_type},
+    {"network.ca_file", KEY_TEXT, AT(network.ca_file), ORDER_OWNER, NULL, NULL,
+     "more authorities, as PEM, for the hosts that have a secret or a rule", name_path},
     {"network.proxy", KEY_TEXT, AT(network.proxy), ORDER_OWNER, NULL, NULL,
      "your own HTTP proxy, which allowed connections go through", host_proxy},
     {"network.max_connections", KEY_COUNT, AT(network.max_connections), ORDER_LOWER, "1000", NULL,

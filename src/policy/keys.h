@@ -3,6 +3,7 @@
 
 #include "policy/fields.h"
 #include "policy/names.h"
+#include "policy/records.h"
 
 /* With the type of the field in struct policy. */
 enum key_type {
@@ -16,6 +17,7 @@ enum key_type {
     KEY_LIST,     /* struct strlist */
     KEY_LAYERS,   /* unsigned, a bit for each layer */
     KEY_MAP,      /* struct strlist of NAME=VALUE */
+    KEY_RECORDS,  /* whatever its record_type keeps */
 };
 
 /* What a remote request may do to a key. */
@@ -31,6 +33,7 @@ enum key_order {
     ORDER_PRELOAD,
     ORDER_LEVEL,
     ORDER_PROFILE,
+    ORDER_RECORDS,
 };
 
 struct key {
@@ -49,6 +52,7 @@ struct key {
     size_t word_offset;
     const char *coding; /* NULL: as standard */
     bool is_ordered;    /* a KEY_LIST in which a later entry can undo an earlier one */
+    const struct record_type *records;
 };
 
 /* Ends with a NULL name. There are at most 64, so a set of keys is one word. */

@@ -2,6 +2,7 @@
 #include "policy/policy.h"
 
 #include "base/path.h"
+#include "policy/secrets.h"
 #include "policy/values.h"
 
 #include <string.h>
@@ -75,6 +76,8 @@ struct policy *policy_copy(const struct policy *policy)
     copy->hash[0] = '\0';
     unshare_list(&copy->sources);
     unshare_list(&copy->given_up);
+    unshare_list(&copy->secret_files);
+    unshare_list(&copy->secret_variables);
     copy->replica_key_file = mem_strdup(policy->replica_key_file);
     for (const struct key *key = policy_keys; key->name; key++) {
         void *field = key_field(key, copy);
@@ -82,6 +85,8 @@ struct policy *policy_copy(const struct policy *policy)
             *(char **)field = mem_strdup(*(char **)field);
         else if (key->type == KEY_LIST || key->type == KEY_MAP)
             unshare_list(field);
+        else if (key->records)
+            key->records->unshare(copy);
     }
     return copy;
 }
@@ -98,12 +103,16 @@ void policy_release(struct policy *policy)
         return;
     strlist_free(&policy->sources);
     strlist_free(&policy->given_up);
+    strlist_free(&policy->secret_files);
+    strlist_free(&policy->secret_variables);
     free(policy->replica_key_file);
     for (const struct key *key = policy_keys; key->name; key++) {
         if (key->type == KEY_TEXT)
             mem_free_at(key_field(key, policy));
         else if (key->type == KEY_LIST || key->type == KEY_MAP)
             strlist_free(key_field(key, policy));
+        else if (key->records)
+            key->records->clear(policy);
     }
     free(policy);
 }
@@ -175,6 +184,7 @@ int policy_seal(struct policy *policy, struct err *err)
         return err_set(err, -EINVAL,
                        "the audit log has no home: set audit.sink, XDG_STATE_HOME or HOME");
     strlist_sort(&policy->env);
+    secrets_seal(policy);
     json_auto_t *whole = hashed_keys(policy);
     AUTO_BUF text = buf_with_max(4 * DOCUMENT_MAX);
     if (codec_add_json(&text, whole) < 0)

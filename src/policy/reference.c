@@ -9,6 +9,8 @@ static json_t *describe_type(const struct key *key)
         [KEY_CPUS] = "number", [KEY_SWITCH] = "true or false", [KEY_TEXT] = "text",
         [KEY_LIST] = "list",   [KEY_LAYERS] = "list",          [KEY_MAP] = "map",
     };
+    if (key->records)
+        return json_string(key->records->shape);
     if (key->word)
         return json_sprintf("list or %s", key->word);
     if (key->type == KEY_CHOICE)
@@ -30,6 +32,7 @@ static const char *describe_order(const struct key *key)
         [ORDER_PRELOAD] = "fewer",
         [ORDER_LEVEL] = "namespaces, for auto",
         [ORDER_PROFILE] = "the tighter of each",
+        [ORDER_RECORDS] = "narrower",
     };
     return key->type == KEY_SWITCH && key->order == ORDER_LOWER ? "false" : names[key->order];
 }

@@ -65,6 +65,11 @@ static int apply_key(struct loader *loader, const struct key *key, const json_t 
     if (loader->remote && (key->order == ORDER_OWNER || (key->order == ORDER_EMPTY && !empty)))
         return err_set(loader->err, -EPERM, "%s: only the server's operator can set this%s",
                        key->name, key->type == KEY_MAP ? "; use the request's own env" : "");
+    if (loader->remote && key->records && key->records->names_host &&
+        key->records->names_host(value))
+        return err_set(loader->err, -EPERM,
+                       "%s: only the server's operator can say where a value comes from",
+                       key->name);
     if ((loader->seen & key_bit(key)) && key->type != KEY_MAP)
         return err_set(loader->err, -EINVAL, "%s is stated twice", key->name);
     loader->seen |= key_bit(key);

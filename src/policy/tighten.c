@@ -10,7 +10,7 @@
 
 static bool holds_text(const struct key *key)
 {
-    return key->type == KEY_TEXT || key->type == KEY_LIST || key->type == KEY_MAP;
+    return key->type == KEY_TEXT || key->type == KEY_LIST || key->type == KEY_MAP || key->records;
 }
 
 static uint64_t tighter_number(const struct key *key, uint64_t base, uint64_t asked)
@@ -107,6 +107,15 @@ static int check_number(const struct key *key, const struct policy *base,
     codec_add_json(&text, had);
     return err_set(err, -EPERM, "%s: this would loosen the server's policy, which has %s",
                    key->name, buf_text(&text));
+}
+
+static int check_records(const struct key *key, const struct policy *base, struct policy *asked,
+                         struct err *err)
+{
+    struct err change;
+    if (key->records->tighten(base, asked, &change) == 0)
+        return 0;
+    return err_set(err, -EPERM, "%s: %s would loosen the server's policy", key->name, change.text);
 }
 
 static bool lies_in(const char *path, const char *folder)
@@ -221,6 +230,8 @@ int policy_tighten(const struct policy *base, const json_t *document, struct pol
     for (const struct key *key = policy_keys; rc == 0 && key->name; key++) {
         if (key->type == KEY_LIST)
             rc = check_list(key, base, asked, err);
+        else if (key->records)
+            rc = check_records(key, base, asked, err);
         else if (!holds_text(key))
             rc = check_number(key, base, asked, err);
     }

@@ -148,6 +148,8 @@ static int add_item(const struct key *key, struct policy *policy, const char *te
 int key_append(const struct key *key, struct policy *policy, const json_t *item,
                const char *base_dir, struct err *err)
 {
+    if (key->records)
+        return key->records->add(policy, item, base_dir, err);
     if (key->type != KEY_LIST && key->type != KEY_LAYERS)
         return err_set(err, -EINVAL, "+= adds to a list, and this is not one");
     if (key->word && *key_word(key, policy))
@@ -230,6 +232,9 @@ int key_set(const struct key *key, struct policy *policy, const json_t *value, c
         return set_list(key, policy, value, base_dir, err);
     case KEY_MAP:
         return merge_map(key_field(key, policy), value, err);
+    case KEY_RECORDS:
+        key->records->clear(policy);
+        return key->records->add(policy, value, base_dir, err);
     default:
         return set_number(key, policy, value, err);
     }
@@ -324,6 +329,8 @@ json_t *key_get(const struct key *key, const struct policy *policy)
         return get_layers(key_number(key, policy));
     case KEY_MAP:
         return get_map(field);
+    case KEY_RECORDS:
+        return key->records->get(policy);
     default:
         return get_limit(key, key_number(key, policy));
     }

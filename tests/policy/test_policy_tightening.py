@@ -27,6 +27,15 @@ def one(*items):
     return st.sampled_from(items)
 
 
+PATHS = ["/*", "/v1/*", "/v1/a", "/v1/*/b", "/v2/a"]
+RULE = st.fixed_dictionaries(
+    {"host": one("a.example", "a.example:22", "*.a.example", "x.a.example", "any")},
+    optional={"methods": some("GET", "POST").filter(bool), "paths": some(*PATHS).filter(bool)},
+)
+SECRET = st.fixed_dictionaries(
+    {"hosts": some(*[each for each in PATTERNS if each != "any"]).filter(bool)},
+    optional={"headers": some("a", "b").filter(bool), "from_env": one("A", "C")},
+)
 SIZES = one("1MiB", "256MiB", 2**28 + 1, "8GiB", "unlimited")
 VALUES = {
     **dict.fromkeys(["limits.timeout", "limits.cpu_time"], one(0.5, "10s", "1h", "unlimited")),
@@ -59,6 +68,9 @@ VALUES = {
     "allowed_commands": one("any") | some(*COMMANDS),
     "network.allow": some(*PATTERNS),
     "network.allow_private": some("10.0.0.1", "10.0.0.0/8"),
+    "secrets": st.dictionaries(one("A", "B"), SECRET),
+    "network.rules": st.lists(RULE, max_size=3),
+    "network.ca_file": one(None, "/a", "/b"),
     "network.proxy": one(None, "http://a.example:1"),
     "validator.mode": one("off", "warn", "block"),
     "validator.deny_imports": some("os", "json"),
@@ -67,7 +79,7 @@ VALUES = {
     "audit.sink": one("off", "/a/log"),
     "audit.max_size": SIZES,
 }
-FIXED = "python work_dir home env user network.proxy".split()
+FIXED = "python work_dir home env user network.ca_file network.proxy".split()
 FIXED += [key for key in VALUES if key.startswith("audit.")]
 GRANTS = "env_pass filesystem.read filesystem.write network.allow_private validator.allow".split()
 
@@ -101,6 +113,38 @@ def destinations(network):
         for port in (22, 80, 443)
         if host != "10.0.0.1" or network["allow_private"]
         if any(entry_reaches(entry, host, port) for entry in network["allow"])
+    }
+
+
+def secret_uses(secrets):
+    return {
+        (name, secret["from_env"], place, header)
+        for name, secret in secrets.items()
+        for place in destinations({"allow": secret["hosts"], "allow_private": True})
+        for header in secret.get("headers", "abc")
+    }
+
+
+def requests_passed(rules):
+    def is_for(entry, host, port):
+        return entry == "any" or entry_reaches(
+            entry if ":" in entry else f"{entry}:{port}", host, port
+        )
+
+    def fits(pattern, path):
+        return re.fullmatch(
+            re.sub(r"\*(?=.)", "[^/]+", pattern).removesuffix("*") + ".*" * pattern.endswith("*"),
+            path,
+        )
+
+    return {
+        (host, port, method, path)
+        for host, port in itertools.product(HOSTS, (22, 443))
+        for own in [[rule for rule in rules if is_for(rule["host"], host, port)] or [{}]]
+        for rule in own
+        for method in rule.get("methods", ["GET", "POST", "PUT"])
+        for path in ("/", "/v1/a", "/v1/a/b", "/v1/a/a/b", "/v2/a")
+        if any(fits(pattern, path) for pattern in rule.get("paths", ["/*"]))
     }
 
 
@@ -138,6 +182,10 @@ def assert_no_looser(policy, base):
             assert now == before or set(now) <= set(COMMANDS[:3] if before == "any" else before)
         elif key == "network.allow":
             assert destinations(policy["network"]) <= destinations(base["network"])
+        elif key == "secrets":
+            assert secret_uses(now) <= secret_uses(before)
+        elif key == "network.rules":
+            assert requests_passed(now) <= requests_passed(before)
         elif key != "profile":
             assert amount(now) <= amount(before), key
 
@@ -202,6 +250,9 @@ def test_every_pair_of_hosts(tighten, private):
         ("validator.deny_calls", ["eval"], ["eval", "print"]),
         ("isolation", "auto", "namespaces"),
         ("preload", "auto", []),
+        ("secrets", {"A": {"hosts": ["a.example"]}}, {}),
+        ("network.rules", [], [{"host": "a.example", "methods": ["GET"]}]),
+        ("network.rules", [{"host": "any", "paths": ["/*"]}], [{"host": "any", "paths": ["/a"]}]),
         ("filesystem.hide", ["*.pem", "!a.pem"], ["*.pem", "!a.pem", ".env"]),
         ("filesystem.hide", ["*.pem", ".env"], [".env", "*.key", "*.pem"]),
     ],

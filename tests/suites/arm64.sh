@@ -16,13 +16,13 @@ python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info
 
 # With package lists of its own, so that this machine's apt learns no second architecture.
 fetch_sysroot() {
-    [[ -f $sysroot/complete ]] && return
+    [[ -f $sysroot/complete && -d $sysroot/usr/include/openssl ]] && return
     rm -rf "$sysroot" && mkdir -p "$sysroot/apt/lists/partial" && cd "$sysroot/apt" || return
     local package apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
         -o "APT::Sandbox::User=$(id -un)")
     "${apt[@]}" update &&
-        "${apt[@]}" download lib{jansson,event,yaml,sodium,seccomp,"$python"}-dev || return
+        "${apt[@]}" download lib{jansson,event,yaml,sodium,seccomp,ssl,"$python"}-dev || return
     for package in *.deb; do
         dpkg-deb --extract "$package" "$sysroot" || return
     done
@@ -34,6 +34,7 @@ build=$BUILD/arm64
 cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DFUMEHOOD_WERROR=ON \
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_FIND_ROOT_PATH="$sysroot" \
+    -DCMAKE_C_FLAGS="-idirafter $sysroot/usr/include/aarch64-linux-gnu" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY \
     -DFUMEHOOD_PYTHON_INCLUDE="$sysroot/usr/include/$python"
 cmake --build "$build" --target fumehood -- --quiet
