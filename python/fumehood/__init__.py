@@ -21,7 +21,20 @@ from ._errors import (
 from ._executor import AsyncExecutor, Executor, run
 from ._forward import AsyncForward, Forward
 from ._process import AsyncProcess, Process, ProcessOutput
-from ._result import Denial, Entry, File, Isolation, Layer, Link, Mark, Output, Result, Stat, Usage
+from ._result import (
+    Denial,
+    Entry,
+    File,
+    Isolation,
+    Layer,
+    Link,
+    Mark,
+    Output,
+    Result,
+    Stat,
+    StepLimits,
+    Usage,
+)
 from ._session import AsyncSession, Session
 from ._shell import AsyncShell, Shell
 
@@ -59,6 +72,7 @@ __all__ = [
     "Session",
     "Shell",
     "Stat",
+    "StepLimits",
     "UnavailableError",
     "Usage",
     "run",

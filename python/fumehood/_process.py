@@ -45,6 +45,8 @@ def start_members(
     env: Mapping[str, str] | None,
     tty: Terminal,
     metadata: Mapping[str, str] | None,
+    timeout: float | str | None,
+    raw_output: bool,
 ) -> list[Member]:
     what = (
         data_member("code", command) if isinstance(command, str) else list_member("argv", command)
@@ -54,6 +56,10 @@ def start_members(
         members.append(member("metadata", metadata))
     if tty:
         members.append(_size_member(_DEFAULT_SIZE if tty is True else tty))
+    if timeout is not None:
+        members.append(member("timeout", timeout))
+    if raw_output:
+        members.append(member("raw_output", True))
     return members
 
 

@@ -126,6 +126,14 @@ class Stat(Entry):
     target: str | None
 
 
+class StepLimits(Record):
+    """What a session's policy gives each step. None is unlimited."""
+
+    __slots__ = ()
+    timeout: float | None  # seconds
+    output: int | None  # bytes of each stream
+
+
 class Usage(Record):
     __slots__ = ()
     wall_ms: float

@@ -8,7 +8,7 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 from ._body import Body, Member
 from ._busy import OneAtATime
@@ -30,7 +30,7 @@ from ._options import (
     member,
 )
 from ._process import AsyncProcess, Process, Terminal, start_members
-from ._result import Entry, Isolation, Mark, Result, Stat
+from ._result import Entry, Isolation, Mark, Result, Stat, StepLimits
 from ._shell import AsyncShell, Shell
 from ._transport import Request, Transport
 
@@ -120,6 +120,27 @@ class _BaseSession:
     def isolation(self) -> Isolation:
         return Isolation(self._description()["isolation"])
 
+    @property
+    def workspace(self) -> str:
+        """Its path, as the code sees it."""
+        return str(self._description()["workspace"])
+
+    @property
+    def has_work_dir(self) -> bool:
+        """Whether the workspace is a host folder."""
+        return bool(self._description()["has_work_dir"])
+
+    @property
+    def limits(self) -> StepLimits:
+        return StepLimits(self._description()["limits"])
+
+    def detach(self) -> None:
+        """Lets it outlive this object, as if that had only attached. `close` still ends it."""
+        if not self._attached_to:
+            self._attached_to = self.id
+            self._finalizer.detach()
+            _remote.discard(self)
+
     def _description(self) -> dict[str, Any]:
         if self._opened is None:
             raise InvalidRequestError("the session is not open: await it, or use `async with`")
@@ -208,6 +229,18 @@ class _BaseSession:
         route = f"{self._route()}/archive?path={_quote_given(path)}"
         return await download(self._client, route, _local_path(local), self._blocking)
 
+    async def _upload_tar(self, archive: IO[bytes], path: StrPath) -> None:
+        from ._transfer import upload_tar
+
+        route = f"{self._route()}/archive?path={_quote_given(path)}"
+        await upload_tar(self._client, route, archive, self._blocking)
+
+    async def _download_tar(self, path: StrPath, archive: IO[bytes]) -> None:
+        from ._transfer import download_tar
+
+        route = f"{self._route()}/archive?path={_quote_given(path)}"
+        await download_tar(self._client, route, archive, self._blocking)
+
     async def _stat(self, path: StrPath) -> Stat:
         line = f"GET {self._route()}/stat?path={_quote_given(path)}"
         return Stat(await self._client.call(line, None, "type", self._blocking))
@@ -216,8 +249,9 @@ class _BaseSession:
         query = "&".join(f"{name}={_quote_given(path)}" for name, path in paths.items())
         await self._client.perform(Request(f"POST {self._route()}/{verb}?{query}"), self._blocking)
 
-    async def _list_files(self, path: StrPath) -> list[Entry]:
+    async def _list_files(self, path: StrPath, recursive: bool) -> list[Entry]:
         line = f"GET {self._route()}/files?path={_quote(path)}"
+        line += "" if recursive else "&recursive=false"
         answer = await self._client.call(line, None, "files", self._blocking)
         if answer.get("truncated"):
             raise InvalidRequestError(f"there is too much beneath {path!r}: list a smaller folder")
@@ -278,9 +312,9 @@ class Session(_BaseSession, Closing):
         """Creates or replaces a file of the workspace, and makes the folders above it."""
         finish(self._transfer("PUT", path, as_bytes("content", content)))
 
-    def list_files(self, path: StrPath = "") -> list[Entry]:
-        """All that lies beneath a folder of the workspace."""
-        return finish(self._list_files(path))
+    def list_files(self, path: StrPath = "", *, recursive: bool = True) -> list[Entry]:
+        """All that lies beneath a folder of the workspace, or only what is directly in it."""
+        return finish(self._list_files(path, recursive))
 
     def upload(self, local: StrPath, path: StrPath) -> None:
         """Copies a file or a folder of yours to `path`, with its modes and links, in constant
@@ -291,6 +325,14 @@ class Session(_BaseSession, Closing):
         """The other way. It writes nothing outside `local`, and returns warnings about what it
         left out: links that lead out of it, and a .git that is there already."""
         return finish(self._download(path, local))
+
+    def upload_tar(self, archive: IO[bytes], path: StrPath) -> None:
+        """As `upload`, from a seekable file with a plain tar, whose entry "." stands for `path`."""
+        finish(self._upload_tar(archive, path))
+
+    def download_tar(self, path: StrPath, archive: IO[bytes]) -> None:
+        """Writes such a tar, with every link. The code chose what it holds: unpack it with care."""
+        finish(self._download_tar(path, archive))
 
     def stat(self, path: StrPath) -> Stat:
         return finish(self._stat(path))
@@ -327,9 +369,13 @@ class Session(_BaseSession, Closing):
         env: Mapping[str, str] | None = None,
         tty: Terminal = False,
         metadata: Mapping[str, str] | None = None,
+        timeout: float | str | None = None,
+        raw_output: bool = False,
     ) -> Process:
-        """Starts a program, or a text for bash, beside the steps. It has no timeout."""
-        fields = finish(self._start(start_members(command, cwd, env, tty, metadata)))
+        """Starts a program, or a text for bash, beside the steps. No timeout applies but yours."""
+        fields = finish(
+            self._start(start_members(command, cwd, env, tty, metadata, timeout, raw_output))
+        )
         return Process(self._client, self._route, fields)
 
     def processes(self) -> list[Process]:
@@ -381,14 +427,20 @@ class AsyncSession(_BaseSession):
     async def write_file(self, path: StrPath, content: Data) -> None:
         await self._transfer("PUT", path, as_bytes("content", content))
 
-    async def list_files(self, path: StrPath = "") -> list[Entry]:
-        return await self._list_files(path)
+    async def list_files(self, path: StrPath = "", *, recursive: bool = True) -> list[Entry]:
+        return await self._list_files(path, recursive)
 
     async def upload(self, local: StrPath, path: StrPath) -> None:
         await self._upload(local, path)
 
     async def download(self, path: StrPath, local: StrPath) -> list[str]:
         return await self._download(path, local)
+
+    async def upload_tar(self, archive: IO[bytes], path: StrPath) -> None:
+        await self._upload_tar(archive, path)
+
+    async def download_tar(self, path: StrPath, archive: IO[bytes]) -> None:
+        await self._download_tar(path, archive)
 
     async def stat(self, path: StrPath) -> Stat:
         return await self._stat(path)
@@ -418,8 +470,12 @@ class AsyncSession(_BaseSession):
         env: Mapping[str, str] | None = None,
         tty: Terminal = False,
         metadata: Mapping[str, str] | None = None,
+        timeout: float | str | None = None,
+        raw_output: bool = False,
     ) -> AsyncProcess:
-        fields = await self._start(start_members(command, cwd, env, tty, metadata))
+        fields = await self._start(
+            start_members(command, cwd, env, tty, metadata, timeout, raw_output)
+        )
         return AsyncProcess(self._client, self._route, fields)
 
     async def processes(self) -> list[AsyncProcess]:

@@ -40,7 +40,18 @@ static void perform(struct api_call *call, path_operation *operation, const char
 void route_files_list(struct api_call *call)
 {
     AUTO_FREE char *path = api_query(call, "path");
-    perform(call, session_list_files, path);
+    AUTO_FREE char *recursive = path ? api_query(call, "recursive") : NULL;
+    struct err err;
+    if (!recursive)
+        return;
+    if (strcmp(recursive, "false") == 0) {
+        perform(call, session_list_children, path);
+    } else if (!recursive[0] || strcmp(recursive, "true") == 0) {
+        perform(call, session_list_files, path);
+    } else {
+        err_refuse(&err, ERR_INVALID, "'recursive' must be true or false");
+        api_fail(call, &err);
+    }
 }
 
 void route_file_stat(struct api_call *call)

@@ -229,7 +229,8 @@ static void keep_request(struct background *process, const struct request *given
         .agent_id = process->agent_id =
             mem_strdup(given->agent_id ? given->agent_id : parts->agent_id),
         .caller = parts->caller,
-        .timeout_ms = UNLIMITED,
+        .timeout_ms = given->timeout_ms ? given->timeout_ms : UNLIMITED,
+        .raw_output = given->raw_output,
         .tags = tags_copy(&given->tags),
         .language = is_text ? "bash" : NULL,
         .code = is_text ? bytes_of(process->command) : (struct bytes){0},

@@ -52,15 +52,16 @@ static json_t *name_left_out(const struct strlist *names)
     return paths;
 }
 
-static int list(const struct place *place, const struct place *other, const void *own_files_only,
+static int list(const struct place *place, const struct place *other, const void *details,
                 json_t **answer, struct err *err)
 {
     (void)other;
     struct listing listing = {json_array()};
-    struct survey survey = {add_entry, &listing, own_files_only != NULL};
+    const struct survey *kind = details;
+    struct survey survey = {add_entry, &listing, kind->own_files_only, kind->is_shallow};
     int rc = survey_take(&survey, place, err);
     *answer = json_pack("{so sb so*}", "files", listing.entries, "truncated", survey.truncated,
-                        "left_out", own_files_only ? name_left_out(&survey.left_out) : NULL);
+                        "left_out", kind->own_files_only ? name_left_out(&survey.left_out) : NULL);
     strlist_free(&survey.left_out);
     return listing.is_of_a_file ? place_explain(place, -ENOTDIR, place->name, err) : rc;
 }
@@ -68,12 +69,20 @@ static int list(const struct place *place, const struct place *other, const void
 int session_list_files(struct session *session, const char *path, struct session_reply reply,
                        struct err *err)
 {
-    return file_task_start(session, (struct file_task){list, path}, reply, err);
+    static const struct survey kind = {0};
+    return file_task_start(session, (struct file_task){list, path, .details = &kind}, reply, err);
+}
+
+int session_list_children(struct session *session, const char *path, struct session_reply reply,
+                          struct err *err)
+{
+    static const struct survey kind = {.is_shallow = true};
+    return file_task_start(session, (struct file_task){list, path, .details = &kind}, reply, err);
 }
 
 int session_list_own_files(struct session *session, const char *path, struct session_reply reply,
                            struct err *err)
 {
-    static const bool yes = true;
-    return file_task_start(session, (struct file_task){list, path, .details = &yes}, reply, err);
+    static const struct survey kind = {.own_files_only = true};
+    return file_task_start(session, (struct file_task){list, path, .details = &kind}, reply, err);
 }

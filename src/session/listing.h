@@ -10,6 +10,9 @@
  * workspace. Types are "file", "directory", "link" and "other". */
 int session_list_files(struct session *session, const char *path, struct session_reply reply,
                        struct err *err);
+/* The same of what is directly in the folder. */
+int session_list_children(struct session *session, const char *path, struct session_reply reply,
+                          struct err *err);
 /* The same of a project's own files, as session/survey.h has them, and with `left_out`. */
 int session_list_own_files(struct session *session, const char *path, struct session_reply reply,
                            struct err *err);

@@ -248,15 +248,30 @@ json_t *session_metadata(const struct session *session)
     return session->parts->tags.metadata;
 }
 
+/* What a client needs in order to name its files, and to bound the processes that it starts. */
+static json_t *describe_setting(const struct session_parts *parts)
+{
+    uint64_t timeout_ms = parts->setup->policy->limits.timeout_ms;
+    uint64_t output = parts->setup->policy->limits.output_bytes;
+    return json_pack("{so sb s{so? so?}}", "workspace",
+                     codec_json_path(bytes_of(box_folders(parts->box)->workspace)), "has_work_dir",
+                     parts->setup->layout.work_dir != NULL, "limits", "timeout",
+                     timeout_ms == UNLIMITED ? NULL : json_real((double)timeout_ms / 1000),
+                     "output", output == UNLIMITED ? NULL : json_integer((json_int_t)output));
+}
+
 json_t *session_describe(const struct session *session)
 {
     const struct session_parts *parts = session->parts;
     const struct changeset *set = provision_changeset(box_provision(parts->box));
-    return json_pack("{so so ss so sb sI so sO}", "session_id", codec_json_string(parts->id),
-                     "change_set", codec_json_string(set ? changeset_id(set) : NULL), "state",
-                     "running", "isolation", pool_isolation(parts->pool, parts->box), "busy",
-                     gate_is_busy(parts->gate), "steps", (json_int_t)session->steps, "marks",
-                     undo_list_marks(parts->undo), "metadata", parts->tags.metadata);
+    json_t *description =
+        json_pack("{so so ss so sb sI so sO}", "session_id", codec_json_string(parts->id),
+                  "change_set", codec_json_string(set ? changeset_id(set) : NULL), "state",
+                  "running", "isolation", pool_isolation(parts->pool, parts->box), "busy",
+                  gate_is_busy(parts->gate), "steps", (json_int_t)session->steps, "marks",
+                  undo_list_marks(parts->undo), "metadata", parts->tags.metadata);
+    json_object_update_new(description, describe_setting(parts));
+    return description;
 }
 
 int session_submit(struct session *session, const struct request *request,

@@ -102,7 +102,8 @@ static bool consider(struct survey *survey, struct sieve *sieve, struct tree_wal
     }
     if (!survey->visit(survey->context, entry))
         return false;
-    if (S_ISDIR(entry->info.stx_mode) && enter(sieve, walk, entry) == -ENAMETOOLONG)
+    if (S_ISDIR(entry->info.stx_mode) && !survey->is_shallow &&
+        enter(sieve, walk, entry) == -ENAMETOOLONG)
         survey->truncated = true;
     return true;
 }

@@ -9,6 +9,7 @@ struct survey {
     bool (*visit)(void *context, const struct tree_entry *entry);
     void *context;
     bool own_files_only; /* but for a top that would itself be left out */
+    bool is_shallow;     /* it enters no folder but the top */
 
     bool truncated;          /* it was stopped, or ran out of time or depth */
     struct strlist left_out; /* the first few paths; the caller frees it */
