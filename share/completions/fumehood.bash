@@ -93,7 +93,7 @@ _fumehood() {
     'selftest':--server) words='' ;;
     *:--profile) words='standard strict coding' ;;
     *:--policy) compopt -o default ;;
-    *:--set) words='profile= python= preload= work_dir= work_dir_mode= home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
+    *:--set) words='profile= python= preload= work_dir= work_dir_mode= home= user_home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= audit.sink= audit.store_code= audit.key_file= audit.max_size=' ;;
     *:--timeout) words='' ;;
     *:--memory) words='' ;;
     *:--work-dir) compopt -o dirnames ;;

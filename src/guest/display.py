@@ -69,12 +69,13 @@ def forms(value: object) -> dict[str, Any]:
     return {str(key): data for key, data in found.items() if data is not None}
 
 
-def publish(data: dict[str, Any], *_: object, **__: object) -> None:
+def publish(data: dict[str, Any], *_: object, role: bytes = b"", **__: object) -> None:
     if figures.captured is not None:
         figures.captured.append(data)
         return
-    for mime_type in sorted(data, key="text/plain".__eq__):
-        figures.send_output(mime_type, encode(mime_type, data[mime_type]))
+    for place, mime_type in enumerate(sorted(data, key="text/plain".__eq__), 1):
+        encoded = encode(mime_type, data[mime_type])
+        figures.send_output(mime_type, encoded, role if place == len(data) else b"form")
 
 
 def shows_itself(value: object) -> bool:
@@ -98,17 +99,22 @@ def display(*values: Any, raw: bool = False, **options: Any) -> DisplayHandle | 
     """Takes the arguments of IPython's."""
     figure_module = sys.modules.get("matplotlib.figure")
     include, exclude = options.get("include"), options.get("exclude") or ()
+    role = options.get("_role", b"")
     for value in values:
         if figure_module and isinstance(value, figure_module.Figure):
-            figures.send(value, again=True)
+            figures.send(value, again=True, role=role)
         elif shows_itself(value):
             value._ipython_display_()
         else:
             data = value if raw else forms(value)
-            publish(
-                {key: data[key] for key in data if key in (include or data) and key not in exclude}
-            )
+            wanted = (key for key in data if key in (include or data) and key not in exclude)
+            publish({key: data[key] for key in wanted}, role=role)
     return DisplayHandle(options["display_id"]) if options.get("display_id") else None
+
+
+def display_own(value: object) -> None:
+    """A step's last expression."""
+    display(value, _role=b"value")
 
 
 def update_display(value: object, *, display_id: object, **options: Any) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import os
 import sys
+from _io import StringIO
 
 from channel import pack
 from ending import LAST_ERROR, complain, details, tell_engine
@@ -22,6 +23,7 @@ TEXT_MAX = 2048
 LINE_MAX = 500
 PATH_MAX = 4096
 SOURCE_MAX = 1 << 20
+APART_MAX = 4 << 20
 
 
 class UsageError(Exception):
@@ -135,3 +137,17 @@ def report(error: BaseException) -> Steps:
         yield complain, ("\nOriginal exception was:",)
         yield sys.__excepthook__, details(error)
     return -SIGINT if type(error) is KeyboardInterrupt else 1
+
+
+def report_apart(error: BaseException) -> Steps:
+    """The same, but what would be shown goes in a frame. The caller puts sys.stderr back."""
+    shown = sys.stderr = StringIO()
+    status = yield from report(error)
+    try:
+        value = str(error)
+    except Exception:  # its own __str__
+        value = ""
+    parts = {b"name": type(error).__name__, b"value": value, b"traceback": shown.getvalue()}
+    pairs = [(key, encode(text, APART_MAX)) for key, text in parts.items()]
+    tell_engine(pack(b"exception", [*pairs, (b"length", b"%d" % len(value))]))
+    return status

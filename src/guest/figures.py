@@ -24,13 +24,15 @@ shown: list[Any] = []
 captured: list[dict[str, Any]] | None = None
 
 
-def send_output(mime_type: str, data: bytes) -> None:
+def send_output(mime_type: str, data: bytes, role: bytes = b"") -> None:
+    """`role` is "form" if another form of the same value follows, or "value" for a step's own."""
     if captured is not None:
         captured.append({mime_type: data.decode("utf-8", "replace")})
         return
     if len(data) > OUTPUT_MAX:
         mime_type, data = "text/plain", f"[{mime_type} output left out: over 8MiB]".encode()
-    ending.tell_engine(pack(b"output", [(b"mime_type", mime_type.encode()), (b"data", data)]))
+    pairs = [(b"mime_type", mime_type.encode()), (b"data", data), (b"role", role)]
+    ending.tell_engine(pack(b"output", pairs))
 
 
 def base64(data: bytes) -> bytes:
@@ -74,7 +76,7 @@ def as_png(figure: Any) -> bytes:
     return image.getvalue()
 
 
-def send(figure: Any, again: bool = False) -> None:
+def send(figure: Any, again: bool = False, role: bytes = b"") -> None:
     """Unless it is empty, or has not changed since it was last sent."""
     global sent
     unchanged = getattr(figure, "_fumehood_sent", False) and not figure.stale
@@ -82,7 +84,7 @@ def send(figure: Any, again: bool = False) -> None:
         return
     sent += 1
     try:
-        send_output("image/png", base64(as_png(figure)))
+        send_output("image/png", base64(as_png(figure)), role)
     except Exception as error:  # plain Python would not have drawn it, and would not have failed
         text = f"[a figure could not be drawn: {type(error).__name__}: {error}]"
         send_output("text/plain", text.encode("utf-8", "replace"))

@@ -150,11 +150,13 @@ class Supervisor:
             os.close(own)
         return self.link.replaced_by(fd)
 
-    def start_worker(self, _: Frame) -> Link | None:
+    def start_worker(self, request: Frame) -> Link | None:
         """Returns in the worker too, with its link. If there is none, the engine sees it close."""
         fd = self.link.take_fd()
         try:
             if not os.fork():
+                if b"cwd" in request and os.access(first(request, b"cwd") + b"/", os.X_OK):
+                    os.chdir(first(request, b"cwd"))
                 return self.become_worker(fd)
         except BlockingIOError:
             pass

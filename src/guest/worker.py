@@ -66,7 +66,7 @@ def show_error(
     sys.__excepthook__(kind, error, start)
 
 
-def report(error: BaseException) -> Steps:
+def report(error: BaseException, apart: bool = False) -> Steps:
     """As in a notebook, an error is seen whatever has become of sys.stderr and sys.excepthook."""
     yield streams.mend, ()
     yield from ending.flush_quietly(("stdout", "stderr"))
@@ -76,7 +76,7 @@ def report(error: BaseException) -> Steps:
         if isinstance(error, failure.UsageError):
             yield ending.complain, (f"UsageError: {error}",)
             return 1
-        return (yield from failure.report(error))
+        return (yield from (failure.report_apart if apart else failure.report)(error))
     finally:
         vars(sys).update(theirs)
         ending.forget_last_error()
@@ -243,12 +243,12 @@ class Worker:
             )
         value = self.names.pop(cells.VALUE, None)
         if value is not None and error is None:
-            error = yield display.display, (value,)
+            error = yield display.display_own, (value,)
         del value
         status = 0
         if error is not None:
             yield save_source, (place, source)
-            status = yield from report(without_our_frames(error, path))
+            status = yield from report(without_our_frames(error, path), b"errors_apart" in request)
         if self.between_steps:
             yield self.between_steps, ()
         if notebook.StandIn.in_use:

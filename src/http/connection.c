@@ -175,6 +175,18 @@ void http_upgrade(struct connection *c)
     wake(c);
 }
 
+void http_upgrade_raw(struct connection *c)
+{
+    http_upgrade(c);
+    c->body = http_body_of((struct http_framing){HTTP_UNTIL_CLOSE});
+}
+
+void http_let_last(struct connection *c)
+{
+    c->upgraded = true;
+    set_deadline(c, UNLIMITED);
+}
+
 static bool wants_content(const struct connection *c)
 {
     return !c->broken && (c->relaying || !is_method(c, "HEAD"));

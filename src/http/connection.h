@@ -81,6 +81,10 @@ void http_begin_relay(struct connection *connection);
  * on itself. From then on a chunked body flows each way, with no deadline. The client's goes to
  * `piece` and `end`. The connection ends with the reply. */
 void http_upgrade(struct connection *connection);
+/* After http_begin_relay(), for another protocol's upgrade: bytes flow each way as they are. */
+void http_upgrade_raw(struct connection *connection);
+/* This request and its reply may go on for ever: they have no deadline, and hold up no drain. */
+void http_let_last(struct connection *connection);
 void http_send(struct connection *connection, struct bytes data);
 /* The same with no copy, for a large part. It leaves the buffer empty. */
 void http_send_taking(struct connection *connection, struct buf *data);

@@ -61,6 +61,11 @@ bool layout_keeps_packages(const struct layout *layout)
     return layout->work_dir && !strlist_has(&layout->guarded, layout->work_dir);
 }
 
+bool layout_is_user_home(const struct layout *layout)
+{
+    return layout->user_home && !layout->work_dir;
+}
+
 bool layout_writes_host(const struct layout *layout)
 {
     return layout->writable.count || layout->host_folders.review;
@@ -310,6 +315,19 @@ static int choose_user(struct draft *draft, struct plan_settings *settings, stru
     return 0;
 }
 
+/* The host's folder would take the place of the workspace, or show in it. */
+static int check_user_home(const struct draft *draft, struct err *err)
+{
+    const char *granted = path_holder(&draft->layout->writable, VIEW_USER_HOME);
+    if (!granted)
+        granted = path_holder(&draft->view.granted, VIEW_USER_HOME);
+    if (!granted || !layout_is_user_home(draft->layout))
+        return 0;
+    return err_refuse(err, ERR_INVALID,
+                      "user_home: the workspace can't be " VIEW_USER_HOME " while %s is granted",
+                      granted);
+}
+
 static void fit_private_root(struct draft *draft)
 {
     struct layout *layout = draft->layout;
@@ -322,8 +340,13 @@ static void fit_private_root(struct draft *draft)
         covered |= path_within(VIEW_HOME, draft->view.entries[i].path);
     layout->home = mem_strdup(covered ? OTHER_HOME : VIEW_HOME);
     view_add(&draft->view, GRANT_DIR, layout->home, NULL);
+    const char *home = layout_is_user_home(layout) ? VIEW_USER_HOME : layout->home;
+    if (layout_is_user_home(layout))
+        view_add(&draft->view, GRANT_DIR, VIEW_USER_HOME, NULL);
+    else if (layout->user_home && !path_within(layout->work_dir, VIEW_USER_HOME))
+        view_add(&draft->view, GRANT_LINK, VIEW_USER_HOME, layout->work_dir);
     view_add_fittings(&draft->view, &layout->account,
-                      layout->lasting_home ? layout->lasting_home : layout->home);
+                      layout->lasting_home ? layout->lasting_home : home);
     if (layout->temp)
         strlist_add(&paths, layout->temp);
     for (size_t i = 0; i < paths.count; i++) {
@@ -407,7 +430,11 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
     settings->counts_tasks = order->host->counts_tasks;
     settings->allowlist = !order->policy->any_command;
 
+    layout->user_home = order->policy->user_home;
+
     int rc = gather_paths(&draft, err);
+    if (rc == 0)
+        rc = check_user_home(&draft, err);
     if (rc == 0)
         rc = choose_temp(&draft, err);
     view_settle(&draft.view);

@@ -31,6 +31,7 @@ struct layout {
     char *git_folder;   /* what git must write to work in `work_dir`, if that is not granted */
     char *home;         /* at the namespaces level */
     char *lasting_home; /* the policy's, without links; else NULL */
+    bool user_home;     /* as in its policy */
     char *path;         /* PATH, after our own folder */
     bool packages;      /* the network is on, so pip has somewhere to install */
     char *temp;         /* on the host, for its zone's folders; NULL if that needs none */
@@ -52,3 +53,5 @@ void layout_free(struct layout *layout);
 bool layout_keeps_packages(const struct layout *layout);
 /* Is some of what its runs write kept on the host, beyond their own end? */
 bool layout_writes_host(const struct layout *layout);
+/* Is the workspace the box's own, and its home as well? */
+bool layout_is_user_home(const struct layout *layout);

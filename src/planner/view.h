@@ -15,6 +15,7 @@
 #define VIEW_GITCONFIG "gitconfig"
 
 #define VIEW_HOME "/home/sandbox"
+#define VIEW_USER_HOME "/home/user"
 #define VIEW_WORKSPACE "/workspace"
 #define VIEW_SCRIPTS "/.fumehood/script"
 /* In a work directory, where pip installs. */

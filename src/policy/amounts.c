@@ -1,5 +1,7 @@
 #include "policy/amounts.h"
 
+#include "policy/spelling.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -122,4 +124,15 @@ char *policy_scalar_text(const json_t *value)
         return mem_printf("%.15g", json_real_value(value));
     const char *text = json_string_value(value);
     return text && strlen(text) == json_string_length(value) ? mem_strdup(text) : NULL;
+}
+
+int policy_parse_switch(const char *text, uint64_t *number, struct err *err)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        *number = i % 2;
+        if (spelling_same(text, words[i]))
+            return 0;
+    }
+    return err_set(err, -EINVAL, "'%.100s' is not true or false", text);
 }

@@ -13,3 +13,5 @@ int policy_parse_cpus(const char *text, uint64_t *millicpus, struct err *err);
 /* A JSON string, number or boolean as the text that those take. NULL for anything else, and for a
  * string that holds a NUL. The caller frees it. */
 char *policy_scalar_text(const json_t *value);
+/* 1 for true, yes or on. */
+int policy_parse_switch(const char *text, uint64_t *number, struct err *err);

@@ -45,7 +45,8 @@ struct policy {
     struct strlist write;
     struct strlist hide; /* patterns as in .gitignore */
     bool exec_workspace;
-    char *home; /* NULL: private, and ends with the run */
+    char *home;     /* NULL: private, and ends with the run */
+    bool user_home; /* /home/user is the workspace */
     bool toolchains_auto;
     struct strlist toolchains;
     bool git_identity;

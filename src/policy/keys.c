@@ -38,6 +38,8 @@ const struct key policy_keys[] = {
      CHOICES(work_dir_modes)},
     {"home", KEY_TEXT, AT(home), ORDER_OWNER, NULL, NULL,
      "a host folder that is the run's home, so that caches last; unset, it vanishes", name_path},
+    {"user_home", KEY_SWITCH, AT(user_home), ORDER_OWNER, "false", NULL,
+     "whether the workspace is /home/user, and the home too, as E2B's programs expect"},
     {"toolchains", KEY_LIST, AT(toolchains), ORDER_FEWER, "none", "none",
      "which of your cargo, go, java and node a run gets; auto is all that PATH has", name_toolchain,
      .word = "auto", .word_offset = AT(toolchains_auto), .coding = "auto"},

@@ -187,7 +187,9 @@ static int apply_pass(struct loader *loader, const struct policy_sources *source
     for (size_t i = 0; sources->settings && i < sources->settings->count; i++)
         if (apply_setting(loader, sources->settings->items[i], base_dir) < 0)
             return -EINVAL;
-    return apply_source(loader, sources->config, sources->overrides, base_dir);
+    if (apply_source(loader, sources->config, sources->overrides, base_dir) < 0)
+        return -EINVAL;
+    return apply_source(loader, sources->config, sources->template, base_dir);
 }
 
 static int apply_sources(struct loader *loader, const struct policy_sources *sources)

@@ -18,6 +18,7 @@ struct policy_sources {
     const struct document *config;
     const json_t *defaults;
     const json_t *overrides;
+    const json_t *template; /* a third, which comes last */
     bool untimed; /* policy_load() gives no timeout, unless a file or a setting states one */
 };
 

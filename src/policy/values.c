@@ -61,17 +61,6 @@ static int parse_limit(const struct key *key, const char *text, uint64_t *number
     return 0;
 }
 
-static int parse_switch(const char *text, uint64_t *number, struct err *err)
-{
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        *number = i % 2;
-        if (spelling_same(text, words[i]))
-            return 0;
-    }
-    return err_set(err, -EINVAL, "'%.100s' is not true or false", text);
-}
-
 static int parse_choice(const struct key *key, const char *text, uint64_t *number, struct err *err)
 {
     AUTO_BUF all = buf_with_max(KIB);
@@ -91,7 +80,7 @@ static int set_number(const struct key *key, struct policy *policy, const json_t
     AUTO_FREE char *text = text_of(value, err);
     uint64_t number = 0;
     int rc = !text                     ? -EINVAL
-             : key->type == KEY_SWITCH ? parse_switch(text, &number, err)
+             : key->type == KEY_SWITCH ? policy_parse_switch(text, &number, err)
              : key->type == KEY_CHOICE ? parse_choice(key, text, &number, err)
                                        : parse_limit(key, text, &number, err);
     if (rc == 0)

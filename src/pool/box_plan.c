@@ -1,6 +1,7 @@
 #include "pool/box_plan.h"
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "planner/view.h"
 
 #include <errno.h>
@@ -36,8 +37,9 @@ struct plan box_plan_make(struct zone *zone, const struct layout *layout, bool w
     struct plan plan = plan_copy(&layout->box);
     AUTO_FREE char *own = zone_name_plan(zone, &plan);
     work_dir &= layout->work_dir != NULL;
+    const char *own_workspace = layout_is_user_home(layout) ? VIEW_USER_HOME : VIEW_WORKSPACE;
     folders->workspace = work_dir ? mem_strdup(layout->work_dir)
-                                  : add_folder(&plan, VIEW_WORKSPACE, own, "workspace");
+                                  : add_folder(&plan, own_workspace, own, path_name(own_workspace));
     folders->home = add_folder(&plan, layout->home, own, "home");
     folders->shared_memory = add_folder(&plan, "/dev/shm", own, "shm");
     folders->scripts = add_folder(&plan, VIEW_SCRIPTS, own, "script");

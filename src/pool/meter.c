@@ -198,6 +198,28 @@ pid_t meter_inner_pid(int proc_fd, pid_t pid)
     return (pid_t)status_number(proc_fd, path, "\nNSpid:");
 }
 
+uint64_t meter_read_memory(struct meter *meter)
+{
+    find_pids(meter);
+    AUTO_FD proc = open_proc();
+    CLEANUP(tree_list_free) struct tree_list members = {0};
+    struct tree tree = {.proc_fd = proc};
+    if (!meter->ended && meter->program) {
+        tree_list_add(&members, meter->program);
+        tree_add_children(&tree, meter->init, &members);
+    }
+    uint64_t kib = 0;
+    for (size_t i = 0; i < members.count && i < THREADS_LOOKED_AT; i++) {
+        if (i > 0 && members.pids[i] == meter->program)
+            continue;
+        char path[32];
+        snprintf(path, sizeof path, "%d/status", members.pids[i]);
+        kib += status_number(proc, path, "\nRssAnon:");
+        tree_add_children(&tree, members.pids[i], &members);
+    }
+    return kib * KIB;
+}
+
 pid_t meter_find_child(struct meter *meter, pid_t inner_pid)
 {
     find_pids(meter);

@@ -29,6 +29,8 @@ struct usage meter_read(const struct meter *meter);
 bool meter_counts_all_cpu(const struct meter *meter);
 /* 0 if no cgroup counts them. */
 uint64_t meter_count_tasks(const struct meter *meter);
+/* What its first hundred or so processes hold now, in pages that no file backs. */
+uint64_t meter_read_memory(struct meter *meter);
 /* Is any of its first hundred or so threads running, or waiting for a processor? */
 bool meter_is_runnable(struct meter *meter);
 

@@ -42,6 +42,20 @@ static void add_folders(const struct box *box, struct strlist *env)
     strlist_set(env, "FUMEHOOD_SHM", folders->shared_memory);
 }
 
+/* Late, as a lasting home is: no interpreter should start with what a run left there. */
+static void add_user_home(const struct layout *layout, const struct box *box, struct strlist *env)
+{
+    const char *workspace = box_folders(box)->workspace;
+    bool redirects = !plan_traits(box_plan(box))->private_root;
+    if (redirects)
+        strlist_set(env, "FUMEHOOD_USER_HOME", workspace);
+    if (!layout_is_user_home(layout))
+        return;
+    strlist_set(env, "HOME", workspace);
+    if (redirects)
+        strlist_set(env, "FUMEHOOD_HOME", workspace);
+}
+
 /* With the network off, only where there is a use for them, since they slow a run's start. */
 static bool has_packages(const struct pool_setup *setup, const struct box *box, bool may_install)
 {
@@ -79,6 +93,8 @@ static struct variables variables_new(const struct pool_setup *setup, const stru
     struct variables variables = {setup, box};
     add_folders(box, &variables.early);
     strlist_add_all(&variables.late, &variables.early);
+    if (setup->layout.user_home)
+        add_user_home(&setup->layout, box, &variables.late);
     environment_add_early(&variables.early, env);
     environment_add(&variables.late, &setup->late);
     environment_pass(setup->policy, inherited, &variables.late);
@@ -249,5 +265,7 @@ void guest_add_step(const struct staging *staging, uint64_t number, struct buf *
         frame_add_text(frame, "name", name);
         frame_add(frame, "code", program->code);
     }
+    if (request->errors_apart)
+        frame_add_number(frame, "errors_apart", 1);
     guest_add_program(staging->box, &request->args, &request->env, request->cwd, frame);
 }

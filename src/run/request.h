@@ -13,6 +13,7 @@
 #define ENGINE_AGENT_ID_MAX 256
 
 struct access;
+struct process_tap;
 struct session;
 
 enum request_kind { REQUEST_RUN, REQUEST_EXEC, REQUEST_VALIDATE };
@@ -58,6 +59,9 @@ struct request {
     bool atomic;             /* a step that is undone if it fails */
     const char *cwd;         /* a step's folder, relative to the workspace */
     const char *shell;       /* makes it a command of the session's lasting shell of that name */
+    const char *kernel;      /* runs it in the interpreter that kernels_add() gave that name */
+    bool errors_apart;       /* a step's uncaught exception comes as a frame, and is not printed */
+    const struct process_tap *tap; /* for a background process; it is copied, and may be NULL */
 };
 
 /* ERR_INVALID or ERR_TOO_LARGE. */

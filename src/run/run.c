@@ -405,7 +405,10 @@ void run_review_magics(struct run *run, const struct frame *frame, void (*review
 
 void run_take_frame(struct run *run, const struct frame *frame)
 {
-    transcript_add_frame(&run->transcript, frame);
+    if (!run->hooks.frame || !bytes_equal(frame->type, "output"))
+        transcript_add_frame(&run->transcript, frame);
+    if (run->hooks.frame)
+        run->hooks.frame(run->hooks.context, frame);
 }
 
 void run_warn(struct run *run, const char *text)

@@ -2,6 +2,7 @@
  * is recorded, reviewed and staged; its driver has it executed; and it is answered. */
 #pragma once
 
+#include "base/frame.h"
 #include "io/capture.h"
 #include "run/request.h"
 
@@ -29,6 +30,9 @@ struct run_hooks {
     /* Nothing ran, and there is no result. */
     void (*failed)(void *context, const struct err *err);
     void *context;
+    /* What its Python sends, as it comes: "output" and "exception". Hostile. With this hook, which
+     * may be NULL, the result has no `outputs`. */
+    void (*frame)(void *context, const struct frame *frame);
 };
 
 /* Stops a run. Its result is `cancelled`, with the output so far, unless it has ended already. */

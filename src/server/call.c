@@ -16,7 +16,10 @@ struct api_call {
     char trace_id[TAGS_TRACE_ID_SIZE];
     bool accepted;
 
+    api_dialect *dialect; /* may be NULL */
+
     unsigned use;
+    api_reader *read; /* in place of a use */
     void (*handle)(struct api_call *call);
     struct buf text;
     uint64_t claimed_bytes;
@@ -96,8 +99,10 @@ void api_reply(struct api_call *call, int status, const json_t *json)
 
 void api_problem(struct api_call *call, int status, const char *headers, const char *detail)
 {
+    if (call->connection && call->dialect)
+        problems_count(call->site->problems, status);
     if (call->connection)
-        http_problem(call->connection, status, headers, detail);
+        (call->dialect ? call->dialect : http_problem)(call->connection, status, headers, detail);
     call_free(call);
 }
 
@@ -176,7 +181,8 @@ static void read_body(void *context)
 {
     struct api_call *call = context;
     struct err err;
-    if (call->use && body_read(&call->text, call->use, &call->body, &err) < 0)
+    if ((call->read && call->read(buf_bytes(&call->text), &call->body.json, &err) < 0) ||
+        (call->use && body_read(&call->text, call->use, &call->body, &err) < 0))
         call->read_err = (struct err *)mem_copy(&err, sizeof err);
 }
 
@@ -259,6 +265,18 @@ void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct
     call->text = buf_with_max(call->head->chunked ? SIZE_MAX / 2 : call->head->length);
     if (claim_room(call, call->head->length))
         api_accept(call, &collecting, NULL);
+}
+
+void api_collect_json(struct api_call *call, api_reader *read,
+                      void (*handle)(struct api_call *call))
+{
+    call->read = read;
+    api_collect(call, 0, handle);
+}
+
+void api_speak(struct api_call *call, api_dialect *dialect)
+{
+    call->dialect = dialect;
 }
 
 struct api_call *api_new(const struct site *site, struct connection *connection,

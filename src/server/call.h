@@ -19,6 +19,7 @@ struct site {
     struct replica *replica; /* NULL on a server that is on its own */
     struct problems *problems;
     struct live_runs *live_runs;
+    struct e2b *e2b;
     bool private;
     bool leaving; /* it is no longer ready */
 };
@@ -49,6 +50,14 @@ int api_identify(struct api_call *call, struct tenant *tenant, struct api_target
 /* Reads the whole body, and then calls `handle`; or refuses the call. With a `use` it is read for
  * api_body(). */
 void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call));
+/* The same for another protocol, whose `read` makes the body's `json`, on any thread. */
+typedef int api_reader(struct bytes text, json_t **out, struct err *err);
+void api_collect_json(struct api_call *call, api_reader *read,
+                      void (*handle)(struct api_call *call));
+/* Has its refusals written as another protocol writes them, and not by http_problem(). */
+typedef void api_dialect(struct connection *connection, int status, const char *headers,
+                         const char *detail);
+void api_speak(struct api_call *call, api_dialect *dialect);
 /* For a handler that does not answer at once. If the body is still to come, `hooks` get it. */
 void api_accept(struct api_call *call, const struct api_hooks *hooks, void *state);
 

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static void target_free(struct api_target *target)
+void router_free_target(struct api_target *target)
 {
     free(target->session_id);
     free(target->file);
@@ -34,9 +34,8 @@ static bool path_fits(const char *pattern, const char *path, struct bytes *sessi
     return !*path;
 }
 
-/* NULL after refusing the call. */
-static const struct route *find_route(const struct route *routes, struct api_call *call,
-                                      struct api_target *target)
+const struct route *router_find(const struct route *routes, struct api_call *call,
+                                struct api_target *target)
 {
     const struct http_head *head = api_head(call);
     const char *method = strcmp(head->method, "HEAD") == 0 ? "GET" : head->method;
@@ -65,7 +64,7 @@ static const struct route *find_route(const struct route *routes, struct api_cal
 }
 
 /* Browsers send an Origin, and a page that is not on the list must not make us run code. */
-static bool check_origin(struct api_call *call)
+bool router_check_origin(struct api_call *call)
 {
     const char *origin = http_header(api_head(call), "Origin");
     const struct strlist *allowed = &service_config(api_site(call)->service)->allowed_origins;
@@ -131,9 +130,9 @@ void router_take(const struct route *routes, const struct site *site, struct con
                  const struct http_head *head)
 {
     struct api_call *call = api_new(site, connection, head);
-    CLEANUP(target_free) struct api_target target = {0};
-    const struct route *route = find_route(routes, call, &target);
-    if (!route || !check_origin(call))
+    CLEANUP(router_free_target) struct api_target target = {0};
+    const struct route *route = router_find(routes, call, &target);
+    if (!route || !router_check_origin(call))
         return;
     if (route->flags & ROUTE_OPEN)
         route->handle(call);

@@ -26,3 +26,10 @@ void router_take(const struct route *routes, const struct site *site, struct con
 /* If another replica holds that session, which may be NULL, has it answer the call and returns
  * true. `body` is NULL if the call's body has not been read yet. */
 bool router_pass_on(struct api_call *call, const char *session_id, const struct buf *body);
+
+/* The steps, for a protocol that admits calls in a way of its own. The first two refuse the call if
+ * they fail. */
+const struct route *router_find(const struct route *routes, struct api_call *call,
+                                struct api_target *target);
+bool router_check_origin(struct api_call *call);
+void router_free_target(struct api_target *target);

@@ -51,6 +51,11 @@ static int read_mode(const char *text, void *field, struct err *err)
     return 0;
 }
 
+static int read_switch(const char *text, void *field, struct err *err)
+{
+    return policy_parse_switch(text, field, err);
+}
+
 static int read_path(const char *text, void *field, struct err *err)
 {
     (void)err;
@@ -100,6 +105,8 @@ static const struct key server_keys[] = {
     {"server", "socket_mode", read_mode, AT(socket_mode)},
     {"server", "allowed_origins", read_origin, AT(allowed_origins)},
     {"server", "metrics_token_sha256", read_hash, AT(metrics_token_hashes)},
+    {"server", "e2b", read_switch, AT(e2b)},
+    {"server", "e2b_public_ports", read_switch, AT(e2b_public_ports)},
     {"rotate", "after", read_duration, AT(rotate.after_ms), MAY_BE_UNLIMITED},
     {"rotate", "runs", read_count, AT(rotate.runs), MAY_BE_UNLIMITED},
     {"drain", "delay", read_duration, AT(drain.delay_ms), MAY_BE_ZERO},
@@ -122,6 +129,7 @@ static const struct key tenant_keys[] = {
     {"tenants", "max_sessions", read_count, AT(quota.max_sessions), MAY_BE_ZERO},
     {"tenants", "max_buffered", read_size, AT(quota.max_buffered_bytes)},
     {"tenants", "policy"}, /* policy_load() reads it */
+    {"tenants", "templates"},
     {0},
 };
 #undef AT
@@ -278,6 +286,58 @@ static struct tenant_config *add_tenant(struct config *config, const char *name)
     return tenant;
 }
 
+static int load_sources(const struct policy_sources *sources, const struct config *config,
+                        struct policy **out, struct err *err)
+{
+    int rc = policy_load(sources, out, err);
+    if (rc == 0 && config->replicas.key_file) {
+        strlist_add_unique(&(*out)->sources, config->replicas.key_file);
+        (*out)->replica_key_file = mem_strdup(config->replicas.key_file);
+    }
+    return rc;
+}
+
+static int add_template(struct tenant_config *tenant, const char *name, const struct policy *policy,
+                        struct err *err)
+{
+    tenant->templates =
+        mem_resize(tenant->templates, tenant->template_count + 1, sizeof *tenant->templates);
+    struct template_config *added = &tenant->templates[tenant->template_count++];
+    *added = (struct template_config){mem_strdup(name), policy_copy(policy)};
+    added->policy->user_home = true;
+    return policy_seal(added->policy, err);
+}
+
+static int load_templates(struct policy_sources sources, const struct config *config, json_t *map,
+                          struct tenant_config *tenant, struct err *err)
+{
+    if (map && !json_is_object(map)) {
+        err_set(err, -EINVAL, "templates must be a map of names to policies");
+        return document_blame(sources.config, map, NULL, err);
+    }
+    const char *name;
+    json_t *keys;
+    json_object_foreach(map, name, keys)
+    {
+        AUTO_POLICY policy = NULL;
+        sources.template = keys;
+        if (load_sources(&sources, config, &policy, err) < 0 ||
+            add_template(tenant, name, policy, err) < 0)
+            return -EINVAL;
+    }
+    return add_template(tenant, NULL, tenant->policy, err);
+}
+
+/* NULL if it is missing or null. */
+static json_t *find_member(json_t *map, const char *wanted)
+{
+    const char *name;
+    json_t *value, *found = NULL;
+    json_object_foreach(map, name, value) if (spelling_same(name, wanted) && !json_is_null(value))
+        found = value;
+    return found;
+}
+
 static int load_policy(const struct document *document, const struct policy_sources *flags,
                        const struct config *config, json_t *map, struct tenant_config *tenant,
                        struct err *err)
@@ -285,16 +345,10 @@ static int load_policy(const struct document *document, const struct policy_sour
     struct policy_sources sources = *flags;
     sources.config = document;
     sources.defaults = document ? document->root : NULL;
-    const char *name;
-    json_t *value;
-    json_object_foreach(map, name, value) if (spelling_same(name, "policy") && !json_is_null(value))
-        sources.overrides = value;
-    int rc = policy_load(&sources, &tenant->policy, err);
-    if (rc == 0 && config->replicas.key_file) {
-        strlist_add_unique(&tenant->policy->sources, config->replicas.key_file);
-        tenant->policy->replica_key_file = mem_strdup(config->replicas.key_file);
-    }
-    return rc;
+    sources.overrides = find_member(map, "policy");
+    int rc = load_sources(&sources, config, &tenant->policy, err);
+    return rc < 0 ? rc
+                  : load_templates(sources, config, find_member(map, "templates"), tenant, err);
 }
 
 bool config_is_tenant_name(const char *name)
@@ -428,12 +482,22 @@ void config_for_owner(struct policy *policy, struct config *out)
     add_tenant(out, NULL)->policy = policy_hold(policy);
 }
 
+static void free_templates(const struct tenant_config *tenant)
+{
+    for (size_t i = 0; i < tenant->template_count; i++) {
+        free(tenant->templates[i].name);
+        policy_release(tenant->templates[i].policy);
+    }
+    free(tenant->templates);
+}
+
 void config_free(struct config *config)
 {
     for (size_t i = 0; i < config->tenant_count; i++) {
         free(config->tenants[i].name);
         strlist_free(&config->tenants[i].token_hashes);
         policy_release(config->tenants[i].policy);
+        free_templates(&config->tenants[i]);
     }
     free(config->tenants);
     strlist_free(&config->allowed_origins);

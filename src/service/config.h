@@ -14,11 +14,19 @@ struct quota {
     uint64_t max_buffered_bytes; /* of open requests' bodies, and of replies not yet read */
 };
 
+/* A policy that E2B's clients ask for by name. Each has user_home. */
+struct template_config {
+    char *name; /* NULL for the tenant's own policy */
+    struct policy *policy;
+};
+
 struct tenant_config {
     char *name; /* NULL for the owner of a server that has no tenants */
     struct strlist token_hashes;
     struct quota quota;
     struct policy *policy; /* NULL on a private server, where each request states its own */
+    struct template_config *templates;
+    size_t template_count;
 };
 
 struct config {
@@ -34,6 +42,8 @@ struct config {
     uint64_t socket_mode;
     struct strlist allowed_origins;
     struct strlist metrics_token_hashes;
+    uint64_t e2b;              /* a switch, */
+    uint64_t e2b_public_ports; /* and likewise */
     struct {
         uint64_t after_ms;
         uint64_t runs;

@@ -154,6 +154,12 @@ static void on_output(void *context, enum stream stream, struct bytes data)
     job->hooks.output(job->hooks.context, stream, data);
 }
 
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct job *job = context;
+    job->hooks.frame(job->hooks.context, frame);
+}
+
 static void leave_engine(const struct job *job)
 {
     struct lane *lane = job->lane;
@@ -205,7 +211,8 @@ static int submit(struct job *job, struct err *err)
                                  jobs->options.engine, lane->name, job->session_id, err)))
         return -ENOENT;
     uint64_t now = clock_us();
-    struct run_hooks hooks = {job->hooks.output ? on_output : NULL, on_done, on_failed, job};
+    struct run_hooks hooks = {job->hooks.output ? on_output : NULL, on_done, on_failed, job,
+                              job->hooks.frame ? on_frame : NULL};
     int rc = engine_submit(jobs->options.engine, &job->request, &hooks, &job->run, err);
     if (rc < 0) {
         count_refusal(lane, err);

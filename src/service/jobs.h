@@ -17,6 +17,7 @@ struct job_hooks {
     /* Its turn came, and the engine refused it, or its session had ended. Nothing ran. */
     void (*failed)(void *context, const struct err *err);
     void *context;
+    void (*frame)(void *context, const struct frame *frame); /* as in run_hooks */
 };
 
 struct jobs_options {

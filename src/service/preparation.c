@@ -38,6 +38,15 @@ static void on_prepared(void *context, json_t *answer, const struct err *err)
     count_down(whole);
 }
 
+static void prepare(struct engine *engine, struct preparation *whole, const char *tenant,
+                    struct policy *policy)
+{
+    struct part *part = mem_alloc(sizeof *part);
+    *part = (struct part){whole, mem_strdup(tenant)};
+    whole->waiting++;
+    engine_prepare(engine, tenant, policy, (struct session_reply){on_prepared, part});
+}
+
 void preparation_start(struct engine *engine, const struct config *config,
                        void (*done)(void *context, const struct err *err), void *context)
 {
@@ -45,13 +54,11 @@ void preparation_start(struct engine *engine, const struct config *config,
     *whole = (struct preparation){done, context, .waiting = 1};
     for (size_t i = 0; i < config->tenant_count; i++) {
         const struct tenant_config *tenant = &config->tenants[i];
-        if (!tenant->policy)
-            continue;
-        struct part *part = mem_alloc(sizeof *part);
-        *part = (struct part){whole, mem_strdup(tenant->name)};
-        whole->waiting++;
-        engine_prepare(engine, tenant->name, tenant->policy,
-                       (struct session_reply){on_prepared, part});
+        if (tenant->policy)
+            prepare(engine, whole, tenant->name, tenant->policy);
+        for (size_t j = 0; j < tenant->template_count; j++)
+            if (tenant->templates[j].name)
+                prepare(engine, whole, tenant->name, tenant->templates[j].policy);
     }
     count_down(whole);
 }

@@ -56,6 +56,14 @@ struct policy *tenant_policy(const struct tenant *tenant)
     return tenant->config ? tenant->config->policy : NULL;
 }
 
+struct policy *tenant_template(const struct tenant *tenant, const char *name)
+{
+    for (size_t i = 0; tenant->config && i < tenant->config->template_count; i++)
+        if (text_same(tenant->config->templates[i].name, name))
+            return tenant->config->templates[i].policy;
+    return NULL;
+}
+
 const struct tenant_metrics *tenant_metrics(const struct tenant *tenant)
 {
     return &tenant->metrics;

@@ -26,6 +26,8 @@ const char *tenant_name(const struct tenant *tenant);
 bool tenant_is_removed(const struct tenant *tenant);
 /* NULL if it is removed, or if each of its requests states its own. */
 struct policy *tenant_policy(const struct tenant *tenant);
+/* That of its template of that name, or NULL. A NULL name is its own policy, with user_home. */
+struct policy *tenant_template(const struct tenant *tenant, const char *name);
 const struct tenant_metrics *tenant_metrics(const struct tenant *tenant);
 
 /* Counts a call as open until tenant_end_call(), whether or not it is refused as ERR_QUOTA. */

@@ -7,6 +7,7 @@
 #include "session/call.h"
 #include "session/execution.h"
 #include "session/paths.h"
+#include "session/process_tap.h"
 
 #include <signal.h>
 #include <string.h>
@@ -35,6 +36,7 @@ struct background {
     json_t *result;
 
     struct process_streams *streams;
+    struct process_tap tap; /* zero if it has none */
     struct strlist argv;
     struct launch launch;
     struct exit_watch watch;
@@ -61,6 +63,8 @@ static void on_done(void *context, const struct outcome *outcome)
     process->result = json_incref(outcome->result);
     if (process->starting)
         session_call_answer(mem_take(&process->starting), describe(process, false));
+    if (process->tap.ended)
+        process->tap.ended(process->tap.context, process->result);
     process->order.changed(process->order.context);
 }
 
@@ -123,6 +127,10 @@ static void on_launched(void *context, pid_t pid, int exec_errno)
         return;
     }
     run_start_clock(process->run);
+    if (process->tap.launched) {
+        process_streams_pause(process->streams, true);
+        process->tap.launched(process->tap.context, pid);
+    }
     session_call_answer(mem_take(&process->starting), describe(process, true));
     if (run_is_stopped(process->run))
         stop(process);
@@ -205,8 +213,11 @@ static void on_answered(void *context, json_t *answer, const struct err *err)
 static void on_output(void *context, enum stream stream, struct bytes data)
 {
     const struct background *process = context;
-    if (!process->ending)
-        run_take_output(process->run, stream, data);
+    if (process->ending)
+        return;
+    run_take_output(process->run, stream, data);
+    if (process->tap.output)
+        process->tap.output(process->tap.context, stream, data);
 }
 
 static void on_changed(void *context)
@@ -269,6 +280,8 @@ int background_start(const struct background_order *order, struct background **o
     process->order = *order;
     process->parts = parts;
     process->end.status = -1;
+    if (order->request->tap)
+        process->tap = *order->request->tap;
     codec_uuid(process->id);
     keep_request(process, order->request);
     process->streams =
@@ -344,4 +357,18 @@ void background_signal(struct background *process, int signal)
         return;
     process->killed |= signal == SIGKILL;
     supervisor_tell(process->parts->supervisor, "signal", process->pid, signal);
+}
+
+static void on_leader_killed(void *context, const struct frame *answer)
+{
+    (void)context, (void)answer;
+}
+
+void background_kill_leader(struct background *process)
+{
+    if (!process->pid)
+        return;
+    process->killed = true;
+    supervisor_signal_each(process->parts->supervisor, &process->pid, 1, SIGKILL,
+                           (struct supervisor_reply){on_leader_killed});
 }

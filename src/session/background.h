@@ -36,3 +36,4 @@ json_t *background_describe(const struct background *process);
 struct process_streams *background_streams(const struct background *process);
 /* To its process group, unless it has ended. */
 void background_signal(struct background *process, int signal);
+void background_kill_leader(struct background *process);

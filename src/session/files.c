@@ -14,7 +14,8 @@
 #include <string.h>
 #include <unistd.h>
 
-int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
+int session_open_file_up_to(struct session *session, const char *path, uint64_t max, uint64_t *size,
+                            struct err *err)
 {
     const struct session_parts *parts = session_parts(session);
     gate_touch(parts->gate);
@@ -26,9 +27,14 @@ int session_open_file(struct session *session, const char *path, uint64_t *size,
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
         return place_explain(place, fd < 0 ? fd : -errno, place->name, err);
-    if ((*size = (uint64_t)info.st_size) > SESSION_FILE_MAX)
-        return paths_too_large(place->name, "what can be read at once", SESSION_FILE_MAX, err);
+    if ((*size = (uint64_t)info.st_size) > max)
+        return paths_too_large(place->name, "what can be read at once", max, err);
     return fd_take(&fd);
+}
+
+int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err)
+{
+    return session_open_file_up_to(session, path, SESSION_FILE_MAX, size, err);
 }
 
 static int describe(const struct place *place, const struct place *other, const void *details,

@@ -13,6 +13,9 @@
  * code may change the file at any time: read at most `*size` bytes, expect fewer, and don't map it.
  */
 int session_open_file(struct session *session, const char *path, uint64_t *size, struct err *err);
+/* The same with another bound, which may be UNLIMITED. */
+int session_open_file_up_to(struct session *session, const char *path, uint64_t max, uint64_t *size,
+                            struct err *err);
 /* Answers {path, size, type, mode, modified, target}. Of a link, it describes the link. */
 int session_stat(struct session *session, const char *path, struct session_reply reply,
                  struct err *err);

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "planner/view.h"
 #include "run/staging.h"
 #include "sandbox/process.h"
 #include <fcntl.h>
@@ -15,9 +16,20 @@ struct workspace paths_workspace(const struct session_parts *parts)
     return staging_workspace(parts->setup, parts->box);
 }
 
-char *paths_relative(const struct session_parts *parts, const char *path, struct err *err)
+char *paths_translate(const struct session_parts *parts, const char *path)
 {
-    const char *top = box_folders(parts->box)->workspace;
+    const struct box_folders *folders = box_folders(parts->box);
+    if (!parts->setup->layout.user_home || !path || path_within(path, folders->workspace) ||
+        path_within(path, folders->temp))
+        return mem_strdup(path);
+    if (path_within(path, VIEW_USER_HOME))
+        return mem_printf("%s%s", folders->workspace, path + strlen(VIEW_USER_HOME));
+    return path_within(path, "/tmp") ? mem_printf("%s%s", folders->temp, path + strlen("/tmp"))
+                                     : mem_strdup(path);
+}
+
+static char *relative_to(const char *top, const char *path, struct err *err)
+{
     AUTO_FREE char *name = text_unspell_name(path && path[0] ? path : ".");
     AUTO_FREE char *full = path_absolute(top, name);
     if (strcmp(full, top) == 0)
@@ -26,6 +38,38 @@ char *paths_relative(const struct session_parts *parts, const char *path, struct
         return mem_strdup(full + strlen(top) + 1);
     err_refuse(err, ERR_INVALID, "\"%.200s\" is not a path inside the workspace", path);
     return NULL;
+}
+
+char *paths_relative(const struct session_parts *parts, const char *path, struct err *err)
+{
+    return relative_to(box_folders(parts->box)->workspace, path, err);
+}
+
+/* What is granted within /tmp lies over the session's own folder. */
+static bool is_in_own_temp(const struct session_parts *parts, const char *path)
+{
+    const struct layout *layout = &parts->setup->layout;
+    const struct box_folders *folders = box_folders(parts->box);
+    return layout->user_home && path && path_within(path, folders->temp) &&
+           !path_within(path, folders->workspace) && !path_holder(&layout->writable, path) &&
+           !path_holder(&layout->granted, path);
+}
+
+static int find_in_temp(const struct session_parts *parts, const char *path, struct place **out,
+                        struct err *err)
+{
+    const char *temp = box_folders(parts->box)->temp;
+    AUTO_FREE char *name = relative_to(temp, path, err);
+    if (!name)
+        return -EINVAL;
+    int scratch = box_scratch_fd(parts->box), fd = workspace_open_private(scratch, temp);
+    if (fd < 0)
+        return err_set(err, fd, "can't open the session's /tmp: %s", strerror(-fd));
+    struct workspace workspace = {fd, &box_plan(parts->box)->settings, temp,
+                                  .own_disk = scratch >= 0};
+    *out = mem_alloc(sizeof **out);
+    **out = (struct place){workspace, mem_take(&name), !workspace.own_disk, fd};
+    return 0;
 }
 
 int paths_too_large(const char *path, const char *bound, uint64_t bytes, struct err *err)
@@ -38,7 +82,10 @@ int paths_too_large(const char *path, const char *bound, uint64_t bytes, struct 
 int place_find(const struct session_parts *parts, const char *path, struct place **out,
                struct err *err)
 {
-    char *name = paths_relative(parts, path, err);
+    AUTO_FREE char *real = paths_translate(parts, path);
+    if (is_in_own_temp(parts, real))
+        return find_in_temp(parts, real, out, err);
+    char *name = paths_relative(parts, real, err);
     if (!name)
         return -EINVAL;
     struct workspace workspace = paths_workspace(parts);
@@ -48,14 +95,17 @@ int place_find(const struct session_parts *parts, const char *path, struct place
         return rc;
     }
     *out = mem_alloc(sizeof **out);
-    **out = (struct place){workspace, name, !parts->setup->layout.work_dir && !workspace.own_disk};
+    **out =
+        (struct place){workspace, name, !parts->setup->layout.work_dir && !workspace.own_disk, -1};
     return 0;
 }
 
 void place_drop(struct place **place)
 {
-    if (*place)
-        free((*place)->name);
+    if (!*place)
+        return;
+    free((*place)->name);
+    fd_close(&(*place)->own_fd);
     free(mem_take(place));
 }
 

@@ -13,11 +13,15 @@ struct place {
     struct workspace workspace;
     char *name;      /* plain, or "." */
     bool is_watched; /* the workspace is the session's own, but on the host's disk */
+    int own_fd;      /* `workspace` is the session's /tmp, by this descriptor; or -1 */
 };
 
 struct workspace paths_workspace(const struct session_parts *parts);
 /* Relative to the workspace, which is itself ".". The caller frees it. NULL if it leads outside. */
 char *paths_relative(const struct session_parts *parts, const char *path, struct err *err);
+/* With user_home, callers name files as its programs do, in /home/user and /tmp. This gives the
+ * path that the kernel has for one, which the caller frees. */
+char *paths_translate(const struct session_parts *parts, const char *path);
 int paths_too_large(const char *path, const char *bound, uint64_t bytes, struct err *err);
 
 int place_find(const struct session_parts *parts, const char *path, struct place **out,

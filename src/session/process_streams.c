@@ -105,8 +105,15 @@ int process_streams_open_terminal(struct process_streams *streams, int ends[PTY_
     return 0;
 }
 
+void process_streams_pause(struct process_streams *streams, bool paused)
+{
+    reader_pause(streams->readers[STREAM_STDOUT], paused);
+    reader_pause(streams->readers[STREAM_STDERR], paused);
+}
+
 void process_streams_finish(struct process_streams *streams)
 {
+    process_streams_pause(streams, false);
     reader_drain(streams->readers[STREAM_STDOUT]);
     reader_drain(streams->readers[STREAM_STDERR]);
     outflow_free(mem_take(&streams->input));

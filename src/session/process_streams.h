@@ -1,5 +1,5 @@
-/* A background process's input and output: three pipes, or one terminal. Its output is always read,
- * so that it never waits for a caller. */
+/* A background process's input and output: three pipes, or one terminal. Unless it is paused, its
+ * output is always read, so that it never waits for a caller. */
 #pragma once
 
 #include "io/capture.h"
@@ -34,6 +34,9 @@ int process_streams_open_terminal(struct process_streams *streams, int ends[PTY_
 /* The process has ended: takes in what it printed, and closes its input. What it has left running
  * may print on. */
 void process_streams_finish(struct process_streams *streams);
+
+/* Until it is finished. */
+void process_streams_pause(struct process_streams *streams, bool paused);
 
 const struct log_buffer *process_streams_log(const struct process_streams *streams,
                                              enum stream stream);

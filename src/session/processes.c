@@ -147,6 +147,20 @@ int processes_resize(struct processes *processes, const char *id, struct pty_siz
                : err_set(err, rc, "can't resize the terminal: %s", strerror(-rc));
 }
 
+void processes_kill_leader(struct processes *processes, const char *id)
+{
+    const struct entry *entry = find(processes, id, NULL);
+    if (entry)
+        background_kill_leader(entry->process);
+}
+
+void processes_pause(struct processes *processes, const char *id, bool paused)
+{
+    const struct entry *entry = find(processes, id, NULL);
+    if (entry && background_is_running(entry->process))
+        process_streams_pause(background_streams(entry->process), paused);
+}
+
 /* Each of these tries once. -EAGAIN, which they never give when it is `due`, is to wait on. */
 
 static int try_read(struct process_call *call, bool due, json_t **answer, struct err *err)

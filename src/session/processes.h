@@ -32,6 +32,10 @@ json_t *processes_list(struct processes *processes);
 int processes_signal(struct processes *processes, const char *id, int signal, struct err *err);
 int processes_resize(struct processes *processes, const char *id, struct pty_size size,
                      struct err *err);
+/* Kills the process alone, and not what it has started. */
+void processes_kill_leader(struct processes *processes, const char *id);
+/* Stops or resumes the reading of its output, for a tap that is behind. */
+void processes_pause(struct processes *processes, const char *id, bool paused);
 
 enum process_verb {
     /* Waits for output or the end. Answers {stdout, stderr, dropped, stdout_offset, stderr_offset,

@@ -6,6 +6,7 @@
 #include "run/ports.h"
 #include "run/record.h"
 #include "run/review.h"
+#include "session/kernels.h"
 #include "session/marks.h"
 #include "session/shells.h"
 #include "session/step.h"
@@ -33,6 +34,7 @@ struct session {
     struct ports *ports; /* NULL until the first connection */
     struct processes *processes;
     struct shells *shells;
+    struct kernels *kernels; /* NULL until it has more than its own */
 
     uint64_t ends_ms;
     struct event *expiry;
@@ -75,6 +77,7 @@ static void on_wind_up(int fd, short what, void *context)
     session->start.gone(session->start.context, session_why_ended(session));
     ports_free(session->ports);
     shells_free(session->shells);
+    kernels_free(session->kernels);
     processes_free(session->processes);
     launcher_free(parts->launcher);
     shared_box_free(parts->shared);
@@ -282,7 +285,11 @@ int session_submit(struct session *session, const struct request *request,
     whole.caller = request->caller ? request->caller : session->parts->caller;
     if (request->shell)
         return shells_submit(session->shells, &whole, hooks, out, err);
-    int rc = step_submit(session->parts, session->steps + 1, &whole, hooks, out, err);
+    const struct session_parts *parts =
+        request->kernel ? kernels_lend(session_kernels(session), request, err) : session->parts;
+    if (!parts)
+        return -EINVAL;
+    int rc = step_submit(parts, session->steps + 1, &whole, hooks, out, err);
     session->steps += rc == 0;
     return rc;
 }
@@ -306,6 +313,13 @@ void session_note_use(struct session *session)
 struct processes *session_processes(const struct session *session)
 {
     return session->processes;
+}
+
+struct kernels *session_kernels(struct session *session)
+{
+    if (!session->kernels)
+        session->kernels = kernels_new(session->parts);
+    return session->kernels;
 }
 
 int session_close_shell(struct session *session, const char *name, struct err *err)

@@ -21,6 +21,7 @@ struct session_upload {
     struct place *place;
     struct limits limits;
     uint64_t size;
+    bool unbounded;
     int spool; /* holds what has come, where the watchdog would count a draft; or -1 */
 
     /* While it is being finished. */
@@ -39,7 +40,7 @@ static int refuse_for_room(const struct session_upload *upload, struct err *err)
 
 static int check_size(const struct session_upload *upload, uint64_t size, struct err *err)
 {
-    if (size > SESSION_FILE_MAX)
+    if (size > SESSION_FILE_MAX && !upload->unbounded)
         return paths_too_large(upload->place->name, "what can be written at once", SESSION_FILE_MAX,
                                err);
     if (size > upload->limits.file_size_bytes)
@@ -82,6 +83,11 @@ int session_upload_begin(struct session *session, const char *path, uint64_t siz
     else
         *out = upload;
     return rc;
+}
+
+void session_upload_lift_bound(struct session_upload *upload)
+{
+    upload->unbounded = true;
 }
 
 int session_upload_add(struct session_upload *upload, struct bytes data, struct err *err)

@@ -15,6 +15,8 @@ int session_write_file(struct session *session, const char *path, struct bytes c
  * UNLIMITED if it is not known. */
 int session_upload_begin(struct session *session, const char *path, uint64_t size,
                          struct session_upload **out, struct err *err);
+/* Leaves the policy as the only bound on its size. */
+void session_upload_lift_bound(struct session_upload *upload);
 /* Each call writes no more than it is given, on the caller's thread. */
 int session_upload_add(struct session_upload *upload, struct bytes data, struct err *err);
 /* Each of these frees the upload, whatever happens. */

@@ -6,6 +6,7 @@ struct worker {
     struct event_base *events;
     struct supervisor *supervisor;
     struct peer *peer;
+    const char *folder; /* NULL for the workspace */
     bool has_lost_state;
     struct part_reply ended;
     struct part_reply ensured;
@@ -15,7 +16,9 @@ static void order(struct worker *worker)
 {
     struct frame_stream *stream = supervisor_stream(worker->supervisor);
     if ((worker->peer = peer_order(worker->events, worker->supervisor, stream))) {
-        frame_stream_begin(stream, "worker");
+        struct buf *frame = frame_stream_begin(stream, "worker");
+        if (worker->folder)
+            frame_add_text(frame, "cwd", worker->folder);
         frame_stream_send(stream);
     }
 }
@@ -27,6 +30,11 @@ struct worker *worker_new(struct event_base *events, struct supervisor *supervis
     if (has_python)
         order(worker);
     return worker;
+}
+
+void worker_set_folder(struct worker *worker, const char *folder)
+{
+    worker->folder = folder;
 }
 
 void worker_free(struct worker *worker)

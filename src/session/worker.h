@@ -9,6 +9,8 @@ struct worker;
 /* Orders the first interpreter, and does not wait for it. Without Python, none may be asked for. */
 struct worker *worker_new(struct event_base *events, struct supervisor *supervisor,
                           bool has_python);
+/* Those that are ordered from now on start in that folder, which is borrowed. */
+void worker_set_folder(struct worker *worker, const char *folder);
 /* Accepts NULL. */
 void worker_free(struct worker *worker);
 

@@ -49,6 +49,7 @@ VALUES = {
     "home": one(None, "/a", "/b"),
     "toolchains": one("auto") | some(*TOOLCHAINS),
     "git_identity": st.booleans(),
+    "user_home": st.booleans(),
     "work_dir_mode": one(*MODES),
     "filesystem.hide": some(".env", "*.pem", "!a.pem", "!.env"),
     **dict.fromkeys(["filesystem.read", "filesystem.write"], some("/a", "/a/b", "/")),

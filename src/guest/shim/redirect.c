@@ -1,4 +1,4 @@
-/* Sends paths in /tmp and /dev/shm to the folders that FUMEHOOD_TMP and FUMEHOOD_SHM name. They are
+/* Sends paths in /tmp, /dev/shm and /home/user to the folders that variables of ours name. They are
  * read at each call, since a warm run gets them long after it was loaded. */
 #include "shim.h"
 
@@ -18,7 +18,8 @@
 static const struct stand_in {
     const char *folder;
     const char *variable;
-} stand_ins[] = {{"/tmp", "FUMEHOOD_TMP"}, {"/dev/shm", "FUMEHOOD_SHM"}};
+} stand_ins[] = {
+    {"/tmp", "FUMEHOOD_TMP"}, {"/dev/shm", "FUMEHOOD_SHM"}, {"/home/user", "FUMEHOOD_USER_HOME"}};
 enum { STAND_INS = sizeof stand_ins / sizeof *stand_ins };
 
 static long raw(long number, long a, long b, long c, long d)
@@ -59,6 +60,15 @@ static const char *redirect_to(const struct stand_in *stand_in, const char *path
     return snprintf(buffer, PATH_MAX, "%s%s", private, below) < PATH_MAX ? buffer : path;
 }
 
+/* `mkdir -p /home/user/x` enters "/home", and goes on from there. */
+static const char *redirect_homes(const char *path, char *buffer)
+{
+    const char *home = getenv("FUMEHOOD_USER_HOME"), *name = home ? strrchr(home, '/') : NULL;
+    if (!name || strcmp(name, "/user") != 0)
+        return path;
+    return snprintf(buffer, PATH_MAX, "%.*s", (int)(name - home), home) < PATH_MAX ? buffer : path;
+}
+
 const char *shim_redirect(const char *path, char buffer[PATH_MAX])
 {
     int saved = errno;
@@ -66,6 +76,8 @@ const char *shim_redirect(const char *path, char buffer[PATH_MAX])
     for (size_t i = 0; path && i < STAND_INS; i++)
         if (strncmp(path, stand_ins[i].folder, strlen(stand_ins[i].folder)) == 0)
             result = redirect_to(&stand_ins[i], path, buffer);
+    if (path && strcmp(path, "/home") == 0)
+        result = redirect_homes(path, buffer);
     if (path && shim_seems_missing(path))
         result = "/proc/no-such-file";
     errno = saved;
