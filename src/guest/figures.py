@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 FIGURES_MAX = 32
 OUTPUT_MAX = (8 << 20) - 1024
 SIDE_MAX_PIXELS = 2400
+SAVED_AS_DRAWN = {
+    "savefig.dpi": "figure",
+    "savefig.bbox": None,
+    "savefig.facecolor": "auto",
+    "savefig.edgecolor": "auto",
+    "savefig.transparent": False,
+}
 
 sent = 0
 # The last figure that show() closed, for a savefig() that follows it.
@@ -63,6 +70,23 @@ def note_drawn(canvas: Any) -> None:
 
 def forget_drawn(event: Any) -> None:
     event.canvas.figure.canvas._fumehood_drawn = False
+
+
+def has_just_saved(pyplot: Any, canvas: Any, arguments: dict[str, Any]) -> bool:
+    """Did plt.savefig(), with these arguments, leave on the canvas what drawing it again would?"""
+    options, settings = arguments.get("kwargs", {}), pyplot.rcParams
+    kind = options.get("format") or str(arguments.get("fname")).rpartition(".")[2]
+    figure = canvas.figure
+    return (
+        kind == "png"
+        and options.keys() <= {"format"}
+        and all(settings.get(key, 0) == value for key, value in SAVED_AS_DRAWN.items())
+        # A layout engine moves things a little with each drawing.
+        and getattr(figure, "get_layout_engine", int)() is None
+        and all(
+            f() is forget_drawn for f in canvas.callbacks.callbacks.get("draw_event", {}).values()
+        )
+    )
 
 
 def as_png(figure: Any) -> bytes:
@@ -134,10 +158,16 @@ def end_step() -> None:
 
 def attach_pyplot(pyplot: Any) -> None:
     plain_draw_idle = pyplot.FigureCanvasBase.draw_idle
+    savefig = pyplot.savefig.__code__
 
     def draw_idle(canvas: Any, *args: Any, **kwargs: Any) -> None:
-        plain_draw_idle(canvas, *args, **kwargs)
-        if type(canvas).__name__ == "FigureCanvasAgg":
+        is_agg = type(canvas).__name__ == "FigureCanvasAgg"
+        caller = sys._getframe(1)
+        if is_agg and caller.f_code is savefig and has_just_saved(pyplot, canvas, caller.f_locals):
+            canvas.figure.stale = False
+        else:
+            plain_draw_idle(canvas, *args, **kwargs)
+        if is_agg:
             note_drawn(canvas)
 
     def show(*args: Any, block: bool | None = None, **kwargs: Any) -> None:

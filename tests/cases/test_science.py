@@ -126,3 +126,38 @@ def test_the_font_list_is_not_rebuilt_by_each_run(cli, level):
     assert cli(*options, "-l", "bash", "-c", f'python -c "{code}"').stderr == ""
     control = cli(*options, "-c", "import os; os.environ['MPLCONFIGDIR'] = 'new'; " + code)
     assert "generated new fontManager" in control.stderr
+
+
+AFTER_SAVING = """
+import hashlib, io, matplotlib.artist
+class Counter(matplotlib.artist.Artist):
+    draws = 0
+    def draw(self, renderer):
+        self.draws += 1
+def attempt(before, *args, **options):
+    with plt.rc_context():
+        figure = plt.figure(figsize=(1.5, 1))
+        before(figure)
+        plt.plot([1, 3, 2]), plt.xticks([]), plt.yticks([]), plt.title("a")
+        counter = figure.add_artist(Counter())
+        plt.savefig(*args, **options)
+        left = hashlib.md5(figure.canvas.buffer_rgba()).digest(), figure.stale
+        draws = counter.draws
+        figure.canvas.draw()
+        assert left == (hashlib.md5(figure.canvas.buffer_rgba()).digest(), False)
+        plt.close()
+        return draws
+def nothing(figure): ...
+print(attempt(nothing, "a.png"), attempt(nothing, io.BytesIO(), format="png"))
+print(
+    attempt(nothing, "a.svg"),
+    attempt(nothing, "a.png", dpi=50),
+    attempt(lambda _: plt.rc("savefig", transparent=True), "a.png"),
+    attempt(lambda figure: figure.canvas.mpl_connect("draw_event", lambda _: None), "a.png"),
+)
+"""
+
+
+def test_savefig_draws_again_only_where_that_could_show(run):
+    result = run(PYPLOT + AFTER_SAVING)
+    assert (result.stdout, result.stderr) == ("1 1\n2 2 2 2\n", "")
