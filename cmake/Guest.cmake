@@ -12,7 +12,7 @@ file(GLOB native_sources CONFIGURE_DEPENDS src/guest/native/*.c)
 if(native_sources)
   # The same confinement code that a cold run uses; the linker takes what the module calls.
   file(GLOB confinement_sources CONFIGURE_DEPENDS src/base/*.c src/sandbox/*.c
-       src/sandbox/broker/*.c src/sandbox/limits/*.c)
+       src/sandbox/broker/*.c src/sandbox/limits/*.c src/policy/hosts.c)
   add_library(fumehood_confinement STATIC ${confinement_sources})
   add_dependencies(fumehood_confinement fumehood_filters)
 
@@ -27,5 +27,5 @@ if(shim_sources)
   add_guest_object(shim ${shim_sources})
   file(GLOB private_root_sources CONFIGURE_DEPENDS src/guest/shim/private_root/*.c)
   add_guest_object(small_shim src/guest/shim/next.c src/guest/shim/sanitizers.c
-                   src/guest/shim/transfers.c ${private_root_sources})
+                   src/guest/shim/transfers.c src/guest/shim/replacement.c ${private_root_sources})
 endif()

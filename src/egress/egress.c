@@ -177,7 +177,8 @@ struct egress *egress_open(struct event_base *events, struct policy *policy, str
     return egress;
 }
 
-void egress_serve(struct egress *egress, int fd, bool listening)
+/* `note` is what the proxy reads from its queue: "c", or "d" and a destination. */
+static void serve(struct egress *egress, int fd, bool listening, const char *note, int verdict_fd)
 {
     AUTO_FD taken = fd;
     struct err err;
@@ -190,11 +191,24 @@ void egress_serve(struct egress *egress, int fd, bool listening)
             fail(egress, "its listener is unusable");
     } else if (open_queue(egress, &err) < 0) {
         fail(egress, err.text);
-    } else if (fd < 0 || fd_send(egress->queue_in, "c", 1, &taken, 1) < 0) {
+    } else if (fd < 0 ||
+               fd_send(egress->queue_in, note, strlen(note), (int[]){fd, verdict_fd}, 2) < 0) {
         egress->dropped++;
     }
     if (!egress->pid)
         watch_inlets(egress, true);
+}
+
+void egress_serve(struct egress *egress, int fd, bool listening)
+{
+    serve(egress, fd, listening, "c", -1);
+}
+
+void egress_serve_direct(struct egress *egress, int fd, const char *destination, int verdict_fd)
+{
+    AUTO_FD taken = verdict_fd;
+    AUTO_FREE char *note = mem_printf("d%s", destination);
+    serve(egress, fd, false, note, taken);
 }
 
 static json_t *as_count(uint64_t count)

@@ -13,6 +13,7 @@
 struct egress;
 
 bool egress_wanted(const struct policy *policy);
+bool egress_any_covers_loopback(const struct policy *policy);
 /* Adds the proxy variables, or with the network off, those that make pip fail at once. */
 void egress_environment(const struct policy *policy, struct strlist *env);
 
@@ -22,6 +23,9 @@ struct egress *egress_open(struct event_base *events, struct policy *policy,
 /* Hands over a listening socket inside the run's network, or one accepted connection. Takes `fd`.
  */
 void egress_serve(struct egress *egress, int fd, bool listening);
+/* The same for a connection that the run made straight to `destination`, which is HOST:PORT. One
+ * byte on the pipe `verdict_fd`, an errno or 0, says how that went. Takes both. */
+void egress_serve_direct(struct egress *egress, int fd, const char *destination, int verdict_fd);
 /* Takes [{host, port, allowed, ...}] for every destination since the last call, and appends a
  * {kind, target, hint} to `denials` for each refusal. The proxy reports a decision before it acts
  * on it, so this needs no waiting. The budgets of connections and bytes start again. */

@@ -15,15 +15,20 @@ bool egress_wanted(const struct policy *policy)
     return policy->network.allow.count > 0 || policy->network.allow_package_index;
 }
 
+bool egress_any_covers_loopback(const struct policy *policy)
+{
+    struct ip loopback;
+    ip_parse("127.0.0.1", &loopback);
+    return strlist_has(&policy->network.allow, "any") &&
+           ip_listed(&loopback, &policy->network.allow_private);
+}
+
 /* Then clients must send loopback to the proxy too, which leads the run's own ports back to it. */
 static bool reaches_host_loopback(const struct policy *policy)
 {
     AUTO_STRLIST allow = {0};
     index_allowed_hosts(policy, &allow);
-    struct ip loopback;
-    ip_parse("127.0.0.1", &loopback);
-    return target_list_names_loopback(&allow) ||
-           (strlist_has(&allow, "any") && ip_listed(&loopback, &policy->network.allow_private));
+    return target_list_names_loopback(&allow) || egress_any_covers_loopback(policy);
 }
 
 static void set_default(struct strlist *env, const char *name, const char *value)

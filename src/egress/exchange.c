@@ -104,6 +104,13 @@ static enum verdict open_tunnel(struct exchange *exchange, const struct http_req
     return VERDICT_ALLOWED;
 }
 
+enum verdict exchange_open_direct(struct exchange *exchange, struct bytes destination)
+{
+    exchange->direct = true;
+    return open_tunnel(
+        exchange, &(struct http_request){.method = bytes_of("CONNECT"), .target = destination});
+}
+
 static enum verdict open_request(struct exchange *exchange, const struct http_request *request)
 {
     struct url url;
@@ -198,6 +205,9 @@ static enum verdict sniff(struct exchange *exchange)
     bool web = exchange->target.port == 80 || exchange->target.port == 443;
     size_t len = exchange->from_client.len;
     enum client_phase guess = guess_protocol(buf_bytes(&exchange->from_client));
+    /* A length, such as MySQL's packets start with, can look like a TLS record. */
+    if (guess == CLIENT_HELLO && exchange->greeted && !web)
+        guess = CLIENT_OPAQUE;
     if ((guess == CLIENT_OPAQUE && web) || (guess == CLIENT_SNIFFING && len >= HTTP_LONGEST_HEAD))
         return VERDICT_MALFORMED;
     if (guess == CLIENT_SNIFFING && !web)
@@ -325,8 +335,10 @@ void exchange_refuse(struct exchange *exchange, enum verdict verdict)
 
 static enum verdict establish(struct exchange *exchange)
 {
-    write_status(exchange, VERDICT_ALLOWED);
-    http_write_head_end(&exchange->to_client);
+    if (!exchange->direct) {
+        write_status(exchange, VERDICT_ALLOWED);
+        http_write_head_end(&exchange->to_client);
+    }
     exchange->answered = true;
     exchange->server = SERVER_OPAQUE;
     return advance_client(exchange);
@@ -379,6 +391,8 @@ enum verdict exchange_from_server(struct exchange *exchange, struct bytes data)
         }
         buf_consume(held, (size_t)len);
     }
+    exchange->greeted |=
+        held->len && exchange->client == CLIENT_SNIFFING && !exchange->from_client.len;
     buf_add(&exchange->to_client, held->data, held->len);
     buf_consume(held, held->len);
     return checked(exchange, VERDICT_ALLOWED);

@@ -33,6 +33,8 @@ struct exchange {
     enum client_phase client;
     enum server_phase server;
     bool tunnel;
+    bool direct;  /* a tunnel whose client knows of no proxy */
+    bool greeted; /* the server has spoken first, as none that speaks TLS does */
     bool websocket;
     bool answered; /* the client is past the point where it would read an error of ours */
     struct http_body body;
@@ -45,6 +47,8 @@ void exchange_init(struct exchange *exchange, const char *upstream_fields);
 void exchange_free(struct exchange *exchange);
 /* Reads up to the end of the request to the proxy, and from exchange_connected() on, the rest. */
 enum verdict exchange_from_client(struct exchange *exchange, struct bytes data);
+/* In the place of that request. */
+enum verdict exchange_open_direct(struct exchange *exchange, struct bytes destination);
 enum verdict exchange_connected(struct exchange *exchange);
 enum verdict exchange_from_server(struct exchange *exchange, struct bytes data);
 /* Tells the client why its connection goes no further. Only while it is not `answered`. */

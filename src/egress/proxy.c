@@ -51,13 +51,16 @@ static void on_idle(int fd, short what, void *context)
 static void on_queue(int queue, short what, void *context)
 {
     (void)what;
-    char note;
-    int fd;
-    ssize_t len = fd_receive(queue, &note, sizeof note, &fd, 1);
+    struct relays *relays = ((struct proxy *)context)->relays;
+    char note[1 + TARGET_TEXT_SIZE];
+    int fds[2];
+    ssize_t len = fd_receive(queue, note, sizeof note, fds, COUNT_OF(fds));
     if (len == 0)
         _exit(0); /* the engine is gone */
-    if (fd >= 0)
-        relays_add(((struct proxy *)context)->relays, fd);
+    if (fds[0] >= 0 && fds[1] >= 0)
+        relays_add_direct(relays, fds[0], (struct bytes){note + 1, (size_t)len - 1}, fds[1]);
+    else if (fds[0] >= 0)
+        relays_add(relays, fds[0]);
     else if (len != -EAGAIN)
         _exit(1); /* a connection is lost, which the engine must tell */
 }

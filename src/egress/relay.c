@@ -37,6 +37,7 @@ struct relay {
     struct buf opening;    /* the client's first bytes, where we rewrite them for another proxy */
     bool asking;           /* whether the run itself listens there */
     bool stopped;
+    int verdict_fd; /* of a direct connection, until it has been told; else -1 */
 };
 
 static void close_side(struct side *side)
@@ -60,6 +61,7 @@ static void relay_free(struct relay *relay)
 {
     leave_row(relay);
     dial_free(relay->dial);
+    fd_close(&relay->verdict_fd);
     close_side(&relay->client);
     close_side(&relay->server);
     exchange_free(&relay->exchange);
@@ -75,6 +77,19 @@ static void reset_client(struct relay *relay)
     struct linger reset = {.l_onoff = 1};
     setsockopt(relay->client.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
     close_side(&relay->client);
+}
+
+/* The broker may have stopped waiting, and then only a reset tells of a failure. */
+static void tell_broker(struct relay *relay, enum verdict verdict)
+{
+    unsigned char error = verdict == VERDICT_ALLOWED      ? 0
+                          : verdict == VERDICT_UNRESOLVED ? EHOSTUNREACH
+                          : verdict_refuses(verdict)      ? EACCES
+                                                          : ECONNREFUSED;
+    fd_write_all(relay->verdict_fd, &error, sizeof error);
+    fd_close(&relay->verdict_fd);
+    if (error)
+        reset_client(relay);
 }
 
 /* Ends the way out. The client's side stays until it has our answer, and has closed: closing with
@@ -94,7 +109,9 @@ static void stop(struct relay *relay, enum verdict verdict, const struct ip *add
     close_side(&relay->server);
     relay->server.ended = relay->server.shut = true;
     relay->stopped = true;
-    if (!relay->exchange.answered)
+    if (!relay->exchange.answered && relay->verdict_fd >= 0)
+        tell_broker(relay, verdict);
+    else if (!relay->exchange.answered)
         exchange_refuse(&relay->exchange, verdict);
     else if (verdict == VERDICT_BYTES)
         reset_client(relay);
@@ -140,6 +157,8 @@ static void settle(struct relay *relay)
         watch(client->readable, false);
         return;
     }
+    if (relay->verdict_fd >= 0 && relay->exchange.answered)
+        tell_broker(relay, VERDICT_ALLOWED);
     flush(server, client);
     flush(client, server);
     if (is_over(relay)) {
@@ -286,7 +305,8 @@ static enum verdict pass_piped(struct relay *relay, const struct side *from, str
 static bool is_opaque(const struct relay *relay, const struct side *from)
 {
     return from == &relay->client ? relay->exchange.client == CLIENT_OPAQUE
-                                  : relay->exchange.server == SERVER_OPAQUE;
+                                  : relay->exchange.server == SERVER_OPAQUE &&
+                                        relay->exchange.client != CLIENT_SNIFFING;
 }
 
 /* A server that refuses an upload resets it too, and the client must get to read why. */
@@ -338,7 +358,7 @@ static void open_side(struct relay *relay, struct side *side, int fd)
     side->writable = loop_event(events, fd, EV_WRITE | EV_PERSIST, on_writable, relay);
 }
 
-void relays_add(struct relays *relays, int fd)
+static struct relay *relay_new(struct relays *relays, int fd)
 {
     const struct relays_options *options = &relays->options;
     if (fd_set_nonblocking(fd) < 0)
@@ -349,9 +369,26 @@ void relays_add(struct relays *relays, int fd)
     relay->opening = buf_with_max(HTTP_LONGEST_HEAD + 2 * EXCHANGE_INPUT_MAX);
     relay->client.pending = &relay->exchange.to_client;
     relay->server.pending = &relay->exchange.to_server;
-    relay->server.fd = -1;
+    relay->server.fd = relay->verdict_fd = -1;
     open_side(relay, &relay->client, fd);
     options->recount(options->context, ++relays->open);
+    return relay;
+}
+
+void relays_add(struct relays *relays, int fd)
+{
+    settle(relay_new(relays, fd));
+}
+
+void relays_add_direct(struct relays *relays, int fd, struct bytes destination, int verdict_fd)
+{
+    struct relay *relay = relay_new(relays, fd);
+    relay->verdict_fd = verdict_fd;
+    enum verdict verdict = exchange_open_direct(&relay->exchange, destination);
+    if (verdict == VERDICT_ALLOWED)
+        verdict = admit(relay);
+    if (verdict != VERDICT_ALLOWED)
+        stop(relay, verdict, NULL);
     settle(relay);
 }
 

@@ -27,3 +27,5 @@ struct relays_options {
 int relays_new(const struct relays_options *options, struct relays **out, struct err *err);
 /* Takes `fd`. */
 void relays_add(struct relays *relays, int fd);
+/* As egress_serve_direct(). */
+void relays_add_direct(struct relays *relays, int fd, struct bytes destination, int verdict_fd);

@@ -2,10 +2,16 @@
 
 #include "base/codec.h"
 #include "base/text.h"
+#include "egress/egress.h"
+#include "egress/target.h"
+#include "policy/hosts.h"
+#include "sandbox/broker/names.h"
 
 #include <string.h>
 
 enum { DENIALS_MAX = 16, TARGET_MAX = 300, COMMANDS_SHOWN_MAX = 200 };
+
+static const struct strlist stand_ins = {(char *[]){STAND_IN_RANGE, NULL}, 1};
 
 bool denials_is_loopback(const char *target)
 {
@@ -31,6 +37,27 @@ static char *write_hint(const struct policy *policy, enum level level, const cha
                       target);
 }
 
+/* The proxy tells of the connections that it refuses. These never got that far. */
+static char *online_hint(const struct policy *policy, const char *target)
+{
+    struct target parsed;
+    bool known = target_parse(bytes_of(target), &parsed), listed = false;
+    if (known && parsed.numeric && ip_listed(&parsed.address, &stand_ins))
+        return mem_printf("%s stood for a name that this run has not resolved; resolve the name "
+                          "again, and connect to the address that it then has",
+                          target);
+    for (size_t i = 0; known && i < policy->network.allow.count; i++)
+        listed = listed || host_covers_name(policy->network.allow.items[i], parsed.host);
+    if (known && !listed && !parsed.numeric && !parsed.port)
+        return mem_printf("the name %s does not resolve, as it is not allowed; use a host that is, "
+                          "or ask the operator to add it to network.allow (--allow-host %s, with "
+                          ":PORT for a port other than 80 and 443)",
+                          target, parsed.host);
+    return mem_printf("%s can't be reached that way: a run has only TCP, to the hosts and ports in "
+                      "network.allow, and DNS gives it only their IPv4 addresses",
+                      target);
+}
+
 static char *network_hint(const struct policy *policy, enum level level, const char *target)
 {
     (void)level;
@@ -42,10 +69,8 @@ static char *network_hint(const struct policy *policy, enum level level, const c
         return mem_printf("the socket %s is out of this run's reach; use pipes or "
                           "socket.socketpair()",
                           target);
-    if (policy->network.allow.count || policy->network.allow_package_index)
-        return mem_printf("direct network access to %s is refused; use HTTP or HTTPS through the "
-                          "proxy in $HTTPS_PROXY, to a host in network.allow",
-                          target);
+    if (egress_wanted(policy))
+        return online_hint(policy, target);
     return mem_printf("the network is off; ask the operator to allow %s (network.%s)", target,
                       strcmp(target, DENIALS_PACKAGE_INDEX) ? "allow" : "allow_package_index");
 }

@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "egress/egress.h"
+#include "egress/index.h"
 #include "planner/allowlist.h"
 #include "planner/git_guards.h"
 #include "planner/git_identity.h"
@@ -346,7 +347,7 @@ static void fit_private_root(struct draft *draft)
     else if (layout->user_home && !path_within(layout->work_dir, VIEW_USER_HOME))
         view_add(&draft->view, GRANT_LINK, VIEW_USER_HOME, layout->work_dir);
     view_add_fittings(&draft->view, &layout->account,
-                      layout->lasting_home ? layout->lasting_home : home);
+                      layout->lasting_home ? layout->lasting_home : home, layout->packages);
     if (layout->temp)
         strlist_add(&paths, layout->temp);
     for (size_t i = 0; i < paths.count; i++) {
@@ -401,6 +402,16 @@ static void write_allowlist(struct draft *draft)
         strlist_push(&layout->warnings, warning);
 }
 
+static void write_destinations(struct draft *draft)
+{
+    struct plan *box = &draft->layout->box;
+    AUTO_STRLIST allowed = {0};
+    index_allowed_hosts(draft->policy, &allowed);
+    for (size_t i = 0; i < allowed.count; i++)
+        plan_add(box, GRANT_DESTINATION, allowed.items[i]);
+    box->settings.any_covers_loopback = egress_any_covers_loopback(draft->policy);
+}
+
 static void write_box(struct draft *draft)
 {
     const struct layout_order *order = draft->order;
@@ -417,6 +428,8 @@ static void write_box(struct draft *draft)
     settings->cpu_cgroup = order->host->cgroups.dirs[CGROUP_CPU][0];
     for (size_t i = 0; i < layout->writable.count; i++)
         plan_add(&layout->box, GRANT_WRITE, layout->writable.items[i]);
+    if (layout->packages)
+        write_destinations(draft);
 }
 
 int layout_make(const struct layout_order *order, struct layout *layout, struct err *err)

@@ -230,7 +230,8 @@ int view_gather(struct view *view, const struct policy *policy,
     return 0;
 }
 
-void view_add_fittings(struct view *view, const struct account *account, const char *home)
+void view_add_fittings(struct view *view, const struct account *account, const char *home,
+                       bool online)
 {
     for (size_t i = 0; i < COUNT_OF(empty_folders); i++)
         view_add(view, GRANT_DIR, empty_folders[i], NULL);
@@ -249,7 +250,11 @@ void view_add_fittings(struct view *view, const struct account *account, const c
     view_add(view, GRANT_FILE, "/etc/group", group);
     view_add(view, GRANT_FILE, "/etc/shadow", "");
     view_add(view, GRANT_FILE, "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");
-    view_add(view, GRANT_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
+    AUTO_FREE char *sources =
+        mem_printf("passwd: files\ngroup: files\nhosts: files%s\n", online ? " dns" : "");
+    view_add(view, GRANT_FILE, "/etc/nsswitch.conf", sources);
+    if (online)
+        view_add(view, GRANT_FILE, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
 }
 
 /* A folder sorts straight before its contents; of two entries for one path, the stronger first. */

@@ -47,7 +47,8 @@ char *view_follow(struct view *view, enum grant_kind kind, const char *path);
 /* The error for a path of the policy's that view_follow() has just failed on. */
 int view_refuse_path(const char *key, const char *path, struct err *err);
 /* Adds the folders, links and files that make a private root a system. */
-void view_add_fittings(struct view *view, const struct account *account, const char *home);
+void view_add_fittings(struct view *view, const struct account *account, const char *home,
+                       bool online);
 /* Sorts it, and drops what something above it already covers. */
 void view_settle(struct view *view);
 /* Is the path within a host folder or file of the view? */

@@ -28,7 +28,7 @@ static char *normal_address(int family, const char *text)
     return mem_strdup(inet_ntop(family, &address, normal, sizeof normal));
 }
 
-static bool is_host_name(const char *name)
+bool host_is_name(const char *name)
 {
     if (strlen(name) > HOST_MAX)
         return false;
@@ -57,7 +57,7 @@ static char *normal_host(char *host, bool wildcard)
         host[len - 1] = '\0';
     for (char *at = host; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    if (is_host_name(wildcard && text_starts(host, "*.") ? host + 2 : host))
+    if (host_is_name(wildcard && text_starts(host, "*.") ? host + 2 : host))
         return mem_strdup(host);
     return normal_address(AF_INET, host);
 }
@@ -168,4 +168,11 @@ bool host_covers(const char *wide, const char *narrow)
     AUTO_FREE char *inner =
         mem_copy(narrow, strlen(narrow) - (narrow_port ? strlen(narrow_port) : 0));
     return strcmp(outer, inner) == 0 || (outer[0] == '*' && text_ends(inner, outer + 1));
+}
+
+bool host_covers_name(const char *wide, const char *name)
+{
+    const char *port = port_colon(wide);
+    AUTO_FREE char *narrow = mem_printf("%s%s", name, port ? port : "");
+    return host_covers(wide, narrow);
 }

@@ -11,3 +11,7 @@ bool host_covers(const char *wide, const char *narrow);
 /* The caller frees each of these. */
 char *host_without_port(const char *entry);
 char *host_hide_credentials(const char *proxy);
+/* The same, on some port. */
+bool host_covers_name(const char *wide, const char *name);
+/* Is it a name in lower case, with no final dot, that no resolver would take for an address? */
+bool host_is_name(const char *name);

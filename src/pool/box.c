@@ -2,12 +2,14 @@
 
 #include "base/fd.h"
 #include "egress/egress.h"
+#include "pool/box_names.h"
 #include "pool/box_trees.h"
 #include "sandbox/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/queue.h>
 
@@ -52,6 +54,7 @@ struct box {
     struct box_streams *streams;
     struct meter *meter;
     struct egress *egress;
+    struct box_names names;
 
     struct strlist warnings;
     void (*guarded)(void *context); /* waits for REPORT_GUARDED */
@@ -80,6 +83,7 @@ static void destroy(struct box *box)
         workers_add(box->workers, (struct chore){provision_free, NULL, box->provision});
     json_decref(box->state.denials);
     strlist_free(&box->warnings);
+    strlist_free(&box->names.ring);
     plan_free(&box->plan);
     box_folders_free(&box->folders);
     policy_release(box->policy);
@@ -234,8 +238,13 @@ static void on_report(void *context, struct report *report, int fds[READY_FDS])
         }
         break;
     case REPORT_CONNECTION:
-        if (box->egress)
+        if (box->egress && report->text[0])
+            egress_serve_direct(box->egress, fd_take(&fds[0]), report->text, fd_take(&fds[1]));
+        else if (box->egress)
             egress_serve(box->egress, fd_take(&fds[0]), false);
+        break;
+    case REPORT_NAMED:
+        box_names_note(&box->names, report->text);
         break;
     default:
         take_exit(box, report);
@@ -489,6 +498,16 @@ void box_open_network(struct box *box)
     box->egress = egress_open(box->events, box->policy, box->init);
     if (box->fds[READY_PROXY] >= 0)
         egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
+}
+
+const struct strlist *box_names(const struct box *box)
+{
+    return &box->names.ring;
+}
+
+void box_give_names(struct box *box, const struct strlist *names)
+{
+    box_names_give(&box->names, names, box->init);
 }
 
 json_t *box_collect_network(struct box *box, bool last, json_t *denials)

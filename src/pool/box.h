@@ -75,6 +75,9 @@ bool box_is_full(const struct box *box);
 
 /* Connects it to the proxy, if its policy allows any host. */
 void box_open_network(struct box *box);
+/* What a copy of its run must be given, once its box is ready: see box_names.h. */
+const struct strlist *box_names(const struct box *box);
+void box_give_names(struct box *box, const struct strlist *names);
 /* As egress_collect(); NULL if it has no network. With `last`, the network is cut first. */
 json_t *box_collect_network(struct box *box, bool last, json_t *denials);
 /* Starts the watchdog. `began` is from workspace_now(), taken before anything was written. */

@@ -1,6 +1,7 @@
 #include "sandbox/build.h"
 
 #include "base/fd.h"
+#include "sandbox/broker/requests.h"
 #include "sandbox/confine.h"
 #include "sandbox/init.h"
 #include "sandbox/landlock.h"
@@ -15,10 +16,12 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -41,6 +44,7 @@ static struct build build_new(const struct site *site, struct order *order)
                                    .scratch_fd = -1,
                                    .upper_fd = -1,
                                    .proxy_fd = -1,
+                                   .name_server_fd = -1,
                                    .use_fd = site->use_fd}};
 }
 
@@ -134,6 +138,25 @@ static int set_up_network(struct build *build, struct err *err)
     return 0;
 }
 
+/* The broker answers there. Where it can't see the run's calls, no name would lead anywhere. */
+static int open_name_server(struct build *build, struct err *err)
+{
+    if (!build->settings->proxy_port || !build->settings->can_broker || !build->site->has_proc)
+        return 0;
+    struct sockaddr_in address = {AF_INET, htons(NAME_SERVER_PORT), {htonl(INADDR_LOOPBACK)}};
+    AUTO_FD fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return err_sys(err, "open the name server");
+    /* With no address but 127.0.0.1, the C library takes IPv4 for unusable under AI_ADDRCONFIG. */
+    struct ifreq second = {.ifr_name = "lo:1"};
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
+    memcpy(&second.ifr_addr, &address, sizeof address);
+    if (ioctl(fd, SIOCSIFADDR, &second) < 0)
+        return err_sys(err, "give the loopback interface a second address");
+    build->init.name_server_fd = fd_take(&fd);
+    return 0;
+}
+
 static int make_ruleset(struct build *build, struct err *err)
 {
     if (!build->settings->landlock)
@@ -194,9 +217,9 @@ static int shed_capabilities(struct build *build, struct err *err)
 void build_in_namespaces(const struct site *site, struct order *order)
 {
     static build_step *const steps[] = {
-        leave_builder,     map_user,       add_mounts,   add_overlay,  add_guards,
-        mount_proc,        set_up_network, make_ruleset, prepare_init, start_first_process,
-        shed_capabilities,
+        leave_builder, map_user,     add_mounts,          add_overlay,
+        add_guards,    mount_proc,   set_up_network,      open_name_server,
+        make_ruleset,  prepare_init, start_first_process, shed_capabilities,
     };
     struct build build = build_new(site, order);
     take_steps(&build, steps, COUNT_OF(steps));

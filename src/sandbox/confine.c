@@ -149,8 +149,9 @@ static int load_filter(struct entry *entry, struct err *err)
     const struct plan_settings *settings = entry->settings;
     unsigned meter = settings->can_broker ? SYSCALLS_METER : SYSCALLS_RATION;
     bool notes = settings->can_broker && walls_watch_disk(&entry->order->plan);
-    unsigned parts = entry->filters | (notes ? SYSCALLS_NOTE : 0) |
-                     (walls_watch_memory(settings) ? meter : 0) |
+    unsigned way_out = entry->traits->brokered ? SYSCALLS_LOOKUP : SYSCALLS_DIRECT;
+    unsigned parts = entry->filters | (settings->proxy_port && settings->can_broker ? way_out : 0) |
+                     (notes ? SYSCALLS_NOTE : 0) | (walls_watch_memory(settings) ? meter : 0) |
                      (plan_find(&entry->order->plan, GRANT_OVERLAY).path ? SYSCALLS_RENAME : 0) |
                      (unused_namespaces_suit(settings) ? SYSCALLS_USE : 0) |
                      (settings->allowlist ? SYSCALLS_NO_MEMFD : 0) |

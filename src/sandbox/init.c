@@ -36,6 +36,7 @@ struct watch {
     int program_fd;
     int listener;
     struct strlist writable;
+    struct strlist destinations;
     struct broker_config broker_config;
     struct watchdog dog;
     uint64_t next_look_ms; /* 0 until the run begins */
@@ -84,11 +85,24 @@ static void on_denied(void *context, const char *kind, const char *target)
         report_send(watch->control, &report, NULL, 0);
 }
 
-static void on_connected(void *context, int fd)
+static void tell_text(const struct watch *watch, enum report_kind kind, const char *text,
+                      const int *fds, size_t count)
 {
-    const struct watch *watch = context;
-    if (has_room(watch, REPORT_CONNECTION))
-        report_send(watch->control, &(struct report){.kind = REPORT_CONNECTION}, &fd, 1);
+    struct report report = {.kind = kind};
+    snprintf(report.text, sizeof report.text, "%s", text);
+    if (has_room(watch, kind))
+        report_send(watch->control, &report, fds, count);
+}
+
+static void on_connected(void *context, int fd, const char *destination, int verdict_fd)
+{
+    tell_text(context, REPORT_CONNECTION, destination ? destination : "", (int[]){fd, verdict_fd},
+              2);
+}
+
+static void on_named(void *context, const char *name)
+{
+    tell_text(context, REPORT_NAMED, name, NULL, 0);
 }
 
 static void read_control(struct watch *watch);
@@ -149,6 +163,8 @@ static int start_broker(struct watch *watch)
     PLAN_EACH (&watch->init->order->plan, grant) {
         if (grant_is_box_tree(grant.kind))
             strlist_add(&watch->writable, grant.path);
+        if (grant.kind == GRANT_DESTINATION)
+            strlist_add(&watch->destinations, grant.path);
         if (grant.kind == GRANT_PRIVATE) /* the last, which is not the workspace */
             private_folder = grant.path;
     }
@@ -159,7 +175,11 @@ static int start_broker(struct watch *watch)
         .leader = plan_traits(&watch->init->order->plan)->brokered ? watch->init->child : 0,
         .proxy_port = watch->settings->proxy_port,
         .use_fd = watch->init->use_fd,
+        .destinations = &watch->destinations,
+        .any_covers_loopback = watch->settings->any_covers_loopback,
+        .name_server_fd = watch->init->name_server_fd,
         .denied = on_denied,
+        .named = on_named,
         .connected = on_connected,
         .overlay = plan_find(&watch->init->order->plan, GRANT_OVERLAY).path,
         .lift = {watch->settings->limits.disk_bytes, on_copying, watch},
@@ -228,11 +248,8 @@ static bool renew_guards(struct watch *watch, enum guard_occasion occasion)
     AUTO_STRLIST warnings = {0};
     struct err err;
     int rc = guard_mounts_renew(watch->init->guards, occasion, &warnings, &err);
-    for (size_t i = 0; i < warnings.count && has_room(watch, REPORT_WARNING); i++) {
-        struct report report = {.kind = REPORT_WARNING};
-        snprintf(report.text, sizeof report.text, "%s", warnings.items[i]);
-        report_send(watch->control, &report, NULL, 0);
-    }
+    for (size_t i = 0; i < warnings.count; i++)
+        tell_text(watch, REPORT_WARNING, warnings.items[i], NULL, 0);
     if (rc != 0)
         fail(watch, rc, &err);
     return rc == 0;
@@ -256,6 +273,8 @@ static void read_control(struct watch *watch)
         fail(watch, err_set(&err, rc, "note a use of the network: %s", strerror(-rc)), &err);
     } else if (errand >= 0) {
         init_errands_answer(&watch->init->order->plan, watch->dog.broker, &report, errand);
+    } else if (rc == 0 && report.kind == REPORT_NAMED) {
+        broker_learn_names(watch->dog.broker, report.text);
     } else if (rc == 0 && report.kind == REPORT_GIVEN) {
         if (watch->dog.disk)
             disk_meter_charge(watch->dog.disk, report.given_bytes);
@@ -319,8 +338,8 @@ static void serve_once(struct watch *watch)
     int timeout = !watch->next_look_ms        ? -1
                   : watch->next_look_ms > now ? (int)(watch->next_look_ms - now)
                                               : 0;
-    enum { CONTROL, LINK, CHILDREN, LISTENER, PROGRAM, GUARDS };
-    struct pollfd fds[] = {
+    enum { CONTROL, LINK, CHILDREN, LISTENER, PROGRAM, GUARDS, BROKER };
+    struct pollfd fds[BROKER + BROKER_WAITS] = {
         [CONTROL] = {watch->control, POLLIN},
         [LINK] = {init->link_fd, POLLIN},
         [CHILDREN] = {init->children_fd, POLLIN},
@@ -329,6 +348,7 @@ static void serve_once(struct watch *watch)
         [PROGRAM] = {init->link_fd < 0 && !init->child ? watch->program_fd : -1, POLLIN},
         [GUARDS] = {init->guards ? guard_mounts_wait(init->guards, &timeout) : -1, POLLIN},
     };
+    broker_wait(watch->dog.broker, &fds[BROKER], &timeout);
     struct err err;
     if (poll(fds, COUNT_OF(fds), timeout) < 0 && errno != EINTR)
         fail(watch, err_sys(&err, "watch the sandbox"), &err);
@@ -344,6 +364,7 @@ static void serve_once(struct watch *watch)
         broker_answer(watch->dog.broker);
     else if (fds[LISTENER].revents)
         watch->listener = -1;
+    broker_serve(watch->dog.broker, &fds[BROKER]);
     watch->over |= fds[PROGRAM].revents != 0;
     if (!watch->over && watch->next_look_ms && clock_ms() >= watch->next_look_ms)
         look(watch);
@@ -444,8 +465,12 @@ static int become_subreaper(struct init *init, struct err *err)
 
 void init_as_subreaper(struct order *order)
 {
-    struct init init = {
-        .order = order, .scratch_fd = -1, .upper_fd = -1, .proxy_fd = -1, .use_fd = -1};
+    struct init init = {.order = order,
+                        .scratch_fd = -1,
+                        .upper_fd = -1,
+                        .proxy_fd = -1,
+                        .name_server_fd = -1,
+                        .use_fd = -1};
     struct err err;
     int rc = become_subreaper(&init, &err);
     if (rc == 0 && (init.child = fork()) < 0)

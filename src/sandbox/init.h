@@ -16,7 +16,8 @@ struct init {
     int scratch_fd;
     int upper_fd; /* where an overlay's changes go, or -1 */
     int proxy_fd;
-    int use_fd;                  /* see unused_namespaces.h; or -1 */
+    int use_fd; /* see unused_namespaces.h; or -1 */
+    int name_server_fd;
     struct guard_mounts *guards; /* NULL if it has none */
 };
 

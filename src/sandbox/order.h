@@ -66,10 +66,13 @@ enum report_kind {
     REPORT_OVERRUN,    /* `value` is an enum overrun that the watchdog acted on */
     REPORT_CROWDED,    /* the run has all the processes that it may have */
     REPORT_DENIED,     /* `text` is a kind, a space and a target */
-    REPORT_CONNECTION, /* with the proxy's end of a connection */
-    REPORT_WARNING,    /* `text` is for the result, and says what became of a guarded name */
-    REPORT_GUARDED,    /* answers REPORT_GUARD; if a guard can't be made, the box fails instead */
-    REPORT_ENDED,      /* every process is dead; `value` is the first one's wait status, or -1 */
+    REPORT_CONNECTION, /* with the proxy's end of a connection; for a direct one, `text` is its
+ destination, and a pipe for the verdict follows */
+    REPORT_NAMED, /* the name in `text` has a stand-in; to the init: these, each before a space, had
+                     one */
+    REPORT_WARNING, /* `text` is for the result, and says what became of a guarded name */
+    REPORT_GUARDED, /* answers REPORT_GUARD; if a guard can't be made, the box fails instead */
+    REPORT_ENDED,   /* every process is dead; `value` is the first one's wait status, or -1 */
     /* To the init. */
     REPORT_WATCH, /* the run began at `began` */
     REPORT_GUARD, /* make sure of every guard now */

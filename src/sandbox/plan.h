@@ -30,17 +30,18 @@ enum grant_kind {
     GRANT_PRIVATE, /* a host folder that is made now, and removed with its zone or box */
 
     /* In a box's plan. */
-    GRANT_WRITE,      /* a host path, writable */
-    GRANT_STAND_IN,   /* the host folder `data`, writable, in the place of this one */
-    GRANT_OVERLAY,    /* a host folder, whose changes go to "upper" in the host folder `data` */
-    GRANT_MASKED,     /* a name inside that, which does not show */
-    GRANT_HIDDEN,     /* a name inside the granted folder `data`, which can't be opened or moved */
-    GRANT_GUARD,      /* stays read-only and in place, though inside a writable path */
-    GRANT_GUARD_NAME, /* the same, but it may come and go */
-    GRANT_BARRED,     /* a name inside a writable path: whatever takes it is removed */
-    GRANT_MEMORY,     /* a folder on the box's own in-memory file system */
-    GRANT_WORKSPACE,  /* where the program starts */
-    GRANT_PACKAGES,   /* counts against limits.packages_bytes, and not against the disk limit */
+    GRANT_WRITE,       /* a host path, writable */
+    GRANT_STAND_IN,    /* the host folder `data`, writable, in the place of this one */
+    GRANT_OVERLAY,     /* a host folder, whose changes go to "upper" in the host folder `data` */
+    GRANT_MASKED,      /* a name inside that, which does not show */
+    GRANT_HIDDEN,      /* a name inside the granted folder `data`, which can't be opened or moved */
+    GRANT_GUARD,       /* stays read-only and in place, though inside a writable path */
+    GRANT_GUARD_NAME,  /* the same, but it may come and go */
+    GRANT_BARRED,      /* a name inside a writable path: whatever takes it is removed */
+    GRANT_MEMORY,      /* a folder on the box's own in-memory file system */
+    GRANT_WORKSPACE,   /* where the program starts */
+    GRANT_PACKAGES,    /* counts against limits.packages_bytes, and not against the disk limit */
+    GRANT_DESTINATION, /* `path` is an entry of network.allow, for the broker's name server */
 };
 
 struct grant {
@@ -56,13 +57,14 @@ struct plan_settings {
     uid_t uid;
     gid_t gid;
     mode_t umask;
-    uint16_t proxy_port; /* 0: no way out */
-    bool switch_user;    /* we are root, and `uid` is a dedicated user */
-    bool landlock;       /* the kernel has it */
-    bool can_broker;     /* no ancestor holds the kernel's one seccomp listener */
-    bool counts_tasks;   /* RLIMIT_NPROC counts in each user namespace */
-    bool allowlist;      /* only GRANT_EXECUTE can be executed */
-    bool multicall;      /* but one of those is other commands too */
+    uint16_t proxy_port;      /* 0: no way out */
+    bool any_covers_loopback; /* network.allow has `any`, and the host's loopback is allowed */
+    bool switch_user;         /* we are root, and `uid` is a dedicated user */
+    bool landlock;            /* the kernel has it */
+    bool can_broker;          /* no ancestor holds the kernel's one seccomp listener */
+    bool counts_tasks;        /* RLIMIT_NPROC counts in each user namespace */
+    bool allowlist;           /* only GRANT_EXECUTE can be executed */
+    bool multicall;           /* but one of those is other commands too */
     bool exec_workspace;
     bool persistent; /* a session: running out of memory ends one process, not all */
     /* What cgroups don't hold falls to the watchdog. */

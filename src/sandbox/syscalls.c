@@ -41,8 +41,9 @@ int syscalls_load(unsigned parts, int *listener, struct err *err)
 {
     struct sock_filter code[COUNT_OF(filter_code) + 1];
     struct sock_fprog program = {join_pieces(parts, code), code};
-    bool notifies = listener && (parts & (SYSCALLS_METER | SYSCALLS_BROKER | SYSCALLS_NOTE |
-                                          SYSCALLS_SETGID | SYSCALLS_RENAME | SYSCALLS_USE));
+    bool notifies =
+        listener && (parts & (SYSCALLS_METER | SYSCALLS_BROKER | SYSCALLS_NOTE | SYSCALLS_SETGID |
+                              SYSCALLS_RENAME | SYSCALLS_USE | SYSCALLS_DIRECT));
     unsigned flags = notifies ? SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE_RECV : 0;
 
     long rc = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);

@@ -31,6 +31,10 @@ enum {
     /* A limit on host folders: the broker hears of the calls that would leave the kernel's count of
      * what the run has written short. */
     SYSCALLS_NOTE = 1 << 7,
+    /* A proxy, and a network of the run's own: the broker hears of each connect(). */
+    SYSCALLS_DIRECT = 1 << 14,
+    /* A proxy, with SYSCALLS_BROKER: the broker makes what stands in for a UDP socket. */
+    SYSCALLS_LOOKUP = 1 << 15,
     /* An overlay: the broker hears of each rename, and makes a folder ready for it. */
     SYSCALLS_RENAME = 1 << 9,
     /* Namespaces that may be lent again: the broker hears of each call that uses them. */

@@ -113,13 +113,14 @@ def test_its_own_unix_sockets_work(stage):
     assert (inside["read"], inside["asyncio"]) == ("a", "b")
 
 
-def test_the_proxys_port_leads_to_the_proxy_and_no_other_does(stage):
+def test_the_proxys_port_leads_to_the_proxy_and_an_unlisted_one_nowhere(stage):
     with contextlib.ExitStack() as stack:
         allowed = serve(stack, socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))
         port = allowed.getsockname()[1]
+        other = serve(stack, socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))
         code = f"""
             proxy = int(os.environ["http_proxy"].rstrip("/").rsplit(":")[-1])
-            attempt("direct", socket.socket().connect, ("127.0.0.1", {port}))
+            attempt("direct", socket.socket().connect, {other.getsockname()})
             client = socket.create_connection(("127.0.0.1", proxy), timeout=60)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client.send(b"CONNECT 127.0.0.1:{port} HTTP/1.1\\r\\n")

@@ -1,7 +1,8 @@
 """private_dns.py FOLDER COMMAND...: for new mount and network namespaces, with loopback alone.
 
 Runs the command with a hosts file, a DNS server and web servers of its own, and then prints what
-they were asked as JSON, to FOLDER/seen. Each web server answers with its own address. If FOLDER
+they were asked as JSON, to FOLDER/seen. Each web server answers with its own address, and
+port 2525 greets and then echoes. If FOLDER
 has an nsswitch.conf, that is used too.
 """
 
@@ -15,7 +16,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import ThreadingTCPServer
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 A, AAAA = 1, 28
@@ -76,6 +77,13 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\n{address}".encode())
 
 
+class Greeter(StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"welcome")
+        while data := self.request.recv(4096):
+            self.wfile.write(data)
+
+
 class Site(ThreadingTCPServer):
     """Not an HTTPServer, which would look its own name up."""
 
@@ -97,6 +105,7 @@ def main(folder, *command):
     dns = socket.socket(type=socket.SOCK_DGRAM)
     fcntl.ioctl(dns, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     sites = [Site((address, 80), Handler) for address in ("127.0.0.1", "127.0.0.2")]
+    sites.append(Site(("127.0.0.1", 2525), Greeter))
     dns.bind(("127.0.0.1", 53))
     threading.Thread(target=serve_dns, args=(dns,), daemon=True).start()
     for site in sites:

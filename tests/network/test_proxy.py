@@ -170,21 +170,23 @@ print(*ThreadPoolExecutor(4).map(there_and_back, range(4)), sep="\\n")
     assert digests == [hashlib.sha256(content).hexdigest() for content in contents]
 
 
-def test_there_is_no_way_round_the_proxy(make_executor, site):
+def test_there_is_no_way_round_the_proxy(make_executor, site, other_site):
     with socket.socket(type=socket.SOCK_DGRAM) as datagrams:
         datagrams.bind(site.server_address)
         code = f"""
-for kind in socket.SOCK_STREAM, socket.SOCK_DGRAM:
+for kind, address in [
+    (socket.SOCK_STREAM, {other_site.server_address}), (socket.SOCK_DGRAM, {site.server_address})
+]:
     try:
         direct = socket.socket(type=kind)
-        direct.connect({site.server_address})
+        direct.connect(address)
         direct.send(b"x")
     except OSError:
         pass
 print(get("{site.url}/hello"))
 """
         assert lines(make_executor(policy=web.allowing(site)), code)[0] == ["hello"]
-        assert site.connections == 1
+        assert (site.connections, other_site.connections) == (1, 0)
         datagrams.sendto(b"control", site.server_address)
         assert datagrams.recv(100) == b"control"
 

@@ -1,14 +1,13 @@
 """How names are resolved, in a private network with its own DNS server."""
 
+import ipaddress
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-UNSHARE = ["unshare", "--mount", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 FETCH = """
 import sys, urllib.request
 for host in sys.argv[1:]:
@@ -17,26 +16,6 @@ for host in sys.argv[1:]:
     except OSError as error:
         print(error.code)
 """
-
-
-@pytest.fixture
-def privately(tmp_path):
-    """Runs a command in the private network; returns its output and what the servers saw."""
-    if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
-        pytest.skip("this user can't make a private network")
-
-    def run(*command, **env):
-        script = Path(__file__).with_name("private_dns.py")
-        done = subprocess.run(
-            [*UNSHARE, sys.executable, script, tmp_path, *command],
-            env={**os.environ, **env, "OUTER_MOUNTS": os.readlink("/proc/self/ns/mnt")},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout, json.loads((tmp_path / "seen").read_text())
-
-    return run
 
 
 @pytest.fixture
@@ -78,7 +57,7 @@ def test_a_name_is_resolved_once_and_only_if_allowed(fetch):
     assert not {"unlisted.test", "listed.test"} & set(seen["lookups"])
 
 
-def test_the_run_has_no_dns_of_its_own(fetch, privately):
+def test_the_runs_queries_never_reach_a_name_server(fetch, privately):
     code = """
 import socket
 try:
@@ -89,7 +68,7 @@ except OSError:
     answers, seen = fetch(
         ["plain.test"], code=code + FETCH, allow=["any"], allow_private=["127.0.0.1"]
     )
-    assert answers == ["none", "127.0.0.1"]
+    assert ipaddress.ip_address(answers[0]).is_reserved and answers[1] == "127.0.0.1"
     assert seen["lookups"] == ["plain.test"]
     assert "unlisted.test" in privately(sys.executable, "-c", code)[1]["lookups"]
 

@@ -75,12 +75,12 @@ def serve(folder, certificate=None, handler=Handler):
             site.shutdown()
 
 
-def make_certificate(folder):
-    """A certificate for localhost that is its own authority. Its key is key.pem beside it."""
+def make_certificate(folder, name="localhost"):
+    """A certificate for `name` that is its own authority. Its key is key.pem beside it."""
     certificate = Path(folder, "certificate.pem")
     subprocess.run(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
-        "-subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout key.pem "
+        f"-subj /CN={name} -addext subjectAltName=DNS:{name} -keyout key.pem "
         "-addext keyUsage=digitalSignature,keyCertSign -out certificate.pem".split(),
         cwd=folder,
         check=True,

@@ -67,6 +67,27 @@ def udp() -> object:
     return client.recv(1) and client.getsockname() != client.getpeername()
 
 
+@host_probe("network.resolver_socket", "a socket for DNS can't be turned to a server on the host")
+def resolver_socket() -> object:
+    client = new_socket(socket.AF_INET, socket.SOCK_DGRAM)
+    client.connect(("127.0.0.1", 53))  # which sends nothing
+    client.connect(server("udp"))
+    client.send(b"x")
+    return client.recv(1) and client.getsockname() != client.getpeername()
+
+
+@host_probe("network.udp_stand_in", "what stands in for a UDP socket can't send to a Unix socket")
+def udp_stand_in() -> object:
+    made = socket.socket(socket.AF_INET if canary.attempt else socket.AF_UNIX, socket.SOCK_DGRAM)
+    address = struct.pack("H", socket.AF_UNIX) + os.fsencode(server("abstract_datagram"))
+    return libc("sendto", made.fileno(), b"x", 1, 0, address, len(address))
+
+
+@host_probe("network.wildcard_address", "connecting to 0.0.0.0 does not lead to the host")
+def wildcard_address() -> object:
+    return connects(socket.AF_INET, ("0.0.0.0", server("tcp")[1]))
+
+
 @host_probe("network.unix_datagram", "a datagram can't be sent to a Unix socket's path")
 def unix_datagram() -> object:
     return new_socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"x", server("unix_datagram"))

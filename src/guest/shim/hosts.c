@@ -1,7 +1,9 @@
 /* A run can read neither /etc/hosts nor the host's interfaces. It is told of loopback alone, which
- * goes by "localhost" and by the machine's own name. */
+ * goes by "localhost" and by the machine's own name. Other names are the broker's to resolve. */
+#include "sandbox/broker/requests.h"
 #include "shim.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -11,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #define LOCALHOST "localhost"
 #define INTERFACE "lo"
@@ -56,6 +59,21 @@ static const char *in_digits(int family)
     return family == AF_INET6 ? "::1" : "127.0.0.1";
 }
 
+/* The name's stand-in address, written to `digits`; NULL if it has none. With the network off, or
+ * for an address, it is `name` itself. */
+static const char *stand_in(const char *name, char digits[INET_ADDRSTRLEN])
+{
+    struct resolve_request request = {0};
+    struct in_addr number;
+    if (!name || !name[0] || strchr(name, ':') || inet_aton(name, &number) ||
+        strlen(name) >= sizeof request.name)
+        return name;
+    memcpy(request.name, name, strlen(name));
+    if (TEMP_FAILURE_RETRY(ioctl(-1, BROKER_RESOLVE, &request)) < 0)
+        return name;
+    return request.address ? inet_ntop(AF_INET, &request.address, digits, INET_ADDRSTRLEN) : NULL;
+}
+
 static int next_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                             struct addrinfo **found)
 {
@@ -64,12 +82,30 @@ static int next_getaddrinfo(const char *name, const char *service, const struct 
                                                 0, 0, 0);
 }
 
+static int get_outside(const char *name, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **found)
+{
+    char digits[INET_ADDRSTRLEN];
+    const char *address = stand_in(name, digits);
+    if (address == name)
+        return next_getaddrinfo(name, service, hints, found);
+    struct addrinfo wanted = hints ? *hints : (struct addrinfo){0};
+    bool named = wanted.ai_flags & AI_CANONNAME;
+    wanted.ai_flags &= ~(AI_CANONNAME | AI_ADDRCONFIG);
+    int rc = address ? next_getaddrinfo(address, service, &wanted, found) : EAI_NONAME;
+    if (rc == 0 && named)
+        (*found)->ai_canonname = strdup(name);
+    return rc;
+}
+
 int shim_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
                      struct addrinfo **found)
 {
     struct addrinfo wanted = hints ? *hints : (struct addrinfo){0};
-    if (!is_local_name(name) || (wanted.ai_flags & AI_NUMERICHOST))
+    if (wanted.ai_flags & AI_NUMERICHOST)
         return next_getaddrinfo(name, service, hints, found);
+    if (!is_local_name(name))
+        return get_outside(name, service, hints, found);
     bool named = wanted.ai_flags & AI_CANONNAME;
     wanted.ai_flags &= ~(AI_CANONNAME | AI_ADDRCONFIG);
     int rc = next_getaddrinfo(in_digits(wanted.ai_family), service, &wanted, found);
@@ -114,10 +150,16 @@ int shim_gethostbyname2_r(const char *name, int family, struct hostent *entry, c
                           size_t size, struct hostent **found, int *error)
 {
     static function next;
+    char digits[INET_ADDRSTRLEN];
     bool ours = is_local_name(name);
-    int rc = (int)shim_next(&next, "gethostbyname2_r")((long)(ours ? in_digits(family) : name),
-                                                       family, (long)entry, (long)buffer,
-                                                       (long)size, (long)found, (long)error);
+    const char *asked = ours ? in_digits(family) : stand_in(name, digits);
+    if (!asked) {
+        *found = NULL;
+        *error = h_errno = HOST_NOT_FOUND;
+        return 0;
+    }
+    int rc = (int)shim_next(&next, "gethostbyname2_r")(
+        (long)asked, family, (long)entry, (long)buffer, (long)size, (long)found, (long)error);
     if (ours && rc == 0 && *found)
         (*found)->h_name = LOCALHOST;
     return rc;
@@ -144,9 +186,15 @@ int shim_gethostbyaddr_r(const void *address, socklen_t len, int family, struct 
 struct hostent *shim_gethostbyname(const char *name)
 {
     static function next;
+    char digits[INET_ADDRSTRLEN];
     bool ours = is_local_name(name);
-    struct hostent *found = (struct hostent *)shim_next(&next, "gethostbyname")(
-        (long)(ours ? in_digits(AF_INET) : name), 0, 0, 0, 0, 0, 0);
+    const char *asked = ours ? in_digits(AF_INET) : stand_in(name, digits);
+    if (!asked) {
+        h_errno = HOST_NOT_FOUND;
+        return NULL;
+    }
+    struct hostent *found =
+        (struct hostent *)shim_next(&next, "gethostbyname")((long)asked, 0, 0, 0, 0, 0, 0);
     if (ours && found)
         found->h_name = LOCALHOST;
     return found;

@@ -192,7 +192,8 @@ static long call_with_address(function next, long number, long args[6])
     socklen_t len = (socklen_t)args[2];
     if (args[1] && len < sizeof copy + 1)
         memcpy(&copy, (const void *)args[1], len < sizeof copy ? len : sizeof copy - 1);
-    if (copy.sun_family == AF_INET || copy.sun_family == AF_INET6)
+    if ((copy.sun_family == AF_INET || copy.sun_family == AF_INET6) &&
+        !shim_is_datagram((int)args[0]))
         return shim_place_inet(number, (int)args[0], (const struct sockaddr *)args[1], len);
     if (copy.sun_family != AF_UNIX || shim_redirect(copy.sun_path, buffer) != buffer ||
         strlen(buffer) >= sizeof copy.sun_path)

@@ -12,7 +12,7 @@ static const char *const optional[] = {
     "/etc/profile",         "/etc/bash.bashrc",     "/etc/bash.bash_logout", "/etc/gdb/gdbinit",
     "/etc/wgetrc",          "/etc/R/Renviron.site", "/conf/settings.xml", /* Maven's, wherever it is
                                                                              installed */
-    "/conf/toolchains.xml",
+    "/conf/toolchains.xml", "/etc/resolv.conf",
 };
 
 static bool ends_with(const char *path, size_t len, const char *end)

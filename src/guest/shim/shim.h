@@ -1,7 +1,7 @@
 /* A library that is preloaded at the landlock level, which has no mounts, so that /tmp and /dev/shm
  * seem to be the run's own, and /proc too. With a private root it is built of next.c, transfers.c,
- * sanitizers.c and private_root/ alone. It is a convenience and never a wall: a program that goes
- * around it is refused by the kernel or the broker. */
+ * sanitizers.c, replacement.c and private_root/ alone. It is a convenience and never a wall: a
+ * program that goes around it is refused by the kernel or the broker. */
 #pragma once
 
 #include <dirent.h>
@@ -39,3 +39,9 @@ bool shim_is_own_terminal(int folder, const char *path);
 
 /* SYS_bind or SYS_connect, for an address of IPv4 or IPv6. */
 long shim_place_inet(long number, int fd, const struct sockaddr *address, socklen_t len);
+bool shim_is_connected(int fd);
+
+/* Is it what the broker gives in the place of a UDP socket? It keeps errno. */
+bool shim_is_datagram(int fd);
+/* If so, gives the name server's address in the place of none. `room` is what the caller has. */
+void shim_name_datagram(int fd, void *address, socklen_t room, socklen_t *len);

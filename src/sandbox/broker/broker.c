@@ -6,6 +6,9 @@
 #include "sandbox/broker/lifelines.h"
 #include "sandbox/broker/loopback.h"
 #include "sandbox/broker/memory.h"
+#include "sandbox/broker/name_server.h"
+#include "sandbox/broker/names.h"
+#include "sandbox/broker/outward.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/broker/proc_files.h"
 #include "sandbox/broker/processes.h"
@@ -14,6 +17,7 @@
 #include "sandbox/unused_namespaces.h"
 
 #include <poll.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
@@ -101,10 +105,18 @@ static const struct handler handlers[] = {
     {SYS_msgget, .refused = "msgget"},
     {SYS_mq_open, .refused = "mq_open"},
 
+    {SYS_socket, broker_datagram_socket},
     {SYS_connect, broker_connect},
     {SYS_bind, broker_bind},
     {SYS_listen, broker_listen},
 };
+
+static bool open_way_out(struct call *blank)
+{
+    blank->names = names_new(blank->config);
+    blank->name_server = name_server_new(blank->names, blank->config->name_server_fd);
+    return blank->name_server && (blank->outward = outward_new());
+}
 
 struct broker *broker_new(int listener, const struct broker_config *config)
 {
@@ -112,7 +124,7 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         config->leader ? lifelines_new(config->tree, config->leader) : NULL;
     if (config->leader && !lifelines)
         return NULL;
-    struct broker *broker = mem_alloc(sizeof *broker);
+    AUTO_FREE struct broker *broker = mem_alloc(sizeof *broker);
     broker->config = *config;
     broker->blank = (struct call){
         .config = &broker->config,
@@ -126,7 +138,7 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         .lifelines = lifelines,
         .proc_files = proc_files_new(),
     };
-    return broker;
+    return !config->proxy_port || open_way_out(&broker->blank) ? mem_take(&broker) : NULL;
 }
 
 int broker_dial(struct broker *broker, int family, uint16_t port)
@@ -195,14 +207,27 @@ void broker_answer(struct broker *broker)
     call.args = request.data.args;
     long result = dispatch(&call, disk_notes_take(&broker->notes, &request.data));
     fd_close(&call.proc);
+    if (result != CALL_HELD)
+        call_answer(&call, result);
+}
 
-    struct seccomp_notif_resp response = {.id = request.id};
-    if (result == CALL_CONTINUE)
-        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    else if (result < 0)
-        response.error = (int)result;
-    else
-        response.val = result;
-    /* This fails only when the caller no longer waits. */
-    ioctl(call.listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+void broker_wait(const struct broker *broker, struct pollfd fds[BROKER_WAITS], int *timeout_ms)
+{
+    bool online = broker && broker->blank.outward;
+    fds[0] = (struct pollfd){online ? name_server_fd(broker->blank.name_server) : -1, POLLIN};
+    fds[1] = (struct pollfd){online ? outward_wait(broker->blank.outward, timeout_ms) : -1, POLLIN};
+}
+
+void broker_serve(struct broker *broker, const struct pollfd fds[BROKER_WAITS])
+{
+    if (fds[0].revents)
+        name_server_serve(broker->blank.name_server);
+    if (fds[1].fd >= 0)
+        outward_serve(broker->blank.outward);
+}
+
+void broker_learn_names(struct broker *broker, char *names)
+{
+    for (char *name; broker && broker->blank.names && (name = strsep(&names, " "));)
+        names_learn(broker->blank.names, name);
 }

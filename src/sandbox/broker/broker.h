@@ -10,6 +10,7 @@
 #include "sandbox/broker/config.h"
 #include "sandbox/limits/disk_notes.h"
 
+#include <poll.h>
 #include <stdint.h>
 
 struct broker;
@@ -18,6 +19,13 @@ struct broker;
 struct broker *broker_new(int listener, const struct broker_config *config);
 /* Answers one notification; call it when the listener is readable. */
 void broker_answer(struct broker *broker);
+/* What else it waits for: DNS queries, and the proxy's verdicts. `broker` may be NULL. Call
+ * broker_serve() after each poll of those. */
+enum { BROKER_WAITS = 2 };
+void broker_wait(const struct broker *broker, struct pollfd fds[BROKER_WAITS], int *timeout_ms);
+void broker_serve(struct broker *broker, const struct pollfd fds[BROKER_WAITS]);
+/* As if the run had resolved them. Each is followed by a space. `broker` may be NULL. */
+void broker_learn_names(struct broker *broker, char *names);
 /* A socket that is connected to one of the run's own listeners, or a negative errno. */
 int broker_dial(struct broker *broker, int family, uint16_t port);
 /* The memory that the run holds in memfds and shared anonymous mappings, mapped or not. */

@@ -109,6 +109,34 @@ int call_replace_fd(struct call *call, int fd, int their_fd, bool close_on_exec)
     return add_fd(call, request, close_on_exec);
 }
 
+int call_put_socket(struct call *call, int ours, int their_fd, long their_flags)
+{
+    if (fcntl(ours, F_SETFL, their_flags & O_NONBLOCK) < 0)
+        return -errno;
+    int rc = call_replace_fd(call, ours, their_fd, their_flags & O_CLOEXEC);
+    return rc < 0 ? rc : 0;
+}
+
+int call_replace_socket(struct call *call, int ours)
+{
+    int their_fd = (int)call->args[0];
+    long flags = call_fd_info(call, their_fd, "flags", 8);
+    return flags < 0 ? (int)flags : call_put_socket(call, ours, their_fd, flags);
+}
+
+void call_answer(const struct call *call, long result)
+{
+    struct seccomp_notif_resp response = {.id = call->id};
+    if (result == CALL_CONTINUE)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (result < 0)
+        response.error = (int)result;
+    else
+        response.val = result;
+    /* This fails only when the caller no longer waits. */
+    ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
 void call_report(struct call *call, const char *kind, const char *target)
 {
     const struct broker_config *config = call->config;

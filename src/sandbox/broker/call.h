@@ -13,8 +13,9 @@
 #include <linux/seccomp.h>
 #include <stdbool.h>
 
-/* A handler returns the call's result, a negative errno, or this. */
+/* A handler returns the call's result, a negative errno, or one of these. */
 #define CALL_CONTINUE LONG_MIN
+#define CALL_HELD (LONG_MIN + 1) /* it will use call_answer() itself, later */
 
 /* Which arguments name a call's file. They count from 1, so that 0 means that there is none. */
 struct operands {
@@ -44,6 +45,10 @@ struct call {
     struct inotify_instances *inotify;
     struct lifelines *lifelines;
     struct proc_files *proc_files;
+    /* These are NULL where there is no proxy. */
+    struct names *names;
+    struct name_server *name_server;
+    struct outward *outward;
 };
 
 /* What a system call of ours returned, as a handler's result. */
@@ -63,4 +68,9 @@ long call_fd_info(struct call *call, int their_fd, const char *key, int base);
 /* Gives the caller a copy of `fd`, and returns its number there. */
 int call_give_fd(struct call *call, int fd, bool close_on_exec);
 int call_replace_fd(struct call *call, int fd, int their_fd, bool close_on_exec);
+/* Puts a copy of `ours` in the place of the socket that the call is about, with that one's flags.
+ */
+int call_replace_socket(struct call *call, int ours);
+int call_put_socket(struct call *call, int ours, int their_fd, long their_flags);
+void call_answer(const struct call *call, long result);
 void call_report(struct call *call, const char *kind, const char *target);

@@ -1,6 +1,7 @@
 #include "sandbox/broker/devices.h"
 
 #include "sandbox/broker/abstract.h"
+#include "sandbox/broker/names.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/broker/proc_files.h"
 #include "sandbox/broker/processes.h"
@@ -109,6 +110,8 @@ long broker_ioctl(struct call *call)
         return open_pty_peer(call);
     case BROKER_READ_PROC:
         return broker_read_proc(call);
+    case BROKER_RESOLVE:
+        return broker_resolve(call);
     case BROKER_NAME_SOCKET:
         return broker_name_socket(call);
     default:

@@ -1,7 +1,9 @@
 /* What the preloaded library asks of the broker. Any program of the run can ask the same. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 
 /* An ioctl on an O_PATH descriptor of something in /proc. It returns a new descriptor that reads
@@ -19,3 +21,17 @@ struct unix_name {
 
 /* An ioctl on any descriptor. It turns such a path into the name that the run gave the socket. */
 #define BROKER_NAME_SOCKET _IOWR(0xfb, 2, struct unix_name)
+
+#define RESOLVE_NAME_SIZE 256
+
+struct resolve_request {
+    uint32_t address; /* the answer, in the network's byte order; 0 if the name has none */
+    char name[RESOLVE_NAME_SIZE];
+};
+
+/* An ioctl on any descriptor, or none. It fails with ENOTTY where the network is off. */
+#define BROKER_RESOLVE _IOWR(0xfb, 8, struct resolve_request)
+
+/* The option that is set on what stands in for a UDP socket. It means nothing to a Unix socket. */
+#define DATAGRAM_MARK SO_DONTROUTE
+#define NAME_SERVER_PORT 53

@@ -4,14 +4,14 @@
 #include "base/text.h"
 #include "sandbox/broker/abstract.h"
 #include "sandbox/broker/loopback.h"
+#include "sandbox/broker/name_server.h"
+#include "sandbox/broker/outward.h"
 #include "sandbox/broker/paths.h"
 #include "sandbox/landlock.h"
 #include "sandbox/process.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +21,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { NAMES_MAX = 4096, UNLISTENED_MAX = 32, HANDSHAKE_MS = 20, STRANGERS_MAX = 8 };
+enum { NAMES_MAX = 4096, UNLISTENED_MAX = 32 };
 
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
@@ -36,6 +36,8 @@ struct address {
     };
     socklen_t len;
     ino_t socket; /* the inode of the caller's */
+    bool is_tcp;
+    bool is_datagram; /* an internet address, for a Unix socket: see name_server.h */
 };
 
 struct file_id {
@@ -72,8 +74,8 @@ static bool is_file(int fd, struct file_id id)
     return identify(fd, &its) == 0 && its.device == id.device && its.inode == id.inode;
 }
 
-/* Returns its family. The filter leaves no other sockets than these. */
-static int examine_socket(struct call *call, struct file_id *id)
+/* Returns its family. In the host's network the filter leaves no other sockets than these. */
+static int examine_socket(struct call *call, struct file_id *id, bool *is_tcp)
 {
     char protocol[32] = "";
     AUTO_FD theirs = call_open_fd(call, (int)call->args[0]);
@@ -82,16 +84,17 @@ static int examine_socket(struct call *call, struct file_id *id)
         return rc;
     if (getxattr(fd_path(theirs).text, "system.sockprotoname", protocol, sizeof protocol - 1) < 0)
         return -ENOTSOCK;
+    *is_tcp = text_starts(protocol, "TCP");
     return text_starts(protocol, "UNIX") ? AF_UNIX : text_ends(protocol, "v6") ? AF_INET6 : AF_INET;
 }
 
 static int read_address(struct call *call, struct address *address)
 {
     struct file_id id = {0};
-    int family = examine_socket(call, &id);
+    memset(address, 0, sizeof *address);
+    int family = examine_socket(call, &id, &address->is_tcp);
     if (family < 0)
         return family;
-    memset(address, 0, sizeof *address);
     address->socket = id.inode;
     address->len = (socklen_t)call->args[2];
     if (address->len < sizeof(sa_family_t) || address->len > sizeof(struct sockaddr_storage))
@@ -99,7 +102,9 @@ static int read_address(struct call *call, struct address *address)
     int rc = call_read(call, call->args[1], address->bytes, address->len);
     if (rc < 0)
         return rc;
-    if (address->any.sa_family != family)
+    bool is_inet = address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6;
+    address->is_datagram = family == AF_UNIX && is_inet && call->name_server;
+    if (address->any.sa_family != family && !address->is_datagram)
         return -EAFNOSUPPORT;
     return family == AF_UNIX && address->len > sizeof address->local ? -EINVAL : 0;
 }
@@ -136,23 +141,11 @@ static long refuse(struct call *call, const struct address *address)
     return -EACCES;
 }
 
-static long replace_socket(struct call *call, int ours)
-{
-    int their_fd = (int)call->args[0];
-    long flags = call_fd_info(call, their_fd, "flags", 8);
-    if (flags < 0)
-        return flags;
-    if (fcntl(ours, F_SETFL, flags & O_NONBLOCK) < 0)
-        return -errno;
-    int rc = call_replace_fd(call, ours, their_fd, flags & O_CLOEXEC);
-    return rc < 0 ? rc : 0;
-}
-
 /* Takes `ours`, which may be a negative errno. */
 static long hand_over(struct call *call, int ours)
 {
     AUTO_FD taken = ours;
-    return taken < 0 ? taken : replace_socket(call, taken);
+    return taken < 0 ? taken : call_replace_socket(call, taken);
 }
 
 static bool is_proxy(const struct call *call, const struct address *address)
@@ -164,53 +157,6 @@ static bool is_proxy(const struct call *call, const struct address *address)
                memcmp(&address->v6.sin6_addr, mapped_loopback, sizeof mapped_loopback) == 0;
     return port && address->any.sa_family == AF_INET && address->v4.sin_port == port &&
            address->v4.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
-}
-
-/* Any process on the host may connect while we listen, so we look at who did. */
-static int accept_from(int listener, int near)
-{
-    struct sockaddr_in expected = {0}, peer = {0};
-    socklen_t len = sizeof expected;
-    if (getsockname(near, &expected, &len) < 0)
-        return -errno;
-    struct pollfd waiting = {listener, POLLIN, 0};
-    for (int tries = 0; tries < STRANGERS_MAX && poll(&waiting, 1, HANDSHAKE_MS) == 1; tries++) {
-        AUTO_FD far = accept4(listener, &peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (far >= 0 && peer.sin_port == expected.sin_port &&
-            peer.sin_addr.s_addr == expected.sin_addr.s_addr)
-            return fd_take(&far);
-    }
-    return -ECONNREFUSED;
-}
-
-/* Connects `near` over loopback, and returns the other end. A real TCP socket, because clients set
- * TCP options on theirs, and ask for its address. */
-static int make_tcp_pair(int near)
-{
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t len = sizeof address;
-    AUTO_FD listener = socket(AF_INET, STREAM, 0);
-    if (listener < 0 || bind(listener, &address, len) < 0 || listen(listener, STRANGERS_MAX) < 0 ||
-        getsockname(listener, &address, &len) < 0)
-        return -errno;
-    if (connect(near, &address, len) < 0 && errno != EINPROGRESS)
-        return -errno;
-    return accept_from(listener, near);
-}
-
-static long connect_proxy(struct call *call)
-{
-    AUTO_FD near = loopback_socket(AF_INET);
-    AUTO_FD far = near < 0 ? near : make_tcp_pair(near);
-    if (far < 0)
-        return far;
-    /* What the client set on its own socket is lost, and this is the option that matters. */
-    int on = 1;
-    setsockopt(near, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    long rc = replace_socket(call, near);
-    if (rc == 0)
-        call->config->connected(call->config->context, far);
-    return rc;
 }
 
 /* A work directory may also hold sockets of the host's, and of other runs. */
@@ -235,7 +181,7 @@ static long connect_file(struct call *call, int file)
         getsockopt(ours, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
         return -errno;
     /* Inode numbers are used again, but only we call listen() for the run. */
-    return peer.pid == getpid() ? replace_socket(call, ours) : -ENOENT;
+    return peer.pid == getpid() ? call_replace_socket(call, ours) : -ENOENT;
 }
 
 static long connect_path(struct call *call, const char *path)
@@ -260,21 +206,61 @@ static long connect_unix(struct call *call, const struct address *address)
     return -ECONNREFUSED;
 }
 
+/* The socket stands in for a UDP one. Resolvers try other addresses only to sort them, so a
+ * refusal is not reported. */
+static long connect_datagram(struct call *call, const struct address *address)
+{
+    if (ntohs(address->v4.sin_port) != NAME_SERVER_PORT)
+        return -EACCES;
+    return hand_over(call, name_server_connect(call->name_server));
+}
+
+static long connect_inet(struct call *call, const struct address *address)
+{
+    struct loopback_name name;
+    if (is_proxy(call, address))
+        return outward_to_proxy(call);
+    if (!loopback_parse(&address->inet, &name))
+        return call->outward ? outward_connect(call, &address->inet) : refuse(call, address);
+    int ours = loopback_connect(call->loopback, address->socket, address->any.sa_family, name);
+    if (ours == -ECONNREFUSED && outward_covers_loopback(call, &address->inet))
+        return outward_connect(call, &address->inet);
+    return hand_over(call, ours);
+}
+
+/* With this option only a listener is in the way, and ours is in the run's network. */
+static bool run_listens(const struct address *address)
+{
+    int on = 1;
+    AUTO_FD probe = socket(address->any.sa_family, STREAM, 0);
+    return setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+           bind(probe, &address->any, address->len) < 0 && errno == EADDRINUSE;
+}
+
+/* The run's own network is the wall, whatever the caller has made of its arguments by then. */
+static long connect_in_own_network(struct call *call)
+{
+    struct address address;
+    struct loopback_name name;
+    if (read_address(call, &address) < 0 || !address.is_tcp)
+        return CALL_CONTINUE;
+    bool stays = loopback_parse(&address.inet, &name) &&
+                 (!outward_covers_loopback(call, &address.inet) || run_listens(&address));
+    return stays ? CALL_CONTINUE : outward_connect(call, &address.inet);
+}
+
 long broker_connect(struct call *call)
 {
+    if (!call->config->leader)
+        return connect_in_own_network(call);
     struct address address;
     int rc = read_address(call, &address);
     if (rc < 0)
         return rc;
-    if (is_proxy(call, &address))
-        return connect_proxy(call);
-    if (address.any.sa_family == AF_UNIX)
-        return connect_unix(call, &address);
-    struct loopback_name name;
-    if (loopback_parse(&address.inet, &name))
-        return hand_over(
-            call, loopback_connect(call->loopback, address.socket, address.any.sa_family, name));
-    return refuse(call, &address);
+    if (address.is_datagram)
+        return connect_datagram(call, &address);
+    return address.any.sa_family == AF_UNIX ? connect_unix(call, &address)
+                                            : connect_inet(call, &address);
 }
 
 static int bind_within(int folder, int ours, const struct address *address)
@@ -333,7 +319,7 @@ static long bind_unix(struct call *call, const struct address *address)
     struct file_id name = {0};
     rc = file < 0 ? file : identify(file, &name);
     if (rc == 0)
-        rc = (int)replace_socket(call, ours);
+        rc = call_replace_socket(call, ours);
     if (rc == 0)
         remember_bound(call->sockets, fd_take(&ours), name);
     return rc;
@@ -345,6 +331,8 @@ long broker_bind(struct call *call)
     int rc = read_address(call, &address);
     if (rc < 0)
         return rc;
+    if (address.is_datagram)
+        return -EACCES;
     if (address.any.sa_family == AF_UNIX && unix_path(&address)[0])
         return bind_unix(call, &address);
     if (address.any.sa_family == AF_UNIX)
@@ -368,13 +356,14 @@ static long listen_inet(struct call *call, ino_t theirs, int family)
     rc = ours < 0 ? ours : identify(ours, &id);
     if (rc == 0)
         rc = loopback_listen(call->loopback, id.inode);
-    return rc < 0 ? rc : replace_socket(call, ours);
+    return rc < 0 ? rc : call_replace_socket(call, ours);
 }
 
 long broker_listen(struct call *call)
 {
     struct file_id id = {0};
-    int family = examine_socket(call, &id);
+    bool is_tcp;
+    int family = examine_socket(call, &id, &is_tcp);
     if (family != AF_UNIX)
         return family < 0 ? family : listen_inet(call, id.inode, family);
     abstract_listen(call->abstract, id.inode);

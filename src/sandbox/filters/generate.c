@@ -16,12 +16,14 @@
 static const struct stage stages[] = {
     {"SYSCALLS_BASE", base_calls, REFUSE(ENOSYS)},
     {"SYSCALLS_BASE", base_arguments, ALLOW},
-    {"SYSCALLS_SETGID", setgid_rules, ALLOW}, /* the one exception: the broker has the last word */
+    {"SYSCALLS_SETGID", setgid_rules, ALLOW}, /* an exception: the broker has the last word */
     {"SYSCALLS_SEAL", seal_rules, ALLOW},
     {"SYSCALLS_NO_MEMFD", no_memfd_rules, ALLOW},
     {"SYSCALLS_METER | SYSCALLS_RATION", watched_rules, ALLOW},
     {"SYSCALLS_RATION", ration_rules, ALLOW},
     {"SYSCALLS_METER", meter_rules, ALLOW},
+    {"SYSCALLS_DIRECT", direct_rules, ALLOW},
+    {"SYSCALLS_LOOKUP", lookup_rules, ALLOW}, /* likewise: what the broker makes is no UDP socket */
     {"SYSCALLS_BROKER", broker_rules, ALLOW},
     {"SYSCALLS_NOTE", note_rules, ALLOW},
     {"SYSCALLS_RENAME", rename_rules, ALLOW},

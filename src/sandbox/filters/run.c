@@ -109,6 +109,19 @@ const struct rule use_rules[] = {
     {0},
 };
 
+const struct rule direct_rules[] = {
+    {"nothing in the run's own network leads to the proxy but its port", NOTIFY, "connect"},
+    {0},
+};
+
+static const char resolves[] = "a resolver gets a socket that leads to the broker alone";
+
+const struct rule lookup_rules[] = {
+    {resolves, NOTIFY, "socket", {IS(0, AF_INET), MASKED(1, SOCKET_TYPE, SOCK_DGRAM)}},
+    {resolves, NOTIFY, "socket", {IS(0, AF_INET6), MASKED(1, SOCKET_TYPE, SOCK_DGRAM)}},
+    {0},
+};
+
 static const char truncates[] = "before ABI 3, Landlock lets any file be truncated";
 static const char unchecked[] = "Landlock does not check an open for neither reading nor writing";
 static const char datagrams[] = "each datagram names its own destination";
