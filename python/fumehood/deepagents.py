@@ -5,11 +5,12 @@ from __future__ import annotations
 import errno
 import inspect
 import re
+import shlex
 import threading
 import uuid
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,9 @@ from deepagents.backends.sandbox import BaseSandbox
 
 from ._adapters import transfer
 from ._adapters.folder import FILE_MAX
+from ._adapters.places import is_within
 from ._adapters.redraws import settled
-from ._adapters.report import cap, exit_code, remarks
+from ._adapters.report import cap, exit_code, of_shell, remarks
 from ._adapters.settings import AdapterOptions, Settings
 from ._adapters.threads import in_thread
 from ._adapters.workspace import make_workspace
@@ -43,7 +45,8 @@ _FILE_ERRORS: dict[int | None, str] = {
 }
 
 # BaseSandbox's file tools call `execute` and parse what it prints, so for them it must be whole.
-_parsed: ContextVar[bool] = ContextVar("parsed", default=False)
+# It is None for a command of the model's.
+_parsed: ContextVar[bool | None] = ContextVar("parsed", default=None)
 _cancel: ContextVar[Cancellation | None] = ContextVar("cancel", default=None)
 
 # Its middleware keeps what is too large for the messages in these, and a sandbox's root is
@@ -54,11 +57,13 @@ _OFFLOADED = re.compile(r"/(?:large_tool_results|conversation_history|blobs)(?=/
 def _file_tool(method: Callable[..., Any], *, parses: bool = True) -> Any:
     signature = inspect.signature(method)
     key = "file_path" if "file_path" in signature.parameters else "path"
+    is_glob = method is BaseSandbox.glob
 
     @wraps(method)
     def call(self: FumehoodSandbox, *args: Any, **kwargs: Any) -> Any:
         bound = signature.bind(self, *args, **kwargs)
-        if root := self._root_of(bound.arguments.get(key) or ""):
+        path = bound.arguments.get(key) or ""
+        if root := self._root_of(path) or (self._real_root_of(path) if is_glob else ""):
             bound.arguments[key] = root + bound.arguments[key]
         before = _parsed.set(parses)
         try:
@@ -96,8 +101,9 @@ def _awaited(name: str) -> Any:
 
 
 class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore]
-    """One fumehood session, whose files and background processes last until `close`. It also takes
-    `profile`, `policy`, `agent_id`, `url`, `token`, `ssl_context` and `max_output`."""
+    """One fumehood session, whose files and background processes last until `close`. With
+    `lasting_shell`, so do the folder and the variables of `execute`. It also takes `profile`,
+    `policy`, `agent_id`, `url`, `token`, `ssl_context` and `max_output`."""
 
     ls, als = _file_tool(BaseSandbox.ls), _awaited("ls")
     read, aread = _file_tool(BaseSandbox.read), _awaited("read")
@@ -108,8 +114,13 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
     delete, adelete = _file_tool(BaseSandbox.delete, parses=False), _awaited("delete")
 
     def __init__(
-        self, *, work_dir: Path | str | None = None, **options: Unpack[AdapterOptions]
+        self,
+        *,
+        work_dir: Path | str | None = None,
+        lasting_shell: bool = False,
+        **options: Unpack[AdapterOptions],
     ) -> None:
+        self._lasting_shell = lasting_shell
         self._settings = Settings(**options)
         self._workspace = make_workspace(self._settings, work_dir)
         self._id = f"fumehood-{uuid.uuid4()}"
@@ -125,13 +136,19 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
         return self._execute(command, timeout, _parsed.get(), _cancel.get())
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
-        return await in_thread(lambda cancel: self._execute(command, timeout, False, cancel))
+        return await in_thread(lambda cancel: self._execute(command, timeout, None, cancel))
 
     def _execute(
-        self, command: str, timeout: int | None, parsed: bool, cancel: Cancellation | None
+        self, command: str, timeout: int | None, parsed: bool | None, cancel: Cancellation | None
     ) -> ExecuteResponse:
+        def run(session: Session, stop: Cancellation | None) -> Result:
+            # The file tools' commands must not depend on what the model has done to its shell.
+            if self._lasting_shell and parsed is None:
+                return of_shell(session.shell().run(command, cancel=stop))
+            return session.run(command, "bash", cancel=stop)
+
         # The model picks `timeout`, so it may shorten the policy's but never lift it.
-        result = self._workspace.step(lambda s: _run_within(s, command, timeout, cancel))
+        result = self._workspace.step(lambda s: _run_within(partial(run, s), timeout, cancel))
         result = result if parsed else settled(result)
         text = result.stdout + result.stderr
         if not (parsed and result.ok):
@@ -173,6 +190,19 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
         script = f'(: <{folder[0]}) 2>/dev/null || printf %s "${{TMPDIR:-/tmp}}/deepagents"'
         return self._workspace.step(lambda s: s.run(script, "bash", cancel=_cancel.get())).stdout
 
+    def _real_root_of(self, path: str) -> str:
+        """At the landlock level /tmp leads to a private folder, though it is no link. `glob` would
+        take all that it finds there to lie outside the folder that it was given."""
+        if not is_within(path, "/tmp"):
+            return ""
+        script = f"cd -- {shlex.quote(path)} && env pwd -P"  # not the shell's own
+        found = self._workspace.step(lambda s: s.run(script, "bash", cancel=_cancel.get())).stdout
+        root, ending, _ = found.rpartition(f"{path.rstrip('/')}\n")
+        return root if ending else ""
+
+    def _write_preflight(self, file_path: str) -> None:
+        """It would start Python to make the folders above the file, which an upload does anyway."""
+
     # A large edit would pass through /tmp, which the landlock level lacks. A script of ours can be
     # long enough to hold it.
     def _edit_via_upload(self, *args: Any, **kwargs: Any) -> Any:
@@ -180,10 +210,10 @@ class FumehoodSandbox(BaseSandbox, Closing):  # type: ignore[misc, unused-ignore
 
 
 def _run_within(
-    session: Session, command: str, timeout: int | None, cancel: Cancellation | None
+    run: Callable[[Cancellation | None], Result], timeout: int | None, cancel: Cancellation | None
 ) -> Result:
     if not timeout or timeout < 0:
-        return session.run(command, "bash", cancel=cancel)
+        return run(cancel)
     stop = cancel or Cancellation()
     expired = threading.Event()
 
@@ -194,7 +224,7 @@ def _run_within(
     timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), expire)
     timer.start()
     try:
-        result = session.run(command, "bash", cancel=stop)
+        result = run(stop)
     finally:
         timer.cancel()
     timed_out = expired.is_set() and result.status == "cancelled"

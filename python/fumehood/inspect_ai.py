@@ -5,10 +5,12 @@ from __future__ import annotations
 import errno
 import os
 import ssl
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Literal, overload
 
 import anyio.to_thread
+from inspect_ai.tool import Tool, tool
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -16,14 +18,16 @@ from inspect_ai.util import (
     SandboxEnvironmentConfigType,
     SandboxEnvironmentLimits,
     SandboxUserUnsupportedError,
+    sandbox,
     sandboxenv,
 )
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 from pydantic.json_schema import SkipJsonSchema
 
 from ._adapters import transfer
-from ._adapters.redraws import last_state
-from ._adapters.report import exit_code, remarks
+from ._adapters.places import is_within
+from ._adapters.redraws import last_state, settled
+from ._adapters.report import exit_code, of_shell, remarks
 from ._adapters.settings import Settings
 from ._adapters.threads import in_thread
 from ._adapters.workspace import make_workspace
@@ -32,9 +36,11 @@ from ._errors import ForbiddenError, InvalidRequestError
 from ._result import Result
 from ._session import Session
 
-__all__ = ["FumehoodSandboxConfig", "FumehoodSandboxEnvironment"]
+__all__ = ["FumehoodSandboxConfig", "FumehoodSandboxEnvironment", "lasting_bash"]
 
 _CANNOT_EXECUTE = 126
+# Inspect installs what serves bash_session, text_editor and exec_remote under this name.
+_TOOLS = ".da7be258e003d428"
 
 
 class FumehoodSandboxConfig(BaseModel):
@@ -80,6 +86,13 @@ def _settings(config: object, task_name: str) -> Settings:
 def _refuse_user(user: str | None) -> None:
     if user is not None:
         raise SandboxUserUnsupportedError(f"a fumehood sandbox has one user, and can't be {user!r}")
+
+
+def _with_tools_in_tmp(cmd: list[str]) -> list[str]:
+    """It puts them in /var/tmp, which a sandbox lacks. Other commands stay as they are."""
+    if not any(word.removeprefix("/var/tmp/").startswith(_TOOLS) for word in cmd):
+        return cmd
+    return [word.removeprefix("/var") if is_within(word, "/var/tmp") else word for word in cmd]
 
 
 @sandboxenv(name="fumehood")
@@ -136,19 +149,13 @@ class FumehoodSandboxEnvironment(SandboxEnvironment):  # type: ignore[misc, unus
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _refuse_user(user)
+        cmd = _with_tools_in_tmp(cmd)
         # A step's own `cwd` must lie in the workspace.
         argv = cmd if cwd is None else ["/bin/sh", "-c", 'cd -- "$0" && exec "$@"', cwd, *cmd]
 
-        def run(session: Session, cancel: Cancellation) -> Result:
-            try:
-                return session.exec(argv, stdin=input, env=env, timeout=timeout, cancel=cancel)
-            except ForbiddenError:
-                if timeout is None:
-                    raise
-            # Nothing ran. Inspect's own calls ask for minutes, and a tenant may have less.
-            return session.exec(argv, stdin=input, env=env, cancel=cancel)
-
-        result = await in_thread(lambda cancel: self._workspace.step(lambda s: run(s, cancel)))
+        result = await self._step(
+            lambda s, **options: s.exec(argv, stdin=input, env=env, **options), timeout
+        )
         status = exit_code(result, as_shell=True)
         if result.status == "timeout":
             raise TimeoutError(result.message)
@@ -157,6 +164,18 @@ class FumehoodSandboxEnvironment(SandboxEnvironment):  # type: ignore[misc, unus
         # Scorers and Inspect's own tools read standard output as data, so that stays exact.
         errors = last_state(result.stderr) + remarks(result)
         return ExecResult(status == 0, status, result.stdout, errors)
+
+    async def _step(self, call: Callable[..., Result], timeout: int | None) -> Result:
+        def run(session: Session, cancel: Cancellation) -> Result:
+            try:
+                return call(session, timeout=timeout, cancel=cancel)
+            except ForbiddenError:
+                if timeout is None:
+                    raise
+            # Nothing ran. Inspect's own calls ask for minutes, and a tenant may have less.
+            return call(session, cancel=cancel)
+
+        return await in_thread(lambda cancel: self._workspace.step(lambda s: run(s, cancel)))
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
@@ -190,6 +209,32 @@ class FumehoodSandboxEnvironment(SandboxEnvironment):  # type: ignore[misc, unus
             shown = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR
             raise OutputLimitExceededError(limit_str=shown, truncated_output=None) from None
         return data.decode() if text else data
+
+
+@tool
+def lasting_bash(timeout: int | None = None) -> Tool:
+    """As Inspect's `bash`, but in the sample's lasting shell."""
+
+    async def execute(command: str) -> str:
+        """Runs a command in bash. The folder, variables and functions last to the next command.
+
+        Args:
+          command: The bash command to run.
+
+        Returns:
+          What the command printed.
+        """
+        environment = sandbox().as_type(FumehoodSandboxEnvironment)
+        result = settled(
+            await environment._step(
+                lambda s, **options: of_shell(s.shell().run(command, **options)), timeout
+            )
+        )
+        status = exit_code(result, as_shell=True)
+        ending = f"\nExit code {status}" if result.status == "error" else ""
+        return result.stdout + result.stderr + remarks(result) + ending
+
+    return execute
 
 
 def _was_refused(result: Result) -> bool:

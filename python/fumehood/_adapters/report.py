@@ -8,6 +8,7 @@ from .._result import Result
 STATE_LOST = (
     "The session was restarted, so the variables of earlier steps are gone, and files may be too."
 )
+SHELL_LOST = "The shell was restarted, so its folder and its variables are as at the start."
 
 _EXIT_CODES = {"timeout": 124, "cancelled": 125, "rejected": 126}
 _ENDINGS = {"timeout": "\nTimeout", "cancelled": "\nCancelled"}
@@ -39,6 +40,13 @@ def remarks(result: Result) -> str:
         message = f"{message}\n{STATE_LOST}" if message else STATE_LOST
     told = mirror_notes(result) + (f"\n{message}" if message else "")
     return told + _ENDINGS.get(result.status, "")
+
+
+def of_shell(result: Result) -> Result:
+    """In a lasting shell's result, `state_lost` is about the shell alone."""
+    if not result.state_lost:
+        return result
+    return Result({**result, "state_lost": False, "stderr": f"{result.stderr}\n{SHELL_LOST}"})
 
 
 def mirror_notes(result: Result) -> str:

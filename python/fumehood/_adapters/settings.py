@@ -20,13 +20,16 @@ MAX_OUTPUT = 32 * 1024
 _MAX_OUTPUT_MIN = 256
 
 
-class AdapterOptions(TypedDict, total=False):
+class SandboxOptions(TypedDict, total=False):
     profile: str | None
     policy: PolicySource
     agent_id: str | None
     url: str | None
     token: str | None
     ssl_context: ssl.SSLContext | None
+
+
+class AdapterOptions(SandboxOptions, total=False):
     max_output: int | None
 
 

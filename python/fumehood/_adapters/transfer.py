@@ -1,28 +1,36 @@
 """A session's files as frameworks expect them: at any path, and with the errors of `open`.
 
-The session's own calls do the work. They follow no link, and reach only its workspace, so any
-other file goes through `cat` or `base64`, with the code's own rights.
+The session's own calls do the work. They reach only its workspace, so any other file goes through
+a program in the sandbox, and the kernel decides as it would for the code.
 """
 
 from __future__ import annotations
 
 import errno
-import os
+import posixpath
 import tempfile
 from binascii import a2b_base64
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from .._cancel import Cancellation
 from .._errors import ForbiddenError, InvalidRequestError, NotFoundError, UnavailableError
-from .._result import Result
+from .._result import Result, Stat
 from .._session import Session
 from .folder import FILE_MAX
-from .workspace import Workspace
+from .places import Place, locate, os_error
 
 _TOO_LARGE = 413
-_WRITE = ["/bin/sh", "-c", 'mkdir -p -- "$(dirname -- "$0")" && exec cat >"$0"']
+_IRREGULAR = "Not a regular file"
+# Opening a named pipe would wait for its other end, and Landlock may refuse to open a folder.
+_CHECK = (
+    'fail() { echo ": $1" >&2; exit 1; }; '
+    f'[ ! -p "$0" ] || fail "{_IRREGULAR}"; [ ! -d "$0" ] || fail "Is a directory"; '
+)
+_WRITE = ["/bin/sh", "-c", _CHECK + 'mkdir -p -- "$(dirname -- "$0")" && exec cat >"$0"']
+_READ = ["/bin/sh", "-c", _CHECK + 'exec base64 -- "$0"']
 # In the sandbox's words, since this system's need not be Linux's.
 _ERRORS = {
     "No such file": errno.ENOENT,
@@ -36,11 +44,12 @@ _ERRORS = {
     "File name too long": errno.ENAMETOOLONG,
     "Too many levels": errno.ELOOP,
     "No space left": errno.ENOSPC,
+    _IRREGULAR: errno.EINVAL,
 }
 
 
-def _error(number: int, path: str) -> OSError:
-    return OSError(number, os.strerror(number), path)
+class Steps(Protocol):
+    def step(self, call: Callable[[Session], Result]) -> Result: ...
 
 
 @contextmanager
@@ -49,105 +58,126 @@ def _scratch_file() -> Iterator[Path]:
         yield Path(folder, "file")
 
 
-def _check(result: Result, path: str) -> None:
+def check(result: Result, path: str) -> None:
+    """Raises the OSError that a program has reported."""
     if result.ok:
         return
     cause = result.stderr.rpartition(": ")[2]
     for words, number in _ERRORS.items():
         if cause.startswith(words):
-            raise _error(number, path)
+            raise os_error(number, path)
     numbers = {"timeout": errno.ETIMEDOUT, "rejected": errno.EACCES}
     raise OSError(numbers.get(result.status, errno.EIO), result.message, path)
 
 
+@contextmanager
+def as_os_errors(session: Session, path: str) -> Iterator[None]:
+    """For the session's file calls. NotFoundError is left for a session that has ended."""
+    try:
+        yield
+    except NotFoundError:
+        session.stat(".")
+        raise os_error(errno.ENOENT, path) from None
+    except ForbiddenError as error:
+        raise OSError(errno.EACCES, str(error), path) from None
+    except UnavailableError as error:
+        raise OSError(errno.EIO, str(error), path) from None
+    except InvalidRequestError as error:
+        number = errno.ENOSPC if error.status == _TOO_LARGE else errno.EINVAL
+        raise OSError(number, str(error), path) from None
+
+
 def _reach(
-    workspace: Workspace,
+    steps: Steps,
     path: str,
-    direct: Callable[[Session], list[str] | None],
+    direct: Callable[[Session, Place], bool],
     by_command: Callable[[Session], Result],
 ) -> None:
-    """`direct` gives the names that it wrote, or None if the file is not one for it."""
-    if "\0" in path:
-        raise _error(errno.EINVAL, path)
+    """`direct` returns whether it wrote a file, which a mirror must then fetch."""
 
     def attempt(session: Session) -> Result:
-        try:
-            written = direct(session)
-        except NotFoundError:
-            session.stat(".")  # raises if it is the session that is gone
-            raise _error(errno.ENOENT, path) from None
-        except ForbiddenError:
-            raise _error(errno.EACCES, path) from None
-        except UnavailableError as error:
-            raise OSError(errno.EIO, str(error), path) from None
-        except InvalidRequestError as error:
-            if error.status == _TOO_LARGE:
-                raise OSError(errno.ENOSPC, str(error), path) from None
-            written = None
-        if written is None:
+        if (place := locate(session, path)) is None:
             return by_command(session)
-        return Result(
-            {"status": "ok", "files": [{"path": name} for name in written], "deleted": []}
-        )
+        with as_os_errors(session, path):
+            wrote = direct(session, place)
+        files = [{"path": posixpath.relpath(place.path, session.workspace)}] if wrote else []
+        return Result({"status": "ok", "files": files, "deleted": []})
 
-    _check(workspace.step(attempt), path)
+    check(steps.step(attempt), path)
 
 
-def write(workspace: Workspace, path: str, content: bytes, cancel: Cancellation | None) -> None:
+def _check_regular(found: Stat, path: str) -> None:
+    if found.type == "directory":
+        raise os_error(errno.EISDIR, path)
+    if found.type != "file":
+        raise OSError(errno.EINVAL, _IRREGULAR, path)
+
+
+def write(steps: Steps, path: str, content: bytes, cancel: Cancellation | None) -> None:
     """Makes the folders above it. Raises OSError."""
 
-    def direct(session: Session) -> list[str] | None:
-        mode = 0o644
-        with suppress(NotFoundError):
-            mode = (old := session.stat(path)).mode
-            if old.type == "directory" or not mode & 0o200:
-                raise _error(errno.EISDIR if old.type == "directory" else errno.EACCES, path)
-            if old.type != "file":
-                return None
+    def direct(session: Session, place: Place) -> bool:
+        if old := place.existing_or_free():
+            _check_regular(old, path)
+            if not old.mode & 0o200:
+                raise os_error(errno.EACCES, path)
         if len(content) <= FILE_MAX:
-            session.write_file(path, content)
+            session.write_file(place.path, content)
         else:
             with _scratch_file() as copy:
                 copy.write_bytes(content)
-                copy.chmod(mode)
-                session.upload(copy, path)
-        return [session.stat(path).path]
+                copy.chmod(old.mode if old else 0o644)
+                session.upload(copy, place.path)
+        return True
 
     def by_command(session: Session) -> Result:
         return session.exec([*_WRITE, path], stdin=content, cancel=cancel)
 
-    _reach(workspace, path, direct, by_command)
+    _reach(steps, path, direct, by_command)
 
 
-def read(workspace: Workspace, path: str, limit: int, cancel: Cancellation | None) -> bytes:
+def read(steps: Steps, path: str, limit: int, cancel: Cancellation | None) -> bytes:
     """Raises OSError; with EFBIG past `limit` bytes."""
     content, encoded = b"", bytearray()
 
-    def direct(session: Session) -> list[str] | None:
+    def direct(session: Session, place: Place) -> bool:
         nonlocal content
-        found = session.stat(path)
-        if found.type == "directory" or found.size > limit:
-            raise _error(errno.EFBIG if found.size > limit else errno.EISDIR, path)
+        _check_regular(found := place.existing(), path)
+        if found.size > limit:
+            raise os_error(errno.EFBIG, path)
         with _scratch_file() as copy:
-            session.download(path, copy)
+            session.download(place.path, copy)
             with copy.open("rb") as file:
                 content = file.read(min(limit + 1, copy.stat().st_size))
-        return []
+        return False
 
     def collect(stream: str, text: str) -> None:  # streamed output is not cut at limits.output
         if stream == "stdout":
             encoded.extend(text.encode())
         if len(encoded) > limit * 2 + 4:
-            raise _error(errno.EFBIG, path)
+            raise os_error(errno.EFBIG, path)
 
     def by_command(session: Session) -> Result:
-        return session.exec(["base64", "--", path], on_output=collect, cancel=cancel)
+        return session.exec([*_READ, path], on_output=collect, cancel=cancel)
 
-    _reach(workspace, path, direct, by_command)
+    _reach(steps, path, direct, by_command)
     try:
         content = content or a2b_base64(encoded)
     except ValueError:  # a background process wrote into the stream
-        raise _error(errno.EIO, path) from None
+        raise os_error(errno.EIO, path) from None
     if len(content) > limit:
-        raise _error(errno.EFBIG, path)
+        raise os_error(errno.EFBIG, path)
     return content
+
+
+def make_dir(steps: Steps, path: str, cancel: Cancellation | None) -> None:
+    """With the folders above it. Raises OSError."""
+
+    def direct(session: Session, place: Place) -> bool:
+        if not (old := place.existing_or_free()):
+            session.make_dir(place.path)
+        elif old.type != "directory":
+            raise os_error(errno.EEXIST, path)
+        return False
+
+    _reach(steps, path, direct, lambda s: s.exec(["mkdir", "-p", "--", path], cancel=cancel))

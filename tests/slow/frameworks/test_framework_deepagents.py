@@ -47,22 +47,24 @@ OUTDATED = {
 
 @pytest.fixture(autouse=True)
 def mark_outdated(request):
-    if reason := OUTDATED.get(request.node.name):
+    if reason := OUTDATED.get(request.node.originalname):
         assert FumehoodSandbox.write.__wrapped__ is BaseSandbox.write
         assert FumehoodSandbox.glob.__wrapped__ is BaseSandbox.glob
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
 class TestConformance(SandboxIntegrationTests):
-    @pytest.fixture(scope="class")
+    @pytest.fixture(scope="class", params=["namespaces", "landlock"])
     @classmethod
-    def sandbox(cls):
-        with FumehoodSandbox(max_output=None) as sandbox:
+    def sandbox(cls, request):
+        level = request.param
+        options = {"policy": {"isolation": level}, "lasting_shell": level == "landlock"}
+        with FumehoodSandbox(max_output=None, **options) as sandbox:
             yield sandbox
 
 
-def test_glob_and_write_as_the_protocol_has_them():
-    with FumehoodSandbox() as sandbox:
+def test_glob_and_write_as_the_protocol_has_them(where):
+    with FumehoodSandbox(**where) as sandbox:
         sandbox.execute("mkdir -p /tmp/g/folder; cd /tmp/g; touch a1.txt a2.txt b10.txt .hidden")
         for pattern, names in {
             "*": ["a1.txt", "a2.txt", "b10.txt"],
@@ -112,6 +114,33 @@ def test_the_models_timeout_can_only_shorten_the_policys():
         with FumehoodSandbox(policy={"limits": {"timeout": policy}}) as sandbox:
             result = sandbox.execute("echo so far; sleep 25", timeout=asked)
             assert (result.exit_code, result.output) == (124, "so far\n\nTimeout")
+
+
+async def test_a_lasting_shell_keeps_what_the_model_set(where, tmp_path):
+    with FumehoodSandbox(lasting_shell=True, work_dir=tmp_path / "work", **where) as sandbox:
+        top = sandbox.execute("pwd").output.strip()
+        model = scripted(
+            ("execute", {"command": "mkdir a; cd a; WORD=plum; python3() { false; }"}),
+            ("execute", {"command": "sleep 25", "timeout": 1}),
+            ("execute", {"command": "echo $WORD > note"}),
+            ("read_file", {"file_path": f"{top}/a/note"}),
+        )
+        answer = await create_deep_agent(model, backend=sandbox).ainvoke({"messages": "Go."})
+        assert "plum" in answer["messages"][-1].content
+        assert (tmp_path / "work/a/note").read_text() == "plum\n"
+        ended = sandbox.execute("exit 3")
+        assert ended.exit_code == 3 and "shell was restarted" in ended.output
+        assert sandbox.execute("pwd").output.startswith(f"{top}\n")
+
+
+def test_writing_in_the_workspace_needs_no_program(level):
+    with FumehoodSandbox(
+        policy={"isolation": level, "allowed_commands": ["bash", "ln"]}
+    ) as sandbox:
+        top = sandbox.execute("ln -s a/b link; pwd").output.strip()
+        assert sandbox.write(f"{top}/link", "text").error is None
+        found = sandbox.download_files([f"{top}/a/b", f"{top}/link"])
+        assert [each.content for each in found] == [b"text"] * 2
 
 
 def test_policy_and_agent_id_are_passed_on(server):
