@@ -12,26 +12,43 @@ FRAMEWORKS=(
     "deepagents deepagents deepagents langchain-tests==1.1.9"
     "smolagents smolagents smolagents"
     "inspect inspect inspect-ai"
+    "pydantic-ai pydantic_ai pydantic-ai-slim"
+    "openai-agents openai_agents openai-agents"
     "autogen requirements autogen-ext"
 )
 
 export LANGSMITH_TRACING=false HF_HUB_OFFLINE=1 HF_HUB_DISABLE_TELEMETRY=1 DO_NOT_TRACK=1
-export OTEL_SDK_DISABLED=true INSPECT_DISPLAY=none
+export OTEL_SDK_DISABLED=true INSPECT_DISPLAY=none OPENAI_AGENTS_DISABLE_TRACING=1
 # Frameworks bring plugins of their own, which are slow to load and may call home.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 
-status=0
-for framework in "${FRAMEWORKS[@]}"; do
-    read -r name file requirements <<<"$framework"
-    [[ $# == 0 || " $* " == *" $name "* ]] || continue
-    echo "== $name"
-    # shellcheck disable=SC2086 # one word for each requirement
-    venv=$(need_venv "$name" pytest-asyncio $requirements)
-    if [[ $name == inspect ]]; then # it finds the sandbox by our package's entry point
+# run_framework NAME FILE REQUIREMENT...
+run_framework() {
+    local venv
+    venv=$(need_venv "$1" pytest-asyncio "${@:3}")
+    if [[ $1 == inspect ]]; then # it finds the sandbox by our package's entry point
         FUMEHOOD_CLIENT_ONLY=1 uv pip install -q --python "$venv" --no-deps --reinstall .
     fi
-    "$venv/bin/pytest" -q -p pytest_timeout -p pytest_asyncio.plugin -o asyncio_mode=auto \
-        -o asyncio_default_fixture_loop_scope=function -o markers=$'benchmark\nvcr' \
-        "tests/slow/frameworks/test_framework_$file.py" || status=1
+    "$venv/bin/pytest" -q -p pytest_timeout -p pytest_asyncio.plugin -p no:cacheprovider \
+        -o asyncio_mode=auto -o asyncio_default_fixture_loop_scope=function \
+        -o markers=$'benchmark\nvcr\nanyio' "tests/slow/frameworks/test_framework_$2.py"
+}
+
+# They mostly wait, for downloads and timeouts, so they run side by side.
+logs=$(mktemp -d)
+trap 'rm -r "$logs"' EXIT
+names=() pids=()
+for framework in "${FRAMEWORKS[@]}"; do
+    read -ra words <<<"$framework"
+    [[ $# == 0 || " $* " == *" ${words[0]} "* ]] || continue
+    run_framework "${words[@]}" &>"$logs/${words[0]}" &
+    names+=("${words[0]}") pids+=($!)
+done
+
+status=0
+for i in "${!names[@]}"; do
+    wait "${pids[i]}" || status=1
+    echo "== ${names[i]}"
+    cat "$logs/${names[i]}"
 done
 exit $status

@@ -30,6 +30,7 @@ def private_folders(tmp_path, monkeypatch):
     (here := tmp_path / "current").mkdir()
     monkeypatch.chdir(here)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture
