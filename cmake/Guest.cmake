@@ -8,7 +8,7 @@ macro(add_guest_object name)
   list(APPEND guest_objects ${name})
 endmacro()
 
-file(GLOB native_sources CONFIGURE_DEPENDS src/guest/native/*.c)
+file(GLOB_RECURSE native_sources CONFIGURE_DEPENDS src/guest/native/*.c)
 if(native_sources)
   # The same confinement code that a cold run uses; the linker takes what the module calls.
   file(GLOB confinement_sources CONFIGURE_DEPENDS src/base/*.c src/sandbox/*.c

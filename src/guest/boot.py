@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     # A generator of things to call: a function and its arguments, or code and its globals. Each is
     # answered with what it raised, or None. _fumehood.drive() makes the calls, so that none of our
-    # frames is on the stack while the program runs.
+    # frames is on the stack while the program runs. For the native one alone, a step whose
+    # function is None readies the process to be imaged.
     Step = tuple[Any, Any]
     Steps = Generator[Step, "BaseException | None", int]
 

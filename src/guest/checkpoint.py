@@ -1,4 +1,4 @@
-"""What a fork does not keep for a paused interpreter, noted down so that it can be put back."""
+"""Marks for an interpreter that has no native module. Its forks are plain ones, without threads."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ import select
 import sys
 from stat import S_ISREG, S_ISSOCK
 
+import portable
+from channel import first, pack
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from link import Link
 
 # The flags of an open file that opening it again must repeat.
 KEPT_FLAGS = os.O_ACCMODE | os.O_APPEND
@@ -19,8 +24,18 @@ FDS_MAX = 65536
 THREADED_PACKAGES = ("polars", "duckdb", "jax", "tensorflow")
 
 
+def has_openmp_threads() -> bool:
+    try:
+        with open("/proc/self/maps", "rb") as maps:
+            return len(os.listdir("/proc/self/task")) > 1 and b"libgomp" in maps.read()
+    except OSError:
+        return False
+
+
 def has_threads() -> bool:
-    return len(sys._current_frames()) > 1 or any(name in sys.modules for name in THREADED_PACKAGES)
+    if len(sys._current_frames()) > 1 or any(name in sys.modules for name in THREADED_PACKAGES):
+        return True
+    return has_openmp_threads()
 
 
 def open_descriptors() -> list[int]:
@@ -87,3 +102,34 @@ class Pause:
         if self.random:
             self.random[0].setstate(self.random[1])
         _signal.pthread_sigmask(_signal.SIG_SETMASK, self.mask)
+
+
+def fork(link: Link) -> bool:
+    """True in the fork, whose link is the one that came with the request."""
+    fd = link.fds.pop(0) if link.fds else -1
+    in_fork = fd >= 0 and portable.fork_orphan()
+    if in_fork:
+        os.dup2(fd, link.fd)
+        link.renew()
+        os.setpgid(0, 0)
+    if fd >= 0:
+        os.close(fd)
+    return in_fork
+
+
+def fork_mark(link: Link, own_fds: set[int]) -> bytes | None:
+    """As the native module's."""
+    if has_threads():
+        link.refuse("threads are running, and this interpreter can't bring them back")
+        return None
+    random = random_state()
+    if not fork(link):
+        return None
+    pause = Pause(random, {0, link.fd, *own_fds})
+    link.tell(b"paused", [(b"pid", b"%d" % os.getpid()), *pause.facts()])
+    while True:
+        request = link.receive()
+        if first(request, b"") == b"resume" or fork(link):
+            break
+    pause.resume(request.get(b"moved", []))
+    return pack(b"resume")[4:]

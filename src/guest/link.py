@@ -63,6 +63,11 @@ class Link(Channel):
         while self.fds:
             os.close(self.fds.pop())
 
+    def renew(self) -> None:
+        """In a copy of the process, where its descriptor has become that copy's own."""
+        Channel.__init__(self, self.fd)
+        self.socket.setblocking(True)
+
     def replaced_by(self, fd: int) -> Link:
         """For a fork: its own channel takes the place of this one, out of the program's way."""
         self.socket.close()

@@ -80,6 +80,11 @@ def through_child(action: Callable[[], bool]) -> int:
     os._exit(0)
 
 
+def prepare_worker() -> bool:
+    """Threads can't be taken across a fork, and no image can be made."""
+    return False
+
+
 def fork_orphan() -> bool:
     child = through_child(lambda: not os.fork())
     if child > 0:

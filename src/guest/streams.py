@@ -72,6 +72,12 @@ def keep(below_fd: int) -> set[int]:
     return {output.spare for output in outputs.values()}
 
 
+def renew() -> None:
+    """In a restored image, where the sandbox's streams are others."""
+    for output in outputs.values():
+        output.identity = identity(output.spare)
+
+
 def is_direct(name: str) -> bool:
     """Does a program that inherits this stream's descriptor write where the stream does?"""
     output = outputs[name]

@@ -126,6 +126,7 @@ class Supervisor:
         roots, mounts = settings.get(b"undo_root", []), not number(settings, b"brokered")
         self.store = snapshot.Store(self.folder, roots, number(settings, b"disk"), mounts)
         self.groups: list[int] = []
+        self.moves: dict[bytes, bytes] = {}
         self.scripts: dict[int, bytes] = {}
         self.stderr = os.dup(2)
         self.wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -146,6 +147,7 @@ class Supervisor:
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
         _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
         os.dup2(self.stderr, 2)
+        os.environb.update(self.moves)
         for own in (self.stderr, *self.wakeup):
             os.close(own)
         return self.link.replaced_by(fd)
@@ -162,6 +164,25 @@ class Supervisor:
             pass
         os.close(fd)
         return None
+
+    def revive(self, request: Frame) -> None:
+        """Nothing of the image is read here, but only in the fork that is to become it."""
+        import image
+
+        fd, stored = self.link.take_fd(), self.link.take_fd()
+        try:
+            if not (pid := os.fork()):
+                os.setpgid(0, 0)
+                image.load(self.become_worker(fd), stored, request, self.settings)
+            self.answer(request, [(b"pid", b"%d" % pid)])
+        except OSError as error:
+            self.refuse(request, error)
+        os.close(fd)
+        os.close(stored)
+
+    def note_moves(self, request: Frame) -> None:
+        """For programs alone: a restored image has the say in it."""
+        self.moves = {b"FUMEHOOD_MOVED": first(request, b"moved").replace(b"\0", b"")}
 
     def answer(self, request: Frame, pairs: Pairs) -> None:
         self.link.tell(b"answer", [(b"id", first(request, b"id")), *pairs])
@@ -180,7 +201,7 @@ class Supervisor:
         streams = [self.link.take_fd() for _ in range(1 if b"terminal" in request else 3)]
         argv = request[b"arg"]
         added = (assignment.partition(b"=") for assignment in request.get(b"env", ()))
-        environment = {**os.environb, **{name: value for name, _, value in added}}
+        environment = {**os.environb, **self.moves, **{name: value for name, _, value in added}}
         path = b""
         try:
             if b"path" in request:
@@ -304,6 +325,8 @@ class Supervisor:
         """Returns only in a fork, with the request that it was made for."""
         handlers: dict[bytes, Callable[[Frame], Link | None]] = {
             b"worker": self.start_worker,
+            b"revive": self.revive,
+            b"moves": self.note_moves,
             b"script": self.start_script,
             b"review": self.review,
             b"spawn": self.start_program,

@@ -10,7 +10,6 @@ from time import monotonic_ns, process_time_ns
 
 import _fumehood
 import cells
-import checkpoint
 import display
 import ending
 import failure
@@ -19,12 +18,12 @@ import library
 import notebook
 import script
 import streams
-from channel import first
+from channel import first, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import TracebackType
-    from typing import Any, Callable
+    from typing import Any, Callable, NoReturn
 
     from boot import Steps
     from channel import Frame
@@ -90,6 +89,8 @@ class Worker:
     def __init__(self, link: Link, settings: Frame, folder: bytes) -> None:
         self.link = link
         self.folder = folder
+        self.settings = settings
+        self.given_environment = dict(os.environb)
         library.folders = sys.path.copy()
         self.module_folders = script.enter({**settings, b"path": [b""]})
         self.names = vars(sys.modules["__main__"])
@@ -104,11 +105,19 @@ class Worker:
         self.is_strict = first(settings, b"validator") == b"block"
         self.between_steps: Callable[[], None] | None = None
         self.own_fds = streams.keep(link.fd)
+        self.keeps_threads = _fumehood.prepare_worker()
         self.child_work = _fumehood.child_work()
 
     def serve(self) -> Steps:
         """Returns only in a fork that the program made, or when it has closed our channel."""
-        self.announce(b"ready", [])
+        if self.keeps_threads:
+            yield None, ()
+        others: dict[bytes, Callable[[Frame], object]] = {
+            b"checkpoint": self.make_checkpoint,
+            b"image": self.make_image,
+            b"release": id,  # its coming has let the threads go on
+        }
+        self.announce([])
         while True:
             try:
                 request = self.link.receive()
@@ -117,12 +126,8 @@ class Worker:
                     return 1
                 yield sys.__excepthook__, ending.details(without_our_frames(error, ""))
                 continue
-            if first(request, b"") == b"checkpoint":
-                self.make_checkpoint()
-                continue
-            if first(request, b"") in (b"image", b"release"):
-                if request[b""] == [b"image"]:
-                    self.link.refuse("this interpreter can't be imaged")
+            if first(request, b"") != b"step":
+                others[first(request, b"")](request)
                 continue
             began = process_time_ns()
             status = yield from self.step(request)
@@ -130,9 +135,9 @@ class Worker:
                 return status
             self.finish_step(status, process_time_ns() - began)
 
-    def announce(self, kind: bytes, facts: list[tuple[bytes, bytes]]) -> None:
+    def announce(self, facts: list[tuple[bytes, bytes]]) -> None:
         os.setpgid(0, 0)
-        self.link.tell(kind, [(b"pid", b"%d" % os.getpid()), *facts])
+        self.link.tell(b"ready", [(b"pid", b"%d" % os.getpid()), *facts])
 
     def finish_step(self, status: int, cpu_ns: int) -> None:
         """Whatever the step started keeps its process group, where no interrupt will reach it."""
@@ -144,35 +149,73 @@ class Worker:
             self.child_work = _fumehood.child_work()
         self.link.tell(b"done", pairs)
 
-    def fork(self) -> bool:
-        """True in the fork, which has the link that came with the request. If it can't be made,
-        the engine sees that link close."""
-        fd = self.link.fds.pop(0) if self.link.fds else -1
-        if fd >= 0 and _fumehood.fork_orphan():
-            self.link = ending.engine = self.link.replaced_by(fd)
-            return True
-        if fd >= 0:
-            os.close(fd)
-        self.child_work = _fumehood.child_work()
-        return False
+    def make_checkpoint(self, _: Frame) -> None:
+        """The fork waits in here, and returns as the session's interpreter if it is called on. If
+        there can be none, the engine sees the link close that came with the request."""
+        answer = None
+        if self.keeps_threads and self.link.fds:
+            answer = _fumehood.fork_mark(self.link.fd, self.link.take_fd())
+        elif self.link.fds:
+            import checkpoint
 
-    def make_checkpoint(self) -> None:
-        """The fork waits here, and returns as the session's interpreter if it is called on."""
-        threads = [(b"threads", b"%d" % checkpoint.has_threads())]
-        random = checkpoint.random_state()
-        if not self.fork():
-            return
-        pause = checkpoint.Pause(random, {0, self.link.fd, *self.own_fds, *cells.loop_fds})
-        self.announce(b"paused", threads + pause.facts())
-        while True:
-            request = self.link.receive()
-            if first(request, b"") == b"resume" or self.fork():
-                break
-        pause.resume(request.get(b"moved", []))
-        if cells.loop:
-            cells.loop._default_executor = None  # its threads are gone
+            answer = checkpoint.fork_mark(self.link, {*self.own_fds, *cells.loop_fds})
         self.child_work = _fumehood.child_work()
-        self.announce(b"ready", [])
+        if answer is not None:
+            self.link.renew()
+            self.come_back(unpack(answer), None, [])
+
+    def make_image(self, request: Frame) -> None:
+        """Returns in every sandbox that restores it, too."""
+        if not self.keeps_threads:
+            self.link.refuse(
+                "this interpreter can't be imaged: that takes CPython, with its GIL, on glibc"
+            )
+            return
+        import comeback
+        import image
+
+        try:
+            departure, pools = image.Departure(request, self.settings), comeback.find_pools()
+            fork_link, output = self.link.fds
+        except Exception as error:
+            self.link.refuse(f"the interpreter can't be imaged: {error!r}")
+            return
+        self.link.fds.clear()
+        body = _fumehood.fork_image(self.link.fd, fork_link, output, departure.details)
+        self.child_work = _fumehood.child_work()
+        if body is None:
+            return
+        answer = unpack(body)
+        self.link.renew()
+        streams.renew()
+        self.folder = first(answer, b"shared_memory") + b"/.fumehood"
+        self.is_strict = first(answer, b"validator") == b"block"
+        if self.between_steps:
+            self.use_magics()
+        try:
+            warnings = image.settle(departure, answer, self.given_environment, self.module_folders)
+        except Exception as error:
+            self.give_up(error)
+        facts = [(b"protocol", image.PROTOCOL), (b"moved", first(answer, b"moved"))]
+        self.come_back(answer, pools, facts + [(b"warning", text) for text in warnings])
+
+    def come_back(
+        self, answer: Frame, pools: list[Any] | None, facts: list[tuple[bytes, bytes]]
+    ) -> None:
+        import comeback
+
+        os.setpgid(0, 0)  # before any pool starts its workers
+        try:
+            warnings = answer.get(b"warning", []) + comeback.settle(answer, pools)
+        except Exception as error:
+            self.give_up(error)
+        self.announce(facts + [(b"warning", text) for text in warnings])
+
+    def give_up(self, error: Exception) -> NoReturn:
+        """Rather than go on as an interpreter that may hang."""
+        why = f"the interpreter could not be put in order again: {error!r}"
+        self.link.tell(b"refused", [(b"text", why.encode(errors="replace"))])
+        os._exit(1)
 
     def step(self, request: Frame) -> Steps:
         """Returns the exit status. An interrupt can surface anywhere in here, our code included."""

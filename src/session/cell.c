@@ -31,8 +31,9 @@ static void escalate(struct cell *cell)
         supervisor_end_box(parts->supervisor);
         return;
     }
-    cell->killed = run_program(cell->order->run)->request.atomic || state->unreachable ||
-                   cell->signals == INTERRUPTS;
+    bool comes_back =
+        run_program(cell->order->run)->request.atomic && undo_has_step_mark(parts->undo);
+    cell->killed = comes_back || state->unreachable || cell->signals == INTERRUPTS;
     cell->signals++;
     supervisor_tell(parts->supervisor, "signal", state->pid, cell->killed ? SIGKILL : SIGINT);
     loop_set_timer(cell->alarm, cell->killed ? PEER_KILL_MS : INTERRUPT_MS);

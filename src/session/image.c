@@ -1,7 +1,6 @@
 #include "session/image.h"
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "io/loop.h"
 
 #include <signal.h>
@@ -10,8 +9,7 @@
 /* The versions of a restored worker's protocol that we speak: all from 1 to this. */
 #define PROTOCOL 1
 #define WRITE_MS 600000
-#define TEXT_MAX 400
-#define WARNINGS_MAX 16
+#define MOVES_MAX (64 * KIB)
 
 struct imaging {
     const struct session_parts *parts;
@@ -21,13 +19,6 @@ struct imaging {
     struct event *news;
     bool is_written;
 };
-
-static char *clean_text(struct bytes text)
-{
-    AUTO_BUF clean = buf_with_max(8 * TEXT_MAX);
-    text_add_escaped(&clean, text.data, text.len < TEXT_MAX ? text.len : TEXT_MAX);
-    return mem_strdup(buf_text(&clean));
-}
 
 static struct frame facts_of(const struct peer *peer)
 {
@@ -39,11 +30,9 @@ static void answer(struct imaging *imaging, const struct peer *teller, const cha
 {
     struct frame facts = facts_of(teller);
     AUTO_STRLIST warnings = {0};
-    AUTO_FREE char *interpreter = clean_text(frame_get(&facts, "interpreter"));
-    struct bytes pairs = facts.pairs, key, value;
-    while (!lost && warnings.count < WARNINGS_MAX && frame_next(&pairs, &key, &value))
-        if (bytes_equal(key, "warning"))
-            strlist_push(&warnings, clean_text(value));
+    AUTO_FREE char *interpreter = peer_clean_text(frame_get(&facts, "interpreter"));
+    if (teller)
+        peer_add_warnings(teller, &warnings);
     struct image_outcome outcome = {lost, &warnings, interpreter,
                                     frame_get_number(&facts, "python_threads", 0) > 0};
     struct image_reply reply = imaging->reply;
@@ -162,6 +151,15 @@ void image_release(const struct session_parts *parts)
 
 /* Restoring. */
 
+/* So that the old sandbox's paths work in every program, and not only in the interpreter. */
+static void pass_on_moves(struct supervisor *supervisor, struct bytes moved)
+{
+    if (!moved.len || moved.len > MOVES_MAX)
+        return;
+    frame_add(frame_stream_begin(supervisor_stream(supervisor), "moves"), "moved", moved);
+    frame_stream_send(supervisor_stream(supervisor));
+}
+
 static void on_revived(void *context, const struct setback *none)
 {
     (void)none;
@@ -170,16 +168,18 @@ static void on_revived(void *context, const struct setback *none)
     struct frame facts = facts_of(peer);
     int64_t protocol = frame_get_number(&facts, "protocol", 0);
     if (peer_is_usable(peer) && protocol >= 1 && protocol <= PROTOCOL) {
+        pass_on_moves(imaging->parts->supervisor, frame_get(&facts, "moved"));
         worker_replace(imaging->parts->worker, mem_take(&imaging->peer));
         answer(imaging, peer, NULL);
         return;
     }
     if (imaging->loader)
         supervisor_tell(imaging->parts->supervisor, "kill_group", imaging->loader, 0);
-    fail(imaging, peer_is_usable(peer)      ? "a later release of fumehood wrote the image"
-                  : peer_was_too_slow(peer) ? "the restored interpreter does not answer"
-                                            : "the restored interpreter ended at once: its image is "
-                                              "damaged, or a limit leaves it no room");
+    fail(imaging, peer_is_usable(peer) ? "a later release of fumehood wrote the image"
+                  : peer_was_too_slow(peer)
+                      ? "the restored interpreter does not answer"
+                      : "the restored interpreter ended at once: its image is "
+                        "damaged, or a limit leaves it no room");
 }
 
 static void on_loader(void *context, const struct frame *started)

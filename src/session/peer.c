@@ -7,7 +7,8 @@
 
 #define ANNOUNCE_MS 30000
 #define FACTS_MAX MIB
-#define REFUSAL_MAX 400
+#define TEXT_MAX 400
+#define WARNINGS_MAX 32
 
 struct peer {
     struct supervisor *supervisor;
@@ -61,19 +62,26 @@ static void on_patience(int fd, short what, void *context)
     peer_give_up(peer);
 }
 
-static void keep_refusal(struct peer *peer, struct bytes text)
+char *peer_clean_text(struct bytes text)
 {
-    AUTO_BUF clean = buf_with_max(8 * REFUSAL_MAX);
-    text_add_escaped(&clean, text.data, text.len < REFUSAL_MAX ? text.len : REFUSAL_MAX);
-    free(peer->state.refusal);
-    peer->state.refusal = mem_strdup(buf_text(&clean));
+    AUTO_BUF clean = buf_with_max(8 * TEXT_MAX);
+    text_add_escaped(&clean, text.data, text.len < TEXT_MAX ? text.len : TEXT_MAX);
+    return mem_strdup(buf_text(&clean));
+}
+
+void peer_add_warnings(const struct peer *peer, struct strlist *warnings)
+{
+    struct bytes pairs = buf_bytes(&peer->state.facts), key, value;
+    while (warnings->count < WARNINGS_MAX && frame_next(&pairs, &key, &value))
+        if (bytes_equal(key, "warning"))
+            strlist_push(warnings, peer_clean_text(value));
 }
 
 static void on_frame(void *context, const struct frame *frame)
 {
     struct peer *peer = context;
-    if (bytes_equal(frame->type, "refused"))
-        keep_refusal(peer, frame_get(frame, "text"));
+    if (bytes_equal(frame->type, "refused") && !peer->state.refusal)
+        peer->state.refusal = peer_clean_text(frame_get(frame, "text"));
     if (!peer->state.pid && supervisor_pid_in(frame))
         buf_add(&peer->state.facts, frame->pairs.data, frame->pairs.len);
     if (!peer->state.pid && (peer->state.pid = supervisor_pid_in(frame)))

@@ -39,6 +39,11 @@ bool peer_is_usable(const struct peer *peer);
 struct frame_stream *peer_stream(const struct peer *peer);
 void peer_listen(struct peer *peer, struct peer_hooks hooks);
 
+/* Bounded, and fit for a message. */
+char *peer_clean_text(struct bytes text);
+/* Adds each `warning` of its facts. */
+void peer_add_warnings(const struct peer *peer, struct strlist *warnings);
+
 /* One of these at a time. They never fail: look at its state afterwards. */
 /* Until it has announced itself, or never will. */
 void peer_await(struct peer *peer, struct part_reply reply);

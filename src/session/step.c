@@ -106,7 +106,7 @@ static void conclude(void *context)
         worker_end_if_lost(parts->worker, then(step, finish));
         return;
     }
-    if (step->group)
+    if (step->group && undo_has_step_mark(parts->undo))
         supervisor_tell(parts->supervisor, "kill_group", step->group, 0);
     undo_step(parts->undo, then(step, on_undone));
 }

@@ -28,6 +28,7 @@ struct undo {
     uint64_t marks_made;
     struct mark fresh; /* a checkpoint in the making, or an atomic step's */
     bool keeps_step_files;
+    char *step_obstacle; /* why the atomic step under way has no mark, or NULL */
 
     /* What is under way. */
     struct part_reply reply;
@@ -141,8 +142,6 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
         {is_direct(undo), "changes to the host work directory are not undone"},
         {setup->policy->home != NULL, "changes to the lasting home are not undone"},
         {setup->policy->write.count > 0, "changes under filesystem.write are not undone"},
-        {frame_get_number(&fork, "threads", 0) > 0,
-         "threads were running at the checkpoint, and do not come back with it"},
         {frame_get_number(files, "processes", 0) > 0,
          "background processes are running, and are not rolled back"},
         {frame_get_number(&fork, "sockets", 0) > 0,
@@ -198,6 +197,9 @@ static void keep_fresh(struct undo *undo)
 
 static void finish_mark(struct undo *undo, const struct frame *files)
 {
+    struct frame fork = facts_of(&undo->fresh);
+    if (frame_get_number(&fork, "threads", 0) > 0)
+        worker_release_threads(undo->worker);
     if (undo->has_setback) {
         peer_free(mem_take(&undo->fresh.fork));
     } else if (!is_step(&undo->fresh)) {
@@ -248,10 +250,17 @@ static void on_forked(void *context, const struct setback *none)
     /* An interpreter that does not answer would not take a step either. */
     if (peer_was_too_slow(undo->fresh.fork))
         peer_give_up(worker_peer(undo->worker));
+    AUTO_FREE char *refusal = mem_strdup(peer_state(undo->fresh.fork)->refusal);
     peer_free(mem_take(&undo->fresh.fork));
-    err_set(set_back(undo, "processes"), -EIO,
-            "can't fork the interpreter for a checkpoint; is limits.processes or limits.memory "
-            "used up?");
+    worker_release_threads(undo->worker);
+    if (!refusal)
+        err_set(set_back(undo, "processes"), -EIO,
+                "can't fork the interpreter for a checkpoint; is limits.processes or "
+                "limits.memory used up?");
+    else if (is_step(&undo->fresh))
+        undo->step_obstacle = mem_take(&refusal);
+    else
+        err_refuse(set_back(undo, NULL), ERR_INVALID, "can't make a checkpoint: %s", refusal);
     answer(undo);
 }
 
@@ -305,13 +314,16 @@ static void on_returned(void *context, const struct setback *none)
     (void)none;
     struct undo *undo = context;
     if (peer_is_usable(undo->returning)) {
+        peer_add_warnings(undo->returning, &undo->warnings);
         worker_replace(undo->worker, mem_take(&undo->returning));
     } else {
-        peer_free(mem_take(&undo->returning));
+        const char *refusal = peer_state(undo->returning)->refusal;
         if (!undo->has_setback)
             err_set(set_back(undo, NULL), -EIO,
-                    "the files are restored, but the paused interpreter could not go on; "
-                    "is limits.processes or limits.memory used up?");
+                    "the files are restored, but the paused interpreter could not go on%s%s",
+                    refusal ? ": " : "; ",
+                    refusal ? refusal : "is limits.processes or limits.memory used up?");
+        peer_free(mem_take(&undo->returning));
     }
     answer(undo);
 }
@@ -403,11 +415,23 @@ void undo_rollback(struct undo *undo, const char *name, struct part_reply reply)
 
 void undo_step(struct undo *undo, struct part_reply reply)
 {
-    go_back(undo, &undo->fresh, reply);
+    if (undo_has_step_mark(undo)) {
+        go_back(undo, &undo->fresh, reply);
+        return;
+    }
+    begin(undo, reply);
+    err_refuse(set_back(undo, NULL), ERR_INVALID, "%s", undo->step_obstacle);
+    answer(undo);
+}
+
+bool undo_has_step_mark(const struct undo *undo)
+{
+    return !undo->step_obstacle;
 }
 
 void undo_end_step(struct undo *undo)
 {
+    free(mem_take(&undo->step_obstacle));
     peer_free(mem_take(&undo->fresh.fork));
 }
 

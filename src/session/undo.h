@@ -32,6 +32,9 @@ json_t *undo_list_marks(const struct undo *undo);
 
 /* An atomic step's mark, which has the interpreter only if the step runs there. */
 void undo_mark_step(struct undo *undo, bool with_interpreter, struct part_reply reply);
+/* False if a thread could not be brought back. The step then runs, but undo_step() does nothing,
+ * and says why. */
+bool undo_has_step_mark(const struct undo *undo);
 void undo_step(struct undo *undo, struct part_reply reply);
 /* At the end of each step. The copies of an atomic one's files stay, for the next to share. */
 void undo_end_step(struct undo *undo);

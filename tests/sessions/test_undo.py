@@ -181,7 +181,6 @@ def test_paused_interpreters_count_toward_the_memory_limit(session):
 @pytest.mark.parametrize(
     ("code", "word"),
     [
-        ("import threading, time; threading.Timer(100, int).start()", "thread"),
         ("import subprocess; subprocess.Popen(['sleep', '100'])", "process"),
         ("import socket; pair = socket.socketpair()", "socket"),
     ],

@@ -1,5 +1,6 @@
 /* What the guest needs and Python can't do. It keeps to the stable ABI, and to functions that
  * Python 3.8 has too. _fumehood.pyi declares it. */
+#include "guest/native/machine/machine.h"
 #include "guest/native/native.h"
 #include "sandbox/template.h"
 
@@ -80,6 +81,12 @@ static PyObject *drive(PyObject *module, PyObject *arguments)
         if (!step)
             leave();
         Py_DECREF(answer);
+        /* Only here is no function running that will return. */
+        if (PyTuple_GetItem(step, 0) == Py_None) {
+            machine_stop_signing();
+            answer = step;
+            continue;
+        }
         answer = take_step(step);
     }
 }
@@ -201,7 +208,11 @@ static PyMethodDef functions[] = {
     {"has_finalizers", has_finalizers, METH_O},
     {"become_supervisor", native_become_supervisor, METH_O},
     {"become_ordinary", native_become_ordinary, METH_NOARGS},
-    {"fork_orphan", native_fork_orphan, METH_NOARGS},
+    {"prepare_worker", native_prepare_worker, METH_NOARGS},
+    {"fork_mark", native_fork_mark, METH_VARARGS},
+    {"fork_image", native_fork_image, METH_VARARGS},
+    {"read_image_notes", native_read_image_notes, METH_O},
+    {"load_image", native_load_image, METH_VARARGS},
     {"leave_process_group", native_leave_process_group, METH_NOARGS},
     {"child_work", native_child_work, METH_NOARGS},
     {0},

@@ -1,8 +1,6 @@
 /* The process tricks that sessions need. */
 #include "guest/native/native.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -34,74 +32,6 @@ static sigset_t block_signals(void)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     return before;
-}
-
-/* Forks by way of a process that ends at once, so that the fork is the supervisor's child and the
- * program's wait() never meets it. That go-between borrows our memory, so the page tables, which
- * are most of a fork's cost, are copied only once. The C library's fork() runs every library's
- * handlers. Returns true in the fork. */
-static __attribute__((noinline)) bool fork_through_go_between(void)
-{
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-    pid_t go_between = vfork();
-    if (go_between == 0) {
-        if (fork() == 0)
-            return true;
-        _exit(0);
-    }
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-    if (go_between > 0)
-        waitpid(go_between, NULL, 0);
-    return false;
-}
-
-#define OPENMP_RUNTIMES_MAX 8
-
-struct runtimes {
-    const char *paths[OPENMP_RUNTIMES_MAX];
-    size_t count;
-};
-
-static int note_openmp(struct dl_phdr_info *library, size_t size, void *context)
-{
-    (void)size;
-    struct runtimes *found = context;
-    if (strstr(library->dlpi_name, "libgomp") && found->count < OPENMP_RUNTIMES_MAX)
-        found->paths[found->count++] = library->dlpi_name;
-    return 0;
-}
-
-/* GNU OpenMP has no fork handler, so a fork would wait for ever on threads that it lacks. Once they
- * are released, each side starts its own when it next needs them. Every wheel brings its own copy.
- */
-static void release_openmp_threads(void)
-{
-    const int pause_soft = 1;
-    struct runtimes found = {0};
-    dl_iterate_phdr(note_openmp, &found);
-    for (size_t i = 0; i < found.count; i++) {
-        void *library = dlopen(found.paths[i], RTLD_LAZY | RTLD_NOLOAD);
-        int (*pause_all)(int) = library ? dlsym(library, "omp_pause_resource_all") : NULL;
-        if (pause_all)
-            pause_all(pause_soft);
-        if (library)
-            dlclose(library);
-    }
-}
-
-PyObject *native_fork_orphan(PyObject *module, PyObject *unused)
-{
-    (void)module, (void)unused;
-    release_openmp_threads();
-    PyOS_BeforeFork();
-    sigset_t before = block_signals();
-    bool in_fork = fork_through_go_between();
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (in_fork)
-        PyOS_AfterFork_Child();
-    else
-        PyOS_AfterFork_Parent();
-    return PyBool_FromLong(in_fork);
 }
 
 /* A group is named after a process, and ours has been used. One that has ended will do. */

@@ -71,6 +71,8 @@ static const char *redirect_homes(const char *path, char *buffer)
 
 const char *shim_redirect(const char *path, char buffer[PATH_MAX])
 {
+    if (path && shim_follow_move(path, buffer))
+        return buffer;
     int saved = errno;
     const char *result = path;
     for (size_t i = 0; path && i < STAND_INS; i++)

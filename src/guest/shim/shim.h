@@ -22,6 +22,9 @@ function shim_next(function *found, const char *name);
 /* Is it a file of optional settings that the run may not read? It may change errno. */
 bool shim_seems_missing(const char *path);
 
+/* Is it in a folder of an earlier sandbox? Then `buffer` has its path in this one. */
+bool shim_follow_move(const char *path, char buffer[PATH_MAX]);
+
 /* `path`, or its private stand-in, which is written to `buffer`. */
 const char *shim_redirect(const char *path, char buffer[PATH_MAX]);
 

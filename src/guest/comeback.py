@@ -1,0 +1,107 @@
+"""Puts right what Python's libraries remember of a process, in a copy that goes on in its place.
+
+No handler for a fork has run, since the copy has all its threads. But it has another pid, and the
+processes that it started are no longer its children.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from channel import first
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from channel import Frame
+
+# As multiprocessing reports a process whose status can't be learnt.
+UNKNOWN_STATUS = 255
+# Each has a process of its own, which it starts again when it has none.
+HELPERS = (
+    ("multiprocessing.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
+    ("joblib.externals.loky.backend.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
+    ("loky.backend.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
+)
+FORK_SERVER = ("multiprocessing.forkserver", "_forkserver", ("_forkserver_pid",))
+
+
+def renumber_threads(threading: Any, pairs: list[bytes]) -> None:
+    ids = {int(old): int(new) for old, _, new in (pair.partition(b":") for pair in pairs)}
+    for thread in list(threading._active.values()):
+        thread._native_id = ids.get(getattr(thread, "_native_id", 0), os.getpid())
+
+
+def reclaim_loops(events: Any) -> None:
+    """Before Python 3.12, a thread's running loop counts only in the process that started it."""
+    for innermost in sys._current_frames().values():
+        frame: Any = innermost
+        while frame and frame.f_code.co_name != "run_forever":
+            frame = frame.f_back
+        loop = frame and frame.f_locals.get("self")
+        if hasattr(loop, "_ready"):
+            loop._ready.appendleft(events.Handle(events._set_running_loop, (loop,), loop))
+            loop._write_to_self()
+
+
+def adopt(process: Any) -> None:
+    """It can't be waited for any more, but its end still shows on its sentinel."""
+    child = process._popen
+
+    def poll(flag: int = os.WNOHANG) -> Any:
+        import select
+
+        if child.returncode is None:
+            watch = select.poll()
+            watch.register(child.sentinel, select.POLLIN)
+            if watch.poll(0 if flag else None):
+                child.returncode = UNKNOWN_STATUS
+        return child.returncode
+
+    def send_signal(number: int) -> None:
+        if poll() is None:  # or its pid may be another's
+            os.kill(child.pid, number)
+
+    process._parent_pid = os.getpid()
+    if child is not None:
+        child.poll, child._send_signal = poll, send_signal
+
+
+def forget_helpers(is_restored: bool) -> None:
+    for module, name, fields in (FORK_SERVER, *(HELPERS if is_restored else ())):
+        if helper := getattr(sys.modules.get(module), name, None):
+            vars(helper).update(dict.fromkeys(fields))
+
+
+def find_pools() -> list[Any]:
+    if "multiprocessing.process" not in sys.modules:
+        return []
+    import process_pools
+
+    return process_pools.find()
+
+
+def settle(answer: Frame, pools: list[Any] | None) -> list[bytes]:
+    """Returns warnings. `pools` were found before an image was made, or are to be found now."""
+    if threading := sys.modules.get("threading"):
+        renumber_threads(threading, answer.get(b"thread", []))
+    if b"thread" in answer and sys.version_info < (3, 12) and "asyncio.events" in sys.modules:
+        reclaim_loops(sys.modules["asyncio.events"])
+    for process in list(getattr(sys.modules.get("multiprocessing.process"), "_children", ())):
+        adopt(process)
+    forget_helpers(first(answer, b"") == b"revived")
+    pools = find_pools() if pools is None else pools
+    if pools:
+        import process_pools
+
+        return process_pools.renew(pools, lambda: close_far_ends(answer))
+    close_far_ends(answer)
+    return []
+
+
+def close_far_ends(answer: Frame) -> None:
+    """Whoever waits for a process that did not come along now learns that it has ended."""
+    for fd in answer.get(b"far_end", ()):
+        os.close(int(fd))

@@ -1,0 +1,87 @@
+/* A mark: a fork of the interpreter that waits, with its threads stopped, until it is called on. */
+#include "guest/native/descriptors_remake.h"
+#include "guest/native/native.h"
+#include "guest/native/standstill.h"
+
+#include <sys/socket.h>
+
+#define REQUEST_MAX (16 * MIB)
+#define READ_SIZE (64 * KIB)
+
+PyObject *native_prepare_worker(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    descriptors_note_streams();
+    return PyBool_FromLong(threads_prepare());
+}
+
+/* Sets `*fd` if a descriptor comes too. */
+static long read_more(int link, struct buf *input, int *fd)
+{
+    _Alignas(struct cmsghdr) char extra[CMSG_SPACE(sizeof *fd)];
+    struct iovec room = {buf_reserve(input, READ_SIZE), READ_SIZE};
+    struct msghdr message = {
+        .msg_iov = &room, .msg_iovlen = 1, .msg_control = extra, .msg_controllen = sizeof extra};
+    long len = room.iov_base ? raw(SYS_recvmsg, link, &message, MSG_CMSG_CLOEXEC) : -ENOMEM;
+    if (len <= 0)
+        return len;
+    buf_commit(input, (size_t)len);
+    if (CMSG_FIRSTHDR(&message))
+        memcpy(fd, CMSG_DATA((struct cmsghdr *)extra), sizeof *fd);
+    return len;
+}
+
+/* Returns the descriptor that came with it, or -1. The process ends when the engine hangs up, which
+ * is how it drops a mark. */
+static int receive(int link, struct buf *input, struct frame *request)
+{
+    int fd = -1;
+    ssize_t size = 0;
+    for (buf_truncate(input, 0); size == 0;)
+        size = read_more(link, input, &fd) > 0 ? frame_parse(buf_bytes(input), REQUEST_MAX, request)
+                                               : -1;
+    if (size < 0)
+        raw(SYS_exit_group, 0);
+    return fd;
+}
+
+/* Returns in the process that is to go on: this one on `resume`, and a fork of it on `copy`. */
+static void wait_for_call(const struct standstill *still, struct buf *input, struct frame *request)
+{
+    for (;;) {
+        int fd = receive(still->link, input, request);
+        if (bytes_equal(request->type, "resume") || standstill_fork_again(still, fd))
+            return;
+        raw_close_at(&fd);
+    }
+}
+
+static PyObject *be_mark(struct standstill *still)
+{
+    standstill_begin_frame(still, "paused");
+    frame_add_number(&still->frame, "pid", raw(SYS_getpid));
+    frame_add_number(&still->frame, "threads", (int64_t)still->threads.count);
+    descriptors_add_facts(&still->descriptors, &still->frame);
+    standstill_send(still);
+
+    struct err err;
+    struct frame request = {0};
+    struct buf input = raw_buf(REQUEST_MAX);
+    wait_for_call(still, &input, &request);
+    if (descriptors_rewind(&still->descriptors, &request, &err) < 0)
+        standstill_give_up(still, &err);
+    threads_skip_ids(&still->threads);
+    return standstill_go_on(still, &input);
+}
+
+PyObject *native_fork_mark(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    struct err err;
+    struct standstill still = {.image = -1};
+    if (!PyArg_ParseTuple(arguments, "ii", &still.link, &still.fork_link))
+        return NULL;
+    if (standstill_begin(&still, &err) < 0)
+        return standstill_refuse(&still, &err);
+    return standstill_fork(&still) ? be_mark(&still) : standstill_end(&still);
+}
