@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import posixpath
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -31,6 +30,7 @@ from ._adapters.places import Place, is_within, locate, locate_name, os_error
 from ._adapters.report import exit_code, remarks
 from ._adapters.settings import SandboxOptions, Settings
 from ._adapters.threads import in_thread
+from ._adapters.transfer import READ_MAX
 from ._cancel import Cancellation
 from ._errors import InvalidRequestError, NotFoundError
 from ._result import Entry, Result
@@ -141,16 +141,16 @@ class FumehoodWorkspaceBackend:
         result = await self._run(command, env, timeout)
         so_far = {"stdout": result.stdout, "stderr": result.stderr}
         if result.status == "timeout":
-            raise WorkspaceTimeoutError(result.message, **so_far)
+            raise WorkspaceTimeoutError(str(result.message), **so_far)
         if result.truncated:
-            limit = (await self.session()).limits.output
+            limit = (await self.session()).limits.output or 0
             message = f"the command printed more than limits.output, which is {limit} bytes"
             raise WorkspaceOutputLimitError(message, limit=limit, **so_far)
         status, errors = exit_code(result, as_shell=True), result.stderr + remarks(result)
         return CommandResult(exit_code=status, stdout=result.stdout, stderr=errors)
 
     async def read_bytes(self, path: str) -> bytes:
-        return await self._call(lambda each, cancel: transfer.read(each, path, sys.maxsize, cancel))
+        return await self._call(lambda each, cancel: transfer.read(each, path, READ_MAX, cancel))
 
     async def write_bytes(self, path: str, data: bytes) -> None:
         await self._call(lambda each, cancel: transfer.write(each, path, data, cancel))

@@ -5,10 +5,18 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import suppress
+from typing import cast
 
 from .._cancel import Cancellation
-from .._errors import BusyError, FumehoodError, InvalidRequestError
+from .._errors import (
+    BusyError,
+    ConnectionLostError,
+    FumehoodError,
+    InvalidRequestError,
+    NotFoundError,
+)
 from .._executor import Executor
 from .._options import StrPath
 from .._process import Process
@@ -18,6 +26,7 @@ from .settings import Settings
 
 _SIGKILL = 9  # the sandbox's, which this system may lack
 _OUTPUT = "10MiB"  # these frameworks want output whole, so more than a policy's default
+_AT_ONCE = 16  # well within the processes that a session may run, and that it remembers
 _IN_A_STEP = 409
 _PATIENCE_S = 120
 
@@ -39,9 +48,23 @@ def kill(process: Process) -> None:
         process.signal(_SIGKILL)
 
 
+def _await_end(process: Process, cancel: Cancellation) -> Result:
+    def stop() -> None:  # called on an event loop
+        threading.Thread(target=kill, args=(process,), daemon=True).start()
+
+    if not cancel._subscribe(stop):
+        kill(process)
+    try:
+        process.close_stdin()
+        return cast(Result, process.wait())
+    finally:
+        cancel._unsubscribe(stop)
+
+
 class Commands:
     def __init__(self, session: Session) -> None:
         self.session = session
+        self._room = threading.Semaphore(_AT_ONCE)
 
     def run(
         self,
@@ -57,19 +80,15 @@ class Commands:
         session = self.session
         bounds = [bound for bound in (timeout, session.limits.timeout) if bound is not None]
         timeout = max(min(bounds), 0.001) if bounds else None
-        process = session.start(command, env=env, timeout=timeout, raw_output=raw_output)
-
-        def stop() -> None:  # called on an event loop
-            threading.Thread(target=kill, args=(process,), daemon=True).start()
-
-        if not cancel._subscribe(stop):
-            kill(process)
-        try:
-            process.close_stdin()
-            result = process.wait()
-        finally:
-            cancel._unsubscribe(stop)
-        assert result is not None
+        with self._room:
+            if cancel.cancelled:
+                raise CancelledError
+            process = session.start(command, env=env, timeout=timeout, raw_output=raw_output)
+            try:
+                result = _await_end(process, cancel)
+            except NotFoundError as error:
+                session.stat(".")
+                raise ConnectionLostError(f"the command ran, but {error}") from error
         if result.signal or result.status not in ("ok", "error"):
             session.stat(".")
         return result

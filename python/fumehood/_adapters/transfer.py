@@ -22,6 +22,9 @@ from .._session import Session
 from .folder import FILE_MAX
 from .places import Place, locate, os_error
 
+# For a framework with no bound of its own: the code chooses the size, and we hold it in memory.
+READ_MAX = 512 * 2**20
+
 _TOO_LARGE = 413
 _IRREGULAR = "Not a regular file"
 # Opening a named pipe would wait for its other end, and Landlock may refuse to open a folder.
@@ -30,7 +33,8 @@ _CHECK = (
     f'[ ! -p "$0" ] || fail "{_IRREGULAR}"; [ ! -d "$0" ] || fail "Is a directory"; '
 )
 _WRITE = ["/bin/sh", "-c", _CHECK + 'mkdir -p -- "$(dirname -- "$0")" && exec cat >"$0"']
-_READ = ["/bin/sh", "-c", _CHECK + 'exec base64 -- "$0"']
+_NO_DEVICE = f'[ ! -c "$0" ] || [ "$0" -ef /dev/null ] || fail "{_IRREGULAR}"; '
+_READ = ["/bin/sh", "-c", _CHECK + _NO_DEVICE + 'exec base64 -- "$0"']
 # In the sandbox's words, since this system's need not be Linux's.
 _ERRORS = {
     "No such file": errno.ENOENT,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import sys
 import tarfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from .._adapters.commands import Commands
 from .._adapters.places import locate
 from .._adapters.report import exit_code, remarks
 from .._adapters.threads import in_thread
+from .._adapters.transfer import READ_MAX
 from .._errors import FumehoodError, InvalidRequestError, NotFoundError
 from .._executor import Executor
 from .._forward import Forward
@@ -72,9 +72,9 @@ class FumehoodSandboxSession(BaseSandboxSession):  # type: ignore[misc, unused-i
         try:
             self._adopt(session)
         except InvalidRequestError:
-            session.close()
+            if not is_preserved:
+                session.close()
             raise
-        session.detach()  # another process may resume it, even if this one never shuts it down
         is_preserved |= session.has_work_dir and self.state.workspace_root_ready
         self._set_start_state_preserved(is_preserved)
         self._commands, self._terminals = Commands(session), Terminals(session, self._max_output)
@@ -111,16 +111,17 @@ class FumehoodSandboxSession(BaseSandboxSession):  # type: ignore[misc, unused-i
             await in_thread(lambda _: self._open())
 
     async def _after_start(self) -> None:
+        self._session.detach()  # another process may resume it, if this one never shuts it down
         self._is_started = True
         self._set_start_state_preserved(True)
 
     async def running(self) -> bool:
         """The SDK does not start a session that says it is running."""
-        with suppress(NotFoundError):
-            if self._is_started:
-                return bool(await in_thread(lambda _: self._session.stat(".")))
-        self._is_open &= not self._is_started
-        return False
+        try:
+            await in_thread(lambda _: self._session.stat("."))
+        except NotFoundError:
+            self._is_open = self._is_started = False
+        return self._is_started
 
     async def _shutdown_backend(self) -> None:
         self._is_open = self._is_started = False
@@ -219,7 +220,7 @@ class FumehoodSandboxSession(BaseSandboxSession):  # type: ignore[misc, unused-i
         name = (await self._validate_path_access(path)).as_posix()
         try:
             return io.BytesIO(
-                await in_thread(lambda stop: transfer.read(self._commands, name, sys.maxsize, stop))
+                await in_thread(lambda stop: transfer.read(self._commands, name, READ_MAX, stop))
             )
         except FileNotFoundError as error:
             raise errors.WorkspaceReadNotFoundError(path=path, cause=error) from error

@@ -125,6 +125,7 @@ def test_the_lasting_shell_is_each_samples_own_and_outlives_a_timeout(where):
     assert answers == ["a plum\n\nExit code 1", "a pear\n\nExit code 1"]
 
 
+@pytest.mark.parametrize("where", ["landlock", "remote"], indirect=True)
 def test_the_tools_that_inspect_installs_work(where, secret):
     seen = []
 

@@ -248,6 +248,22 @@ async def test_resume_finds_a_session_that_was_never_shut_down(client, tmp_path)
     assert not await first.running()
 
 
+async def test_a_live_session_that_has_expired_starts_again_from_its_snapshot(
+    client, where, tmp_path
+):
+    async with await client.create(snapshot=LocalSnapshotSpec(base_path=tmp_path)) as session:
+        await printed(session, "echo plum > note")
+        await session.stop()
+        fumehood.Executor(**where).session(id=session.state.sandbox_id).close()
+        with pytest.raises(errors.ExecTransportError, match="closed"):
+            await session.exec("true")
+        model = scripted(command("cat note; pwd"))
+        config = RunConfig(sandbox=SandboxRunConfig(session=session))
+        result = await Runner.run(SandboxAgent(name="coder", model=model), "Go.", run_config=config)
+        *_, word, top = result.final_output.split()
+        assert word == "plum" and top in model.first_call.system_instructions
+
+
 async def test_a_snapshot_has_modes_and_links_and_nothing_ephemeral(client, tmp_path):
     manifest = Manifest(entries={"key": File(content=b"fresh", ephemeral=True)})
     first = await client.create(manifest=manifest, snapshot=LocalSnapshotSpec(base_path=tmp_path))

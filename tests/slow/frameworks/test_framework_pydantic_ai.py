@@ -100,6 +100,12 @@ async def test_the_tools_of_one_turn_run_side_by_side(make):
     assert (await Agent(model, tools=[shell]).run("Go.", workspace=make())).output == "a\nb\n"
 
 
+async def test_more_commands_at_once_than_a_session_has_processes():
+    async with FumehoodWorkspaceBackend() as backend:
+        commands = [backend.run(f"sleep .1; echo {n}", shell=True) for n in range(100)]
+        assert [int(each.stdout) for each in await asyncio.gather(*commands)] == [*range(100)]
+
+
 async def test_files_outside_the_workspace_have_the_codes_rights(workspace, secret):
     temp = (await workspace.run("printenv TMPDIR || echo /tmp", shell=True)).stdout.strip()
     await asyncio.gather(*(workspace.write_bytes(f"{temp}/a/{n}", b"\xff") for n in "12"))
@@ -113,7 +119,7 @@ async def test_files_outside_the_workspace_have_the_codes_rights(workspace, secr
     assert await workspace.read_bytes(f"{temp}/b/1") == b"\xff"
     await workspace.remove(f"{temp}/b")
     assert not await workspace.exists(f"{temp}/b")
-    for path in ("secret", str(secret), f"{temp}/pipe"):
+    for path in ("secret", str(secret), f"{temp}/pipe", "/dev/zero"):
         with pytest.raises(OSError):
             await workspace.read_bytes(path)
     with pytest.raises(OSError):
