@@ -253,6 +253,11 @@ void engine_rotate(struct engine *engine)
     pools_rotate(engine->pools);
 }
 
+uint64_t engine_cpu_us(const struct engine *engine, const char *tenant)
+{
+    return runs_cpu_us(engine->runs, tenant);
+}
+
 struct engine_stats engine_stats(const struct engine *engine)
 {
     return (struct engine_stats){runs_count(engine->runs), pools_count_spares(engine->pools),

@@ -79,6 +79,9 @@ int engine_describe(struct engine *engine, struct policy *policy, json_t **isola
 /* Replaces all templates and spares, and reopens audit sinks. Runs in flight go on. */
 void engine_rotate(struct engine *engine);
 
+/* The CPU time in all the audit records that this engine has made for a tenant. */
+uint64_t engine_cpu_us(const struct engine *engine, const char *tenant);
+
 struct engine_stats {
     unsigned running;
     unsigned spares;

@@ -41,6 +41,8 @@ def run(engine: Channel, request: Frame) -> Steps:
         import fonts
 
         fonts.send(engine)
+    if b"input" in request:
+        take_input(engine)
     code, findings = script.review(request)
     engine.send(script.verdict(findings))
     mode = first(request, b"validator")
@@ -62,6 +64,18 @@ def run(engine: Channel, request: Frame) -> Steps:
             return status
     _fumehood.end_c_runtime()
     finish(engine, status)
+
+
+def take_input(engine: Channel) -> None:
+    """For a fork, whose `sys.stdin` was made for a pipe, and remembers that it can't seek."""
+    engine.send(pack(b"wants_input"))
+    _fumehood.take_input()
+    text: Any = sys.stdin
+    buffer, raw = text.buffer, text.buffer.raw
+    raw.__init__(0, "rb", closefd=False)
+    raw.name = "<stdin>"
+    buffer.__init__(raw)
+    text.__init__(buffer, text.encoding, text.errors, "\n")
 
 
 def execute(code: CodeType | Exception, names: dict[str, Any]) -> Steps:

@@ -212,6 +212,19 @@ bool http_is_behind(const struct connection *c)
     return c->broken || outbox_held(c->outbox) > BACKLOG_HIGH;
 }
 
+char *http_describe_peer(const struct connection *c)
+{
+    union address address = {0};
+    struct ucred peer;
+    if (getpeername(c->fd, &address.any, &(socklen_t){sizeof address}) == 0 &&
+        address.any.sa_family != AF_UNIX)
+        return address_text(&address);
+    if (address.any.sa_family == AF_UNIX &&
+        getsockopt(c->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0)
+        return mem_printf("pid %d of uid %u", peer.pid, peer.uid);
+    return mem_strdup("a client that has gone");
+}
+
 void http_expect_bulk(const struct connection *c)
 {
     int size = BULK_BUFFER, family = 0;

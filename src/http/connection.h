@@ -4,6 +4,7 @@
  * body is kept. No hook is ever called from within a function of this header. */
 #pragma once
 
+#include "http/address.h"
 #include "http/head.h"
 #include "http/reply.h"
 
@@ -88,6 +89,8 @@ void http_let_last(struct connection *connection);
 void http_send(struct connection *connection, struct bytes data);
 /* The same with no copy, for a large part. It leaves the buffer empty. */
 void http_send_taking(struct connection *connection, struct buf *data);
+/* Who is at the other end, in words, for the caller to free. */
+char *http_describe_peer(const struct connection *connection);
 /* Should the sender wait for `drained`? */
 bool http_is_behind(const struct connection *connection);
 /* Has all that was sent left? If not, `drained` or `closed` will follow. */

@@ -99,9 +99,9 @@ void environment_base(const struct layout *layout, const struct policy *policy,
         add_python(interpreter, env);
 }
 
-void environment_tell_memory(const struct policy *policy, struct strlist *env)
+void environment_tell_memory(const struct limits *limits, struct strlist *env)
 {
-    uint64_t bytes = policy->limits.memory_bytes;
+    uint64_t bytes = limits->memory_bytes;
     uint64_t present = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     if (bytes >= present)
         return;

@@ -20,4 +20,4 @@ void environment_pass(const struct policy *policy, const struct strlist *inherit
 void environment_add_early(struct strlist *env, const struct strlist *more);
 void environment_add(struct strlist *env, const struct strlist *more);
 /* Tells limits.memory to the runtimes that would size themselves by the host's. */
-void environment_tell_memory(const struct policy *policy, struct strlist *env);
+void environment_tell_memory(const struct limits *limits, struct strlist *env);

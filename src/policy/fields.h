@@ -33,6 +33,8 @@ struct policy {
     char *replica_key_file;       /* the server's, if it has one; a run must not read it */
     /* Where secrets come from: its own, those that a request dropped, and other tenants'. */
     struct strlist secret_files, secret_variables;
+    /* With one call's limits: the policy whose pool builds its sandboxes. Otherwise NULL. */
+    struct policy *basis;
 
     char *profile;
     struct limits limits;

@@ -74,6 +74,7 @@ struct policy *policy_copy(const struct policy *policy)
     *copy = *policy;
     copy->references = 1;
     copy->hash[0] = '\0';
+    copy->basis = NULL;
     unshare_list(&copy->sources);
     unshare_list(&copy->given_up);
     unshare_list(&copy->secret_files);
@@ -101,6 +102,7 @@ void policy_release(struct policy *policy)
 {
     if (!policy || --policy->references)
         return;
+    policy_release(policy->basis);
     strlist_free(&policy->sources);
     strlist_free(&policy->given_up);
     strlist_free(&policy->secret_files);

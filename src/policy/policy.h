@@ -30,6 +30,9 @@ int policy_seal(struct policy *policy, struct err *err);
 int policy_tighten(const struct policy *base, const json_t *document, struct policy **out,
                    struct err *err);
 
+/* -EPERM, naming the key, if one of `asked`'s limits is above `base`'s. */
+int policy_check_limits(const struct policy *base, const struct policy *asked, struct err *err);
+
 /* Every key, in a form that policy_load() reads back, but for the proxy's credentials, which
  * are hidden. */
 json_t *policy_to_json(const struct policy *policy);

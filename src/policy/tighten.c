@@ -2,6 +2,7 @@
 #include "policy/policy.h"
 
 #include "base/path.h"
+#include "base/text.h"
 #include "policy/hosts.h"
 #include "policy/values.h"
 
@@ -116,6 +117,15 @@ static int check_records(const struct key *key, const struct policy *base, struc
     if (key->records->tighten(base, asked, &change) == 0)
         return 0;
     return err_set(err, -EPERM, "%s: %s would loosen the server's policy", key->name, change.text);
+}
+
+int policy_check_limits(const struct policy *base, const struct policy *asked, struct err *err)
+{
+    int rc = 0;
+    for (const struct key *key = policy_keys; rc == 0 && key->name; key++)
+        if (text_starts(key->name, "limits."))
+            rc = check_number(key, base, asked, err);
+    return rc;
 }
 
 static bool lies_in(const char *path, const char *folder)

@@ -345,6 +345,8 @@ int box_order(const struct box_spec *spec, const struct template *template, stru
     box->zone = zone_hold(spec->zone);
     box->policy = policy_hold(spec->policy);
     box->plan = box_plan_make(spec->zone, spec->layout, !spec->is_trial, &box->folders);
+    if (spec->limits)
+        box->plan.settings.limits = *spec->limits;
     box->state.warm = template != NULL;
     box->state.status = -1;
     box->state.denials = json_array();

@@ -23,6 +23,7 @@ struct box_spec {
     struct bytes greeting; /* frames for a warm one to prepare by, while it waits */
     const char *tenant;
     bool is_trial; /* it will run no code, and so gets no work directory and hides nothing */
+    const struct limits *limits; /* in place of the layout's, or NULL */
 };
 
 /* Each may be NULL, and each may free the box. */

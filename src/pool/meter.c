@@ -1,6 +1,7 @@
 #include "pool/meter.h"
 
 #include "base/fd.h"
+#include "sandbox/limits/amount.h"
 #include "sandbox/process.h"
 #include "sandbox/tree.h"
 
@@ -14,6 +15,9 @@
 #define THREADS_LOOKED_AT 128
 /* In /proc/PID/clear_refs. */
 #define RESET_PEAK "5"
+#define PROCESSES_COUNTED 1024
+/* With no cgroup, a smaller claim costs more to check than it is worth. */
+#define TRUSTED_CLAIM_US 2000
 
 struct meter {
     int counters[COUNTERS];
@@ -24,6 +28,8 @@ struct meter {
     bool ended;
     uint64_t idle_cpu_us;
     struct usage reported;
+    struct usage charged;
+    uint64_t seen_cpu_us; /* the most that its processes have added up to */
 
     enum { PEAK_UNTRIED, PEAK_RESETS, PEAK_STAYS } peak;
     uint64_t peak_before;
@@ -94,17 +100,23 @@ static uint64_t status_number(int dir_fd, const char *path, const char *key)
     return last ? strtoull(last, NULL, 10) : 0;
 }
 
+/* With that of the children that it has reaped. */
+static uint64_t process_cpu_us(int proc_fd, pid_t pid)
+{
+    clockid_t clock;
+    struct timespec spent = {0};
+    if (clock_getcpuclockid(pid, &clock) == 0)
+        clock_gettime(clock, &spent);
+    return (uint64_t)spent.tv_sec * 1000000 + (uint64_t)spent.tv_nsec / 1000 +
+           tree_stat(proc_fd, pid).children_us;
+}
+
 /* Until the first process has been reaped, and with no cgroup, only /proc can tell. */
 static struct usage first_process_usage(pid_t pid)
 {
-    struct usage usage = {0};
     char path[32];
-    clockid_t clock;
-    struct timespec spent;
-    if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &spent) == 0)
-        usage.cpu_us = (uint64_t)spent.tv_sec * 1000000 + (uint64_t)spent.tv_nsec / 1000;
     AUTO_FD proc = open_proc();
-    usage.cpu_us += tree_stat(proc, pid).children_us;
+    struct usage usage = {process_cpu_us(proc, pid)};
     snprintf(path, sizeof path, "%d/status", pid);
     usage.peak_bytes = status_number(proc, path, "\nVmHWM:") * KIB;
     return usage;
@@ -123,6 +135,48 @@ struct usage meter_read(const struct meter *meter)
     usage.oom_kills = cgroup_count(counters, COUNTER_OOM);
     usage.refused_forks = cgroup_count(counters, COUNTER_REFUSED);
     return usage;
+}
+
+/* A parent is read before its children, so one that is reaped meanwhile is never counted twice. */
+static uint64_t living_cpu_us(const struct meter *meter)
+{
+    AUTO_FD proc = open_proc();
+    struct tree tree = {.proc_fd = proc};
+    uint64_t total = tree_stat(proc, meter->init).children_us;
+    CLEANUP(tree_list_free) struct tree_list members = {0};
+    tree_list_add(&members, meter->program);
+    tree_add_children(&tree, meter->init, &members);
+    for (size_t i = 0; i < members.count && i < PROCESSES_COUNTED; i++) {
+        if (i > 0 && members.pids[i] == meter->program)
+            continue;
+        total += process_cpu_us(proc, members.pids[i]);
+        tree_add_children(&tree, members.pids[i], &members);
+    }
+    return total;
+}
+
+static uint64_t uncharged_cpu_us(struct meter *meter)
+{
+    uint64_t total = meter_counts_all_cpu(meter)       ? cgroup_count(meter->counters, COUNTER_CPU)
+                     : meter->ended || !meter->program ? meter->reported.cpu_us
+                                                       : living_cpu_us(meter);
+    meter->seen_cpu_us = amount_most(meter->seen_cpu_us, total);
+    return amount_above(meter->seen_cpu_us, meter->idle_cpu_us + meter->charged.cpu_us);
+}
+
+struct usage meter_charge(struct meter *meter, struct usage claim)
+{
+    if (meter_counts_all_cpu(meter) || claim.cpu_us > TRUSTED_CLAIM_US)
+        claim.cpu_us = amount_least(claim.cpu_us, uncharged_cpu_us(meter));
+    meter->charged.cpu_us += claim.cpu_us;
+    meter->charged.peak_bytes = amount_most(meter->charged.peak_bytes, claim.peak_bytes);
+    return claim;
+}
+
+struct usage meter_charge_rest(struct meter *meter)
+{
+    uint64_t peak = amount_most(meter->charged.peak_bytes, meter_read(meter).peak_bytes);
+    return meter_charge(meter, (struct usage){UNLIMITED, peak});
 }
 
 bool meter_counts_all_cpu(const struct meter *meter)

@@ -25,6 +25,12 @@ void meter_note_idle(struct meter *meter);
 void meter_note_end(struct meter *meter, uint64_t cpu_us, uint64_t peak_bytes);
 
 struct usage meter_read(const struct meter *meter);
+/* For a session, whose steps and processes overlap and leave gaps. Takes up to `claim.cpu_us` of
+ * the box's CPU time that nobody has taken yet, so that all that is taken adds up to what it used.
+ */
+struct usage meter_charge(struct meter *meter, struct usage claim);
+/* Takes all the rest, and gives it with the highest peak that is known. */
+struct usage meter_charge_rest(struct meter *meter);
 /* Without a cgroup, CPU time is only the first process's, with the children that it has reaped. */
 bool meter_counts_all_cpu(const struct meter *meter);
 /* 0 if no cgroup counts them. */

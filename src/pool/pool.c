@@ -2,6 +2,7 @@
 
 #include "explain/layers.h"
 #include "io/loop.h"
+#include "pool/variants.h"
 
 struct pool {
     const struct pool_commons *commons;
@@ -16,7 +17,8 @@ struct pool {
     struct box_spec spec;
     char *kind;
     struct template_recipe recipe;
-    struct spares *spares; /* NULL once it is retired */
+    struct spares *spares;     /* NULL once it is retired */
+    struct variants *variants; /* NULL until a call brings limits */
 };
 
 static struct layers layers_with(const struct pool *pool, wall_set walls)
@@ -35,7 +37,7 @@ struct pool *pool_new(const struct pool_commons *commons, struct pool_setup *set
         pool->isolation[warm] = layers_describe(&planned, warm);
     pool->unmet = layers_check(&planned, setup->policy, &pool->why_unmet);
     if (setup->has_templates) {
-        pool_setup_add_greeting(setup, &pool->greeting);
+        pool_setup_add_greeting(setup, &setup->policy->limits, &pool->greeting);
         pool->kind = pool_setup_template_kind(setup);
         pool->recipe = (struct template_recipe){setup->zone,
                                                 pool->kind,
@@ -71,6 +73,7 @@ static void free_if_unused(struct pool *pool)
 void pool_retire(struct pool *pool)
 {
     spares_free(mem_take(&pool->spares));
+    variants_free(mem_take(&pool->variants));
     free_if_unused(pool);
 }
 
@@ -139,30 +142,45 @@ void pool_warm_up(struct pool *pool)
     pool_restock_soon(pool);
 }
 
-int pool_take(struct pool *pool, bool python, struct bytes code, struct box **out, struct err *err)
+static int take_from(struct pool *pool, const struct limits *limits, struct template *template,
+                     bool stands_in, struct box **out, struct err *err)
 {
-    if (!pool->spares)
-        return box_order(&pool->spec, NULL, out, err);
+    if (variants_are_alike(limits, &pool->setup->policy->limits))
+        return spares_take(pool->spares, template, stands_in, out, err);
+    if (!pool->variants)
+        pool->variants = variants_new(pool->commons->stock, pool->setup, &pool->spec);
+    return variants_take(pool->variants, limits, template, stands_in, out, err);
+}
+
+int pool_take(struct pool *pool, const struct limits *limits, bool python, struct bytes code,
+              struct box **out, struct err *err)
+{
+    const struct policy *policy = pool->setup->policy;
+    limits = limits ? limits : &policy->limits;
+    if (!pool->spares) {
+        struct box_spec spec = pool->spec;
+        spec.limits = limits;
+        return box_order(&spec, NULL, out, err);
+    }
     if (!python || !can_be_warm(pool))
-        return spares_take(pool->spares, NULL, false, out, err);
+        return take_from(pool, limits, NULL, false, out, err);
 
     /* A limit on address space would count packages that the program may never import. */
-    const struct policy *policy = pool->setup->policy;
-    bool scans = policy->preload_auto && policy->limits.address_space_bytes == UNLIMITED;
+    bool scans = policy->preload_auto && limits->address_space_bytes == UNLIMITED;
     preload_set set = scans ? preload_scan(code) : 0;
     struct template *template = templates_choose(pool->commons->templates, &pool->recipe, set);
     bool stands_in = !template || template_set(template) != set;
     if (!template && set)
         templates_choose(pool->commons->templates, &pool->recipe, 0);
-    if (stands_in)
+    if (stands_in && variants_are_alike(limits, &policy->limits))
         expect_template(pool, set);
-    return spares_take(pool->spares, template, stands_in, out, err);
+    return take_from(pool, limits, template, stands_in, out, err);
 }
 
 int pool_take_trial(struct pool *pool, bool python, struct box **out, struct err *err)
 {
     if (!host_folders_need_work(&pool->setup->layout.host_folders))
-        return pool_take(pool, python, bytes_of(""), out, err);
+        return pool_take(pool, NULL, python, bytes_of(""), out, err);
     struct box_spec spec = pool->spec;
     spec.is_trial = true;
     bool warm = python && can_be_warm(pool);

@@ -36,8 +36,10 @@ int pool_check_layers(const struct pool *pool, struct err *err);
 json_t *pool_isolation(const struct pool *pool, const struct box *box);
 
 /* A box for the caller to keep, which may not be ready yet. With `python`, it is a fork of the
- * template that suits `code` best, if one is ready. */
-int pool_take(struct pool *pool, bool python, struct bytes code, struct box **out, struct err *err);
+ * template that suits `code` best, if one is ready. `limits` are those of a policy whose basis is
+ * the pool's, or NULL for the pool's own. */
+int pool_take(struct pool *pool, const struct limits *limits, bool python, struct bytes code,
+              struct box **out, struct err *err);
 /* A box that will run no code of the caller's. With `python`, it may be a fork of a template. */
 int pool_take_trial(struct pool *pool, bool python, struct box **out, struct err *err);
 /* Starts the plain template, so that the first run finds a spare. */

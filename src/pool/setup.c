@@ -13,6 +13,7 @@ void pool_setup_free(struct pool_setup *setup)
     layout_free(&setup->layout);
     strlist_free(&setup->early);
     strlist_free(&setup->late);
+    strlist_free(&setup->memory);
     free(setup->tenant);
     free(setup);
 }
@@ -25,7 +26,7 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
         strlist_push(&setup->early, mem_printf("LD_PRELOAD=%s/" VIEW_SHIM, own_dir));
     environment_add(&setup->early, passed);
     environment_add_early(&setup->early, &setup->policy->env);
-    environment_tell_memory(setup->policy, &setup->late);
+    environment_tell_memory(&setup->policy->limits, &setup->memory);
     /* Not earlier: an interpreter that started with it would run what earlier runs left there. */
     if (setup->layout.lasting_home)
         strlist_set(&setup->late, "HOME", setup->layout.lasting_home);
@@ -35,6 +36,16 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
     environment_add(&setup->late, &setup->policy->env);
     egress_environment(setup->policy, &setup->late);
     strlist_add(&setup->layout.readable, own_dir);
+}
+
+void pool_setup_add_late(const struct pool_setup *setup, const struct limits *limits,
+                         struct strlist *env)
+{
+    if (limits->memory_bytes == setup->policy->limits.memory_bytes)
+        environment_add(env, &setup->memory);
+    else
+        environment_tell_memory(limits, env);
+    environment_add(env, &setup->late);
 }
 
 static void add_list(struct buf *frames, const char *key, const struct strlist *list)
@@ -53,12 +64,15 @@ void pool_setup_add_validator(const struct pool_setup *setup, bool only, struct 
     add_list(frames, "allow", &policy->validator.allow);
 }
 
-void pool_setup_add_greeting(const struct pool_setup *setup, struct buf *frames)
+void pool_setup_add_greeting(const struct pool_setup *setup, const struct limits *limits,
+                             struct buf *frames)
 {
+    AUTO_STRLIST late = {0};
+    pool_setup_add_late(setup, limits, &late);
     size_t mark = frame_begin(frames, "expect");
     /* Every run of the pool sets these, and to set them again copies no page. */
-    for (size_t i = 0; i < setup->late.count; i++)
-        frame_add_text(frames, "env", setup->late.items[i]);
+    for (size_t i = 0; i < late.count; i++)
+        frame_add_text(frames, "env", late.items[i]);
     pool_setup_add_validator(setup, false, frames);
     if (setup->layout.box.settings.persistent)
         frame_add_number(frames, "session", 1);

@@ -95,11 +95,23 @@ static int make_way(struct batch *batch, const struct request_file *file, struct
     return folder < 0 ? folder : 0;
 }
 
+/* For whoever may read it. */
+static int make_executable(int fd)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return -errno;
+    mode_t mode = (info.st_mode & 0777) | (info.st_mode & 0444) >> 2 | S_IXUSR;
+    return fchmod(fd, mode) < 0 ? -errno : 0;
+}
+
 static int write_pending(struct batch *batch, const struct request_file *file,
                          struct pending *pending)
 {
     AUTO_FD fd = open_pending(batch, file->path, pending);
     int rc = fd < 0 ? fd : fd_write_all(fd, file->content.data, file->content.len);
+    if (rc == 0 && file->executable)
+        rc = make_executable(fd);
     if (rc < 0)
         return rc;
     if (batch->changes)

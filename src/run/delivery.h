@@ -1,6 +1,6 @@
 /* Files into a workspace, as the run's user. A file that is there is replaced whole or not at all,
- * keeps its mode, and is never one that the policy guards. These block, and any thread may call
- * them. Errors are as workspace_explain() gives them. */
+ * keeps its mode unless it is to be executable, and is never one that the policy guards. These
+ * block, and any thread may call them. Errors are as workspace_explain() gives them. */
 #pragma once
 
 #include "run/changes.h"

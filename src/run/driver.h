@@ -14,6 +14,10 @@ struct runs;
 struct runs *runs_new(struct event_base *events, struct workers *workers, uint64_t idle_ms);
 void runs_free(struct runs *runs);
 unsigned runs_count(const struct runs *runs);
+/* What the records of that tenant have been charged with, in all. */
+uint64_t runs_cpu_us(const struct runs *runs, const char *tenant);
+/* For the last record of a session's box: charges its tenant with all that no run has claimed. */
+struct audit_usage run_charge_rest(struct runs *runs, const char *tenant, struct box *box);
 void runs_cancel_all(struct runs *runs);
 void runs_cancel_steps(struct runs *runs, const struct session *session);
 

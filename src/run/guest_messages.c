@@ -96,7 +96,7 @@ static struct variables variables_new(const struct pool_setup *setup, const stru
     if (setup->layout.user_home)
         add_user_home(&setup->layout, box, &variables.late);
     environment_add_early(&variables.early, env);
-    environment_add(&variables.late, &setup->late);
+    pool_setup_add_late(setup, &box_plan(box)->settings.limits, &variables.late);
     environment_pass(setup->policy, inherited, &variables.late);
     environment_add(&variables.late, env);
     if (has_packages(setup, box, may_install))
@@ -164,6 +164,8 @@ static void add_python(const struct variables *variables, const struct staging *
     frame_add_text(frames, "path", staging->script ? staging->script : "main.py");
     frame_add_text(frames, "path0", staging->script ? staging->script_folder : "");
     add_each(frames, "arg", &request->args);
+    if (staging->input && box_state(staging->box)->warm)
+        frame_add_number(frames, "input", 1);
     if (staging->wants_fonts)
         frame_add_text(frames, "fonts", "wanted");
     frame_add(frames, "code", staging->program->code);
@@ -181,6 +183,17 @@ static void add_other(const struct variables *variables, const struct staging *s
         strlist_add(&argv, staging->script);
     strlist_add_all(&argv, &staging->program->request.args);
     add_exec(variables->setup, &argv, &variables->late, false, frames);
+}
+
+int guest_send_input(struct box *box, const struct staging *staging)
+{
+    int fd = input_file_open(staging->input);
+    if (fd < 0)
+        return fd;
+    frame_stream_attach(box_channel(box), fd);
+    frame_stream_begin(box_channel(box), "input");
+    frame_stream_send(box_channel(box));
+    return 0;
 }
 
 void guest_send_run(struct box *box, const struct staging *staging)

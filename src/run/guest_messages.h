@@ -19,3 +19,6 @@ void guest_add_program(const struct box *box, const struct strlist *args, const 
                        const char *cwd, struct buf *frame);
 /* Inside a frame: a session's step, which is its `number`th. */
 void guest_add_step(const struct staging *staging, uint64_t number, struct buf *frame);
+/* Hands over the staged input: to a cold box before its run, and to a warm one when it asks. Fails
+ * with a negative errno. */
+int guest_send_input(struct box *box, const struct staging *staging);

@@ -5,7 +5,8 @@ void run_record_begin(const struct pool_setup *setup, struct audit_request reque
                                     const struct err *err),
                       void *context)
 {
-    request.policy_hash = setup->policy->hash;
+    if (!request.policy_hash)
+        request.policy_hash = setup->policy->hash;
     audit_begin(setup->audit, &request, begun, context);
 }
 

@@ -4,7 +4,8 @@
 
 #include "pool/setup.h"
 
-/* `request` needs no policy_hash. With no ticket, `err` says why, and the request must not go on.
+/* Without a policy_hash, `request` gets the setup's. With no ticket, `err` says why, and the
+ * request must not go on.
  */
 void run_record_begin(const struct pool_setup *setup, struct audit_request request,
                       void (*begun)(void *context, struct audit_ticket *ticket,

@@ -21,6 +21,7 @@ enum request_kind { REQUEST_RUN, REQUEST_EXEC, REQUEST_VALIDATE };
 struct request_file {
     const char *path; /* relative to the workspace */
     struct bytes content;
+    bool executable;
 };
 
 /* What it points to is borrowed until its run has ended. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "io/loop.h"
+#include "run/accounts.h"
 #include "run/record.h"
 #include "run/result.h"
 #include "run/review.h"
@@ -19,6 +20,7 @@ struct runs {
     struct workers *workers;
     LIST_HEAD(, run) all;
     unsigned count;
+    struct accounts *accounts;
     struct index_cache *indexes; /* or NULL */
     uint64_t idle_ms;
     struct event *tidy;
@@ -66,6 +68,7 @@ struct run {
     struct transcript transcript;
     struct result result;
     bool is_heavy; /* its result */
+    struct audit_usage charged;
     struct audit_outcome account;
 };
 
@@ -148,9 +151,8 @@ static void record_result(void *context)
     struct run *run = context;
     const struct capture *streams = run->transcript.streams;
     run->account = (struct audit_outcome){run->result.json, streams[STREAM_STDOUT].total,
-                                          streams[STREAM_STDERR].total, run->result.network};
-    run->account.usage =
-        (struct audit_usage){run->result.facts.usage.cpu_us, run->result.facts.usage.peak_bytes};
+                                          streams[STREAM_STDERR].total, run->result.network,
+                                          .usage = run->charged};
     if (run->ticket)
         audit_finish(run->ticket, &run->account, on_recorded, run);
     else
@@ -163,6 +165,29 @@ static void conclude(struct run *run)
     perform(run, !run->is_heavy, (struct chore){write_result, record_result, run});
 }
 
+static struct audit_usage charge(struct runs *runs, const char *tenant, struct usage usage)
+{
+    accounts_add(runs->accounts, tenant, usage.cpu_us);
+    return (struct audit_usage){usage.cpu_us, usage.peak_bytes};
+}
+
+struct audit_usage run_charge_rest(struct runs *runs, const char *tenant, struct box *box)
+{
+    return charge(runs, tenant, meter_charge_rest(box_meter(box)));
+}
+
+/* The results of a session's runs may overlap. Their records don't. */
+static void charge_run(struct run *run)
+{
+    const struct ending_facts *facts = &run->result.facts;
+    if (!run->ticket || !facts->had_box)
+        return;
+    struct usage usage = run->program.request.session
+                             ? meter_charge(box_meter(run->box), facts->usage)
+                             : facts->usage;
+    run->charged = charge(run->runs, run->program.setup->tenant, usage);
+}
+
 void run_end(struct run *run, const struct run_end *end)
 {
     /* Until its clock has started, we may still be within engine_submit(). */
@@ -173,6 +198,7 @@ void run_end(struct run *run, const struct run_end *end)
     event_del(run->timer);
     run->result.facts = (struct ending_facts){&run->program, end, run->rejected, run->stopped};
     result_gather(&run->result, run->pool, run->box, run->before);
+    charge_run(run);
     if (may_answer)
         conclude(run);
     else
@@ -311,6 +337,7 @@ static void begin_record(struct run *run, const char *session_id)
         .tenant = request->tenant,
         .session_id = session_id,
         .language = program->language ? program->language->name : "exec",
+        .policy_hash = request->policy->hash,
         .code = run->command ? bytes_of(run->command) : request->code,
         .tags = request->tags,
     };
@@ -497,6 +524,7 @@ struct runs *runs_new(struct event_base *events, struct workers *workers, uint64
     struct runs *runs = mem_alloc(sizeof *runs);
     *runs = (struct runs){events, workers, .indexes = idle_ms ? index_cache_new() : NULL,
                           .idle_ms = idle_ms};
+    runs->accounts = accounts_new();
     runs->tidy = loop_event(events, -1, EV_PERSIST, on_tidy, runs);
     if (idle_ms && idle_ms != UNLIMITED)
         loop_set_timer(runs->tidy, idle_ms / IDLE_STEPS + 1);
@@ -508,12 +536,18 @@ void runs_free(struct runs *runs)
     loop_drop(&runs->tidy);
     workers_finish(runs->workers);
     index_cache_free(runs->indexes);
+    accounts_free(runs->accounts);
     free(runs);
 }
 
 unsigned runs_count(const struct runs *runs)
 {
     return runs->count;
+}
+
+uint64_t runs_cpu_us(const struct runs *runs, const char *tenant)
+{
+    return accounts_cpu_us(runs->accounts, tenant);
 }
 
 void runs_cancel_all(struct runs *runs)

@@ -26,6 +26,7 @@ struct single {
     bool launched;
     bool unheard; /* the box was past listening before it had been told anything */
     bool wants_fonts;
+    bool has_input; /* its file has been handed over */
     bool has_errors;
     bool judged; /* the runner has given its verdict, so what comes now may be the code's */
     bool done;   /* it has said that the program has ended */
@@ -89,7 +90,7 @@ static void on_ended(void *context, struct box *box)
         return;
     if (can_try_again(single)) {
         event_del(single->settle);
-        single->launched = single->unheard = false;
+        single->launched = single->unheard = single->has_input = false;
         box_free(mem_take(&single->box));
         take_box(single, false);
         return;
@@ -128,6 +129,23 @@ static void lack_terminal(struct single *single, int code)
     box_stop(single->box);
 }
 
+static void lack_input(struct single *single, int code)
+{
+    err_set(&single->end.fault, code, "pass on standard input: %s", strerror(-code));
+    box_stop(single->box);
+}
+
+static bool give_input(struct single *single)
+{
+    int rc = single->staged->input && !single->has_input
+                 ? guest_send_input(single->box, single->staged)
+                 : 0;
+    single->has_input = true;
+    if (rc < 0)
+        lack_input(single, rc);
+    return rc == 0;
+}
+
 static void take_early_frame(struct single *single, const struct frame *frame)
 {
     if (bytes_equal(frame->type, "exec_failed")) {
@@ -136,6 +154,10 @@ static void take_early_frame(struct single *single, const struct frame *frame)
         single->unheard = true;
     } else if (bytes_equal(frame->type, "no_terminal")) {
         lack_terminal(single, -(int)frame_get_number(frame, "errno", EIO));
+    } else if (bytes_equal(frame->type, "wants_input") && single->launched) {
+        give_input(single);
+    } else if (bytes_equal(frame->type, "no_input")) {
+        lack_input(single, -(int)frame_get_number(frame, "errno", EIO));
     } else if (bytes_equal(frame->type, "fonts") && single->wants_fonts) {
         font_cache_store(single->program->setup, frame);
         single->wants_fonts = false;
@@ -192,13 +214,14 @@ static void launch(struct single *single, const struct staging *staging)
     if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box) ||
         (!box_state(box)->warm && walls_watch_disk(box_plan(box))))
         box_watch(box, single->began);
-    if (box_state(box)->failed)
+    if (box_state(box)->failed || (!box_state(box)->warm && !give_input(single)))
         return;
     single->launched = true;
     guest_send_run(box, staging);
     single->unheard = frame_stream_has_dropped(box_channel(box));
-    box_streams_give_input(box_streams(box), request->input,
-                           request->pass_input ? request->input_fd : -1);
+    if (!staging->input)
+        box_streams_give_input(box_streams(box), request->input,
+                               request->pass_input ? request->input_fd : -1);
     run_start_clock(single->run);
     loop_set_timer(single->settle, SETTLE_MS);
     if (run_is_streamed(single->run))
@@ -260,7 +283,8 @@ static void take_box(struct single *single, bool may_be_warm)
     struct err err;
     int rc = program->request.kind == REQUEST_VALIDATE
                  ? pool_take_trial(single->pool, may_be_warm, &single->box, &err)
-                 : pool_take(single->pool, may_be_warm, program->code, &single->box, &err);
+                 : pool_take(single->pool, &program->request.policy->limits, may_be_warm,
+                             program->code, &single->box, &err);
     run_use_box(single->run, single->box, false);
     if (rc < 0) {
         single->end.fault = err;
@@ -335,7 +359,8 @@ int single_submit(struct event_base *events, struct pools *pools, struct runs *r
     single->end.status = -1;
     single->run = *out = run_new(runs, request, hooks, &driver, single);
     single->program = run_program(single->run);
-    struct pool_order order = {request->tenant, request->policy, request->inherited, outside};
+    struct policy *planned = request->policy->basis ? request->policy->basis : request->policy;
+    struct pool_order order = {request->tenant, planned, request->inherited, outside};
     pools_get(pools, &order, (struct pool_reply){on_pool, single});
     return 0;
 }

@@ -42,6 +42,7 @@ struct staging staging_new(const struct program *program, const struct box *box,
 void staging_free(struct staging *staging)
 {
     lent_script_take_back(staging->lent);
+    input_file_free(staging->input);
     changes_free(staging->changes);
     free(staging->script);
     free(staging->script_folder);
@@ -50,7 +51,7 @@ void staging_free(struct staging *staging)
 bool staging_is_light(const struct staging *staging)
 {
     const struct request *request = &staging->program->request;
-    size_t bytes = request->code.len;
+    size_t bytes = request->code.len + request->input.len;
     for (size_t i = 0; i < request->file_count && i < LIGHT_FILES; i++)
         bytes += request->files[i].content.len;
     return request->file_count <= LIGHT_FILES && bytes <= LIGHT_BYTES;
@@ -191,9 +192,13 @@ void staging_perform(void *context)
     bool is_script = request->kind == REQUEST_RUN && !request->shell &&
                      !(unnamed_step && program_is_python(program));
     bool needs_place = is_script && script_needs_place(program->language, program->code);
-    staging->rc = needs_place || (is_script && !unnamed_step)
-                      ? write_files_and_script(staging, needs_place)
-                      : write_files(staging, NULL);
+    staging->rc =
+        input_file_make(request, &box_plan(staging->box)->settings, &staging->input, &staging->err);
+    staging->lacks_input = staging->rc < 0;
+    if (staging->rc == 0)
+        staging->rc = needs_place || (is_script && !unnamed_step)
+                          ? write_files_and_script(staging, needs_place)
+                          : write_files(staging, NULL);
     if (staging->rc == 0 && request->kind == REQUEST_RUN)
         staging->wants_fonts = font_cache_install(program->setup, staging->box, program->code) &&
                                font_cache_suits(request);
@@ -203,7 +208,9 @@ void staging_blame(const struct staging *staging, struct run_end *end)
 {
     enum err_kind kind = staging->err.kind;
     bool is_ours = kind == ERR_INTERNAL || kind == ERR_SHORTAGE;
-    if (kind == ERR_TOO_LARGE)
+    if (staging->lacks_input)
+        end->fault = staging->err;
+    else if (kind == ERR_TOO_LARGE)
         end->limit = "disk";
     else
         err_set(is_ours ? &end->fault : &end->obstacle, staging->rc,
@@ -214,6 +221,7 @@ void staging_take_back(struct staging *staging)
 {
     lent_script_take_back(staging->lent);
     staging->lent = NULL;
+    input_file_free(mem_take(&staging->input));
 }
 
 void staging_remove_script(const struct staging *staging)

@@ -4,6 +4,7 @@
 #include "pool/box.h"
 #include "run/changes.h"
 #include "run/ending.h"
+#include "run/input_file.h"
 
 struct staging {
     const struct program *program;
@@ -16,6 +17,8 @@ struct staging {
     char *script_folder;      /* where its imports start from */
     struct lent_script *lent; /* if `script` is one */
     bool wants_fonts;         /* the runner is to list them; see font_cache.h */
+    struct input_file *input; /* NULL where a pipe or a terminal carries it */
+    bool lacks_input;         /* and that is what failed */
     int rc;
     struct err err;
 };
@@ -35,7 +38,7 @@ bool staging_try_begin(struct staging *staging);
 void staging_perform(void *context);
 /* After a failure, says whose it is: sets `obstacle`, `limit` or `fault`. */
 void staging_blame(const struct staging *staging, struct run_end *end);
-/* Afterwards, removes a script that was only lent. */
+/* Afterwards, removes a script that was only lent, and the input. */
 void staging_take_back(struct staging *staging);
 /* Likewise a step's script that has its own name, unless it was to be kept. */
 void staging_remove_script(const struct staging *staging);

@@ -90,15 +90,38 @@ static _Noreturn void give_up(const char *type, int cause)
     _exit(cause == ENOENT ? 127 : 126);
 }
 
+static void adopt_input(int fd)
+{
+    if (fd < 0)
+        give_up("no_input", EMFILE);
+    if (dup2(fd, STDIN_FILENO) < 0 || fcntl(STDIN_FILENO, F_SETFD, 0) < 0)
+        give_up("no_input", errno);
+    if (fd != STDIN_FILENO)
+        close(fd);
+}
+
+void launch_take_input(void)
+{
+    struct frame frame;
+    int fd = -1;
+    close(STDIN_FILENO); /* so that no limit on descriptors is in the way */
+    if (!read_frame(&frame, &fd) || !bytes_equal(frame.type, "input"))
+        give_up("no_input", EIO);
+    adopt_input(fd);
+}
+
 void launch(void)
 {
     struct frame frame;
-    int terminal = -1;
-    bool heard = read_frame(&frame, &terminal);
+    int attached = -1;
+    bool heard = read_frame(&frame, &attached);
     if (heard && bytes_equal(frame.type, "terminal")) {
-        int rc = terminal < 0 ? -EMFILE : pty_adopt(terminal);
+        int rc = attached < 0 ? -EMFILE : pty_adopt(attached);
         if (rc < 0)
             give_up("no_terminal", -rc);
+        heard = read_frame(&frame, NULL);
+    } else if (heard && bytes_equal(frame.type, "input")) {
+        adopt_input(attached);
         heard = read_frame(&frame, NULL);
     }
     if (!heard || !bytes_equal(frame.type, "exec"))

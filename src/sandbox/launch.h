@@ -14,3 +14,6 @@
  * A `terminal` frame may come first, with the inner end of a pty, which becomes the program's. If
  * that fails, the answer is `no_terminal` {errno}. */
 _Noreturn void launch(void);
+/* For a fork of a template: makes the file that comes with the next frame its standard input, or
+ * says why not, and exits. */
+void launch_take_input(void);

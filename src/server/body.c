@@ -282,6 +282,7 @@ static const struct field {
     {"stdin", read_input, AT(request.input), RUNS | BODY_WRITE},
     {"stdin_base64", read_base64, AT(request.input), RUNS | BODY_WRITE},
     {"files", read_files, AT(request.files), RUNS | BODY_COMMAND},
+    {"executable", read_list, AT(executable), RUNS | BODY_COMMAND},
     {"return_files", read_flag, AT(request.return_files), RUNS | BODY_COMMAND},
     {"raw_output", read_flag, AT(request.raw_output), RUNS | BODY_COMMAND | BODY_START},
     {"stream", read_flag, AT(stream), RUNS | BODY_COMMAND},
@@ -298,6 +299,7 @@ static const struct field {
     {"paths", read_array, AT(paths), BODY_CHANGES},
     {"ignored", read_flag, AT(ignored), BODY_CHANGES},
     {"policy", read_object, AT(policy.document), POLICIES},
+    {"limits", read_object, AT(policy.limits), BODY_RUN | BODY_EXEC},
     {"profile", read_text, AT(policy.profile), POLICIES | BODY_PRIVATE},
     {"policy_file", read_text, AT(policy.file), POLICIES | BODY_PRIVATE},
     {"base_dir", read_text, AT(policy.base_dir), POLICIES | BODY_PRIVATE},
@@ -362,6 +364,21 @@ static int check_required(const struct body *body, unsigned use, struct err *err
     return 0;
 }
 
+static int mark_executable(struct body *body, struct err *err)
+{
+    struct request_file *files = (struct request_file *)body->request.files;
+    json_auto_t *wanted = json_object();
+    for (size_t i = 0; i < body->executable.count; i++)
+        json_object_set_new_nocheck(wanted, keep_path(body, body->executable.items[i]),
+                                    json_true());
+    for (size_t i = 0; i < body->request.file_count; i++)
+        files[i].executable = json_object_del(wanted, files[i].path) == 0;
+    if (json_object_size(wanted))
+        return err_refuse(err, ERR_INVALID, "'executable' names '%.200s', which is not in 'files'",
+                          json_object_iter_key(json_object_iter(wanted)));
+    return 0;
+}
+
 static int read_fields(json_t *json, unsigned use, struct body *out, struct err *err)
 {
     if (!json_is_object(json))
@@ -379,7 +396,8 @@ static int read_fields(json_t *json, unsigned use, struct body *out, struct err 
         if (rc < 0)
             return rc;
     }
-    return check_required(out, use, err);
+    int rc = out->executable.count ? mark_executable(out, err) : 0;
+    return rc < 0 ? rc : check_required(out, use, err);
 }
 
 int body_read(struct buf *text, unsigned use, struct body *out, struct err *err)
@@ -410,6 +428,7 @@ void body_free(struct body *body)
     strlist_free(&body->request.args);
     strlist_free(&body->request.env);
     strlist_free(&body->inherited);
+    strlist_free(&body->executable);
     strlist_free(&body->decoded);
     free((void *)body->request.files);
     *body = (struct body){0};

@@ -49,6 +49,7 @@ struct body {
     int signal;
     json_t *json;
 
+    struct strlist executable;
     struct strlist decoded; /* owns paths, and what came as short base64 */
     struct long_strings long_strings;
     struct bytes attached; /* what is left of it */

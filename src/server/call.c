@@ -116,6 +116,8 @@ void api_refuse(struct api_call *call, int status, const char *format, ...)
     char headers[64] = "";
     if (status == 401)
         snprintf(headers, sizeof headers, "WWW-Authenticate: Bearer realm=\"fumehood\"\r\n");
+    if (status == 401 && call->connection)
+        problems_log_stranger(call->site->problems, call->connection, detail.text);
     if (status == 429)
         snprintf(headers, sizeof headers, "Retry-After: %u\r\n", tenant_throttle(call->tenant));
     api_problem(call, status, headers, detail.text);

@@ -14,9 +14,22 @@
 #define LOOP_RUNS 5
 #define LOOP_WINDOW_MS 600000
 
-static const uint64_t bounds_us[METRICS_BUCKETS] = {
-    250,    500,    1000,    2500,    5000,    10000,    25000,    50000,    100000,
-    250000, 500000, 1000000, 2500000, 5000000, 10000000, 30000000, 60000000, 300000000,
+#define CPU_METRIC "fumehood_cpu_seconds_total"
+
+struct scale {
+    double per_unit; /* how many of what is counted make the metric's own unit */
+    uint64_t bounds[METRICS_BUCKETS];
+};
+
+static const struct scale microseconds = {
+    1e6,
+    {250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100000, 250000, 500000, 1000000, 2500000,
+     5000000, 10000000, 30000000, 60000000, 300000000},
+};
+static const struct scale bytes = {
+    1,
+    {MIB, 2 * MIB, 4 * MIB, 8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB, 128 * MIB, 256 * MIB, 512 * MIB,
+     GIB, 2 * GIB, 4 * GIB, 8 * GIB, 16 * GIB, 32 * GIB, 64 * GIB, 128 * GIB},
 };
 
 static const char *const statuses[METRICS_VALUES] = {
@@ -32,13 +45,18 @@ static void count_value(uint64_t *counts, const char *const *values, const char 
         counts[i] += strcmp(values[i], value) == 0;
 }
 
-void metrics_observe(struct histogram *histogram, uint64_t us)
+static void observe(struct histogram *histogram, const struct scale *scale, uint64_t value)
 {
     size_t bucket = 0;
-    while (bucket < METRICS_BUCKETS && us > bounds_us[bucket])
+    while (bucket < METRICS_BUCKETS && value > scale->bounds[bucket])
         bucket++;
     histogram->counts[bucket]++;
-    histogram->sum_us += us;
+    histogram->sum += value;
+}
+
+void metrics_observe(struct histogram *histogram, uint64_t us)
+{
+    observe(histogram, &microseconds, us);
 }
 
 static const char *text_at(const json_t *object, const char *key)
@@ -84,6 +102,10 @@ void metrics_count_outcome(struct tenant_metrics *metrics, const struct outcome 
     metrics->warm += json_is_true(json_object_get(json_object_get(result, "isolation"), "warm"));
     metrics->with_violations += json_array_size(json_object_get(result, "violations")) > 0;
     metrics->nonzero_exits += json_integer_value(json_object_get(result, "exit_code")) != 0;
+    json_int_t peak =
+        json_integer_value(json_object_get(json_object_get(result, "usage"), "peak_memory_bytes"));
+    if (peak > 0)
+        observe(&metrics->peak_memory, &bytes, (uint64_t)peak);
     if (outcome->record)
         count_record(metrics, outcome->record);
 }
@@ -96,6 +118,7 @@ struct family {
     const char *help;
     const char *label; /* a second one, with a count for each of `values` */
     const char *const *values;
+    const struct scale *scale; /* of a histogram */
 };
 
 #define AT(field) offsetof(struct tenant_metrics, field)
@@ -120,8 +143,11 @@ static const struct family families[] = {
     {"fumehood_running", "gauge", AT(running), "Runs under way."},
     {"fumehood_queued", "gauge", AT(queued), "Runs that wait for their turn."},
     {"fumehood_run_duration_seconds", "histogram", AT(duration),
-     "From leaving the queue to the result."},
-    {"fumehood_queue_duration_seconds", "histogram", AT(queue), "Time in the queue."},
+     "From leaving the queue to the result.", .scale = &microseconds},
+    {"fumehood_queue_duration_seconds", "histogram", AT(queue), "Time in the queue.",
+     .scale = &microseconds},
+    {"fumehood_run_peak_memory_bytes", "histogram", AT(peak_memory),
+     "The most memory that a run held.", .scale = &bytes},
 };
 #undef AT
 
@@ -130,20 +156,28 @@ void metrics_write_heading(struct buf *text, const char *name, const char *type,
     buf_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-static void write_histogram(struct buf *text, const char *name, const char *tenant,
+static void write_histogram(struct buf *text, const struct family *family, const char *tenant,
                             const struct histogram *histogram)
 {
+    const char *name = family->name;
+    const struct scale *scale = family->scale;
     uint64_t total = 0;
     for (size_t i = 0; i <= METRICS_BUCKETS; i++) {
         char bound[32] = "+Inf";
         if (i < METRICS_BUCKETS)
-            snprintf(bound, sizeof bound, "%g", (double)bounds_us[i] / 1e6);
+            snprintf(bound, sizeof bound, "%.15g", (double)scale->bounds[i] / scale->per_unit);
         total += histogram->counts[i];
         buf_printf(text, "%s_bucket{tenant=\"%s\",le=\"%s\"} %" PRIu64 "\n", name, tenant, bound,
                    total);
     }
-    buf_printf(text, "%s_sum{tenant=\"%s\"} %.6f\n", name, tenant, (double)histogram->sum_us / 1e6);
+    buf_printf(text, "%s_sum{tenant=\"%s\"} %.6f\n", name, tenant,
+               (double)histogram->sum / scale->per_unit);
     buf_printf(text, "%s_count{tenant=\"%s\"} %" PRIu64 "\n", name, tenant, total);
+}
+
+static const char *label_of(const struct metrics_of_tenant *tenant)
+{
+    return tenant->name ? tenant->name : "local";
 }
 
 /* Every series is there from the start, at zero, so that its first event shows as an increase. */
@@ -152,9 +186,9 @@ static void write_series(struct buf *text, const struct family *family,
 {
     const void *field = (const char *)tenant->metrics + family->offset;
     const uint64_t *counts = field;
-    const char *name = tenant->name ? tenant->name : "local";
-    if (strcmp(family->type, "histogram") == 0)
-        write_histogram(text, family->name, name, field);
+    const char *name = label_of(tenant);
+    if (family->scale)
+        write_histogram(text, family, name, field);
     else if (!family->label)
         buf_printf(text, "%s{tenant=\"%s\"} %" PRIu64 "\n", family->name, name, *counts);
     for (size_t i = 0; family->label && family->values[i]; i++)
@@ -204,4 +238,9 @@ void metrics_write_tenants(struct buf *text, const struct metrics_of_tenant *ten
         for (size_t i = 0; i < count; i++)
             write_series(text, family, &tenants[i]);
     }
+    metrics_write_heading(text, CPU_METRIC, "counter",
+                          "CPU time of runs and sessions, as their audit records have it.");
+    for (size_t i = 0; i < count; i++)
+        buf_printf(text, CPU_METRIC "{tenant=\"%s\"} %.6f\n", label_of(&tenants[i]),
+                   (double)tenants[i].cpu_us / 1e6);
 }

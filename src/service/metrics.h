@@ -10,7 +10,7 @@
 
 struct histogram {
     uint64_t counts[METRICS_BUCKETS + 1];
-    uint64_t sum_us;
+    uint64_t sum;
 };
 
 /* Code that has been run lately, by agent. */
@@ -33,13 +33,14 @@ struct tenant_metrics {
     uint64_t audit_failures;
     uint64_t start_failures;
     uint64_t running, queued;
-    struct histogram duration, queue;
+    struct histogram duration, queue, peak_memory;
     struct repeat repeats[METRICS_REPEATS];
 };
 
 struct metrics_of_tenant {
     const char *name; /* NULL for the owner */
     const struct tenant_metrics *metrics;
+    uint64_t cpu_us;
 };
 
 /* A metric with no label. */

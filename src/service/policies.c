@@ -2,6 +2,7 @@
 
 #include "base/codec.h"
 #include "base/path.h"
+#include "policy/call_limits.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -14,11 +15,13 @@
 struct entry {
     struct buf key;
     struct policy *policy;
+    struct policy *base; /* that a call's limits were laid over, or NULL */
     uint64_t last_use;
 };
 
 struct policy_cache {
     struct entry entries[ENTRIES];
+    struct entry limited[ENTRIES]; /* apart, so that calls' limits push out no policy */
     uint64_t uses;
 };
 
@@ -78,28 +81,32 @@ static int load_own(const struct stated_policy *stated, struct policy **out, str
     return rc;
 }
 
+static int refuse(const struct tenant_config *tenant, int rc, struct err *err)
+{
+    return err_refuse(err, tenant->policy && rc == -EPERM ? ERR_FORBIDDEN : ERR_INVALID, "%s",
+                      err->text);
+}
+
 static int load(const struct tenant_config *tenant, const struct stated_policy *stated,
                 struct policy **out, struct err *err)
 {
     int rc = tenant->policy ? policy_tighten(tenant->policy, stated->document, out, err)
                             : load_own(stated, out, err);
-    if (rc == 0)
-        return 0;
-    return err_refuse(err, tenant->policy && rc == -EPERM ? ERR_FORBIDDEN : ERR_INVALID, "%s",
-                      err->text);
+    return rc < 0 ? refuse(tenant, rc, err) : 0;
 }
 
 static void entry_clear(struct entry *entry)
 {
     buf_free(&entry->key);
     policy_release(mem_take(&entry->policy));
+    policy_release(mem_take(&entry->base));
 }
 
 /* The entry for `key`, or else an emptied one. */
-static struct entry *find_entry(struct policy_cache *cache, const struct buf *key)
+static struct entry *find_entry(struct entry entries[ENTRIES], const struct buf *key)
 {
-    struct entry *oldest = cache->entries;
-    for (struct entry *entry = cache->entries; entry < cache->entries + ENTRIES; entry++) {
+    struct entry *oldest = entries;
+    for (struct entry *entry = entries; entry < entries + ENTRIES; entry++) {
         if (entry->policy && entry->key.len == key->len &&
             memcmp(entry->key.data, key->data, key->len) == 0)
             return entry;
@@ -110,8 +117,8 @@ static struct entry *find_entry(struct policy_cache *cache, const struct buf *ke
     return oldest;
 }
 
-int policies_resolve(struct policy_cache *cache, const struct tenant_config *tenant,
-                     const struct stated_policy *stated, struct policy **out, struct err *err)
+static int resolve_base(struct policy_cache *cache, const struct tenant_config *tenant,
+                        const struct stated_policy *stated, struct policy **out, struct err *err)
 {
     if (tenant->policy && !json_object_size(stated->document)) {
         *out = policy_hold(tenant->policy);
@@ -121,7 +128,7 @@ int policies_resolve(struct policy_cache *cache, const struct tenant_config *ten
     if (!make_key(&key, tenant, stated))
         return load(tenant, stated, out, err);
 
-    struct entry *entry = find_entry(cache, &key);
+    struct entry *entry = find_entry(cache->entries, &key);
     if (!entry->policy) {
         int rc = load(tenant, stated, &entry->policy, err);
         if (rc < 0)
@@ -134,10 +141,46 @@ int policies_resolve(struct policy_cache *cache, const struct tenant_config *ten
     return 0;
 }
 
+/* The key has the base's address, which can't be another's while the entry holds it. */
+static int resolve_limits(struct policy_cache *cache, const struct tenant_config *tenant,
+                          struct policy *base, const json_t *limits, struct policy **out,
+                          struct err *err)
+{
+    AUTO_BUF key = buf_with_max(KEY_MAX);
+    buf_printf(&key, "%p", (void *)base);
+    add_part(&key, tenant->name);
+    if (codec_add_json(&key, limits) < 0)
+        return err_refuse(err, ERR_INVALID, "'limits' is too long to be a map of limits");
+    struct entry *entry = find_entry(cache->limited, &key);
+    if (!entry->policy) {
+        int rc = call_limits_apply(base, limits, tenant->policy, &entry->policy, err);
+        if (rc < 0)
+            return refuse(tenant, rc, err);
+        entry->base = policy_hold(base);
+        entry->key = key;
+        key = buf_with_max(0);
+    }
+    entry->last_use = ++cache->uses;
+    *out = policy_hold(entry->policy);
+    return 0;
+}
+
+int policies_resolve(struct policy_cache *cache, const struct tenant_config *tenant,
+                     const struct stated_policy *stated, struct policy **out, struct err *err)
+{
+    if (!json_object_size(stated->limits))
+        return resolve_base(cache, tenant, stated, out, err);
+    AUTO_POLICY base = NULL;
+    int rc = resolve_base(cache, tenant, stated, &base, err);
+    return rc < 0 ? rc : resolve_limits(cache, tenant, base, stated->limits, out, err);
+}
+
 void policies_forget(struct policy_cache *cache)
 {
-    for (size_t i = 0; i < ENTRIES; i++)
+    for (size_t i = 0; i < ENTRIES; i++) {
         entry_clear(&cache->entries[i]);
+        entry_clear(&cache->limited[i]);
+    }
 }
 
 struct policy_cache *policies_new(void)

@@ -6,13 +6,14 @@
 
 struct policy_cache;
 
-/* What a request says of its policy. All but `document` are for a private server. */
+/* What a request says of its policy. All but `document` and `limits` are for a private server. */
 struct stated_policy {
     json_t *document;
     const char *profile;
     const char *file;
     const char *base_dir;
     const char *default_python;
+    json_t *limits; /* for this call, over all the rest */
 };
 
 struct policy_cache *policies_new(void);

@@ -266,7 +266,9 @@ void service_write_metrics(const struct service *service, struct buf *text)
     for (size_t i = 0; i < service->tenant_count; i++) {
         const struct tenant *tenant = service->tenants[i];
         if (!tenant_is_removed(tenant))
-            rows[count++] = (struct metrics_of_tenant){tenant_name(tenant), tenant_metrics(tenant)};
+            rows[count++] = (struct metrics_of_tenant){
+                tenant_name(tenant), tenant_metrics(tenant),
+                engine_cpu_us(service->commons.engine, tenant_name(tenant))};
     }
     metrics_write_tenants(text, rows, count);
 

@@ -100,8 +100,8 @@ static void *start(const struct execution_order *order)
     struct peer *interpreter = worker_peer(parts->worker);
     struct frame_stream *stream = peer_stream(interpreter);
     struct writer *input = NULL;
-    if (run_program(order->run)->request.input.len &&
-        !(input = execution_attach_input(order, stream)))
+    bool has_input = run_program(order->run)->request.input.len > 0;
+    if (has_input && !execution_attach_input(order, stream, &input))
         return NULL;
     struct cell *cell = mem_alloc(sizeof *cell);
     *cell = (struct cell){order, interpreter, input, loop_timer(parts->events, on_news, cell),
@@ -110,7 +110,7 @@ static void *start(const struct execution_order *order)
     meter_begin_peak(box_meter(parts->box), peer_state(interpreter)->pid);
 
     struct buf *frame = frame_stream_begin(stream, "step");
-    if (input)
+    if (has_input)
         frame_add_number(frame, "input", 1);
     guest_add_step(order->staging, order->number, frame);
     frame_stream_send(stream);

@@ -5,16 +5,19 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-struct writer *execution_attach_input(const struct execution_order *order,
-                                      struct frame_stream *stream)
+bool execution_attach_input(const struct execution_order *order, struct frame_stream *stream,
+                            struct writer **writer)
 {
-    int ends[2];
-    if (box_plan_make_pipe(box_plan(order->parts->box), ends, 1) < 0)
-        return NULL;
-    struct writer *input = writer_new(order->parts->events, ends[1]);
-    writer_pour(input, run_program(order->run)->request.input);
+    const struct input_file *file = order->staging->input;
+    int ends[2] = {file ? input_file_open(file) : -1, -1};
+    if (file ? ends[0] < 0 : box_plan_make_pipe(box_plan(order->parts->box), ends, 1) < 0)
+        return false;
+    if (!file) {
+        *writer = writer_new(order->parts->events, ends[1]);
+        writer_pour(*writer, run_program(order->run)->request.input);
+    }
     frame_stream_attach(stream, ends[0]);
-    return input;
+    return true;
 }
 
 void execution_take_done(const struct execution_order *order, const struct frame *frame)

@@ -25,10 +25,10 @@ struct execution_kind {
     void (*free)(void *execution);
 };
 
-/* Makes a pipe that gives the step's input, and attaches its other end to `stream`. NULL with errno
- * set on failure. */
-struct writer *execution_attach_input(const struct execution_order *order,
-                                      struct frame_stream *stream);
+/* Attaches the step's input to `stream`: its file, or else a pipe, which `*writer` then fills.
+ * False with errno set on failure. */
+bool execution_attach_input(const struct execution_order *order, struct frame_stream *stream,
+                            struct writer **writer);
 /* A `done` frame from a Python process: sets the step's status and CPU time, and stops its clock.
  */
 void execution_take_done(const struct execution_order *order, const struct frame *frame);

@@ -92,7 +92,8 @@ static void on_ended(void *context, struct box *box)
 static void take_box(struct opening *opening, bool may_be_warm)
 {
     static const struct box_hooks hooks = {on_ready, on_output, on_frame, .ended = on_ended};
-    if (pool_take(opening->pool, may_be_warm, bytes_of(""), &opening->box, &opening->err) < 0) {
+    if (pool_take(opening->pool, NULL, may_be_warm, bytes_of(""), &opening->box, &opening->err) <
+        0) {
         loop_wake(opening->timer);
         return;
     }

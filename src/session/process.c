@@ -111,7 +111,7 @@ static bool attach_streams(struct process *process, struct frame_stream *stream)
     const struct session_parts *parts = order->parts;
     AUTO_FD out = output_pipes_add(parts->output, order->run, STREAM_STDOUT);
     AUTO_FD errors = out < 0 ? out : output_pipes_add(parts->output, order->run, STREAM_STDERR);
-    if (errors < 0 || !(process->input = execution_attach_input(order, stream)))
+    if (errors < 0 || !execution_attach_input(order, stream, &process->input))
         return false;
     frame_stream_attach(stream, fd_take(&out));
     frame_stream_attach(stream, fd_take(&errors));

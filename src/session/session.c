@@ -64,8 +64,11 @@ static void record_end(const struct session *session)
         .code = bytes_of(parts->id),
         .tags = parts->tags,
     };
-    struct audit_outcome outcome = {
-        .result = result, .network = network, .reason = endings[session->ending].reason};
+    struct audit_outcome outcome = {.result = result,
+                                    .network = network,
+                                    .reason = endings[session->ending].reason,
+                                    .usage =
+                                        run_charge_rest(parts->runs, entry.tenant, parts->box)};
     run_record_note(parts->setup, entry, &outcome);
 }
 

@@ -100,7 +100,9 @@ class Service:
         replica=False,
         env=None,
         unix=False,
+        prefix=(),
     ):
+        self.prefix = prefix
         self.binary, self.folder = binary, Path(folder)
         self.folder.mkdir(exist_ok=True)
         self.tokens = {} if tokens is None else tokens
@@ -130,7 +132,10 @@ class Service:
         command = [self.binary, "serve", "--config", self.config_path, "--listen", self.address]
         with open(self.folder / "stderr", "w") as errors:
             self.process = subprocess.Popen(
-                [*command, *self.args], stdin=subprocess.DEVNULL, stderr=errors, env=self.env
+                [*self.prefix, *command, *self.args],
+                stdin=subprocess.DEVNULL,
+                stderr=errors,
+                env=self.env,
             )
         wait_for(lambda: "listening on" in self.log or self.process.poll() is not None, "start")
         assert self.process.poll() is None, self.log

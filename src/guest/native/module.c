@@ -2,6 +2,7 @@
  * Python 3.8 has too. _fumehood.pyi declares it. */
 #include "guest/native/machine/machine.h"
 #include "guest/native/native.h"
+#include "sandbox/launch.h"
 #include "sandbox/template.h"
 
 #include <link.h>
@@ -172,6 +173,13 @@ static PyObject *is_readable(PyObject *module, PyObject *fd)
     return PyErr_Occurred() ? NULL : PyBool_FromLong(poll(&watch, 1, 0) > 0);
 }
 
+static PyObject *take_input(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    launch_take_input();
+    return Py_BuildValue("");
+}
+
 static PyObject *count_threads(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
@@ -203,6 +211,7 @@ static PyMethodDef functions[] = {
     {"note_libraries", note_libraries, METH_NOARGS},
     {"flush_c_streams", flush_c_streams, METH_NOARGS},
     {"is_readable", is_readable, METH_O},
+    {"take_input", take_input, METH_NOARGS},
     {"count_threads", count_threads, METH_NOARGS},
     {"serve", serve, METH_NOARGS},
     {"has_finalizers", has_finalizers, METH_O},
