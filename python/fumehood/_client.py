@@ -8,10 +8,11 @@ import os
 import sys
 import threading
 from binascii import a2b_base64
-from collections.abc import Awaitable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from json.encoder import encode_basestring_ascii
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from ._body import Body, Member, attached_body, is_bulky, json_body
 from ._cancel import Cancellation
@@ -24,6 +25,9 @@ from ._result import Result
 from ._transport import Request, Transport
 from ._turns import in_turn
 
+if TYPE_CHECKING:
+    from ._tracing import Span
+
 _INFO = 20  # logging.INFO
 _CANCEL_TRIES = 8
 _CANCEL_PAUSE_S = 0.25
@@ -34,10 +38,21 @@ _decode = json.JSONDecoder().raw_decode
 _warned: set[str] = set()
 
 
+def tracing() -> ModuleType | None:
+    """`_tracing`, if the application traces. One that never imported OpenTelemetry does not."""
+    api = sys.modules.get("opentelemetry.trace")
+    if api is None or not hasattr(api, "use_span"):  # another thread may be importing it
+        return None
+    from . import _tracing
+
+    return _tracing if _tracing.is_on() else None
+
+
 class Client:
     def __init__(self, transport: Transport, policy: Policy, agent_id: str | None) -> None:
         self.transport = transport
         self.policy = policy
+        self.agent_id = agent_id
         self._agent_id = None if agent_id is None else member("agent_id", agent_id)
         self._plain_start = b""
         if transport is ENGINE and policy.is_constant:
@@ -46,7 +61,7 @@ class Client:
 
     def run_plain(self, code: str) -> Result | None:
         """The commonest call, Python with no options, by the shortest way. None if it can't be."""
-        if not (self._plain_start and len(code) <= _PLAIN_MAX and code.isascii()):
+        if not (self._plain_start and len(code) <= _PLAIN_MAX and code.isascii()) or tracing():
             return None
         end = b',"audit_record":true}' if _audit_is_heard() else b"}"
         answer = ENGINE.post_run(self._plain_start + encode_basestring_ascii(code).encode() + end)
@@ -66,11 +81,23 @@ class Client:
 
     async def perform(self, request: Request, blocking: bool) -> bytes:
         """Its turns are apart from those of runs, which may be waiting for what it does."""
-        return await in_turn(
-            ("call", self.transport.name),
-            lambda: self.transport.perform(request, blocking=blocking),
-            blocking=blocking,
-        )
+        with self.span(request):
+            return await in_turn(
+                ("call", self.transport.name),
+                lambda: self.transport.perform(request, blocking=blocking),
+                blocking=blocking,
+            )
+
+    @contextmanager
+    def span(self, request: Request) -> Iterator[Span | None]:
+        """Where the application traces, the request is a span, and tells the server of it."""
+        if not (spans := tracing()):
+            yield None
+            return
+        server = None if self.transport.is_private else self.transport.name
+        with spans.call(request.line, server) as span:
+            request.trace = span.header()
+            yield span
 
     def option_members(self, options: Mapping[str, Any], known: frozenset[str]) -> list[Member]:
         return option_members(options, known, local=self.transport.is_private) if options else []
@@ -85,17 +112,21 @@ class Client:
         self, line: str, members: list[Member], options: Mapping[str, Any], blocking: bool
     ) -> Result:
         """A run, an exec or a session's step."""
-        return await in_turn(
-            ("run", self.transport.name),
-            lambda: self._execute(line, members, options, blocking),
-            blocking=blocking,
-        )
+        request = Request(line)
+        with self.span(request) as span:
+            result = await in_turn(
+                ("run", self.transport.name),
+                lambda: self._execute(request, members, options, blocking),
+                blocking=blocking,
+            )
+            if span:
+                span.describe(result, options.get("metadata"))
+            return result
 
     async def _execute(
-        self, line: str, members: list[Member], options: Mapping[str, Any], blocking: bool
+        self, request: Request, members: list[Member], options: Mapping[str, Any], blocking: bool
     ) -> Result:
         on_output, cancel = options.get("on_output"), options.get("cancel")
-        request = Request(line)
         stream = _Stream(on_output, blocking) if on_output else None
         canceller = _Canceller(self.transport, request) if cancel else None
         if stream:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._body import Member
-from ._cancel import Cancellation
 from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
-from ._client import Client
+from ._client import Client, tracing
 from ._closing import Closing
 from ._connection import finish
 from ._engine import ENGINE
@@ -28,7 +27,7 @@ from ._options import (
 from ._policy import Amended, Policy, PolicySource
 from ._result import Result
 from ._session import AsyncSession, Session, _BaseSession
-from ._transport import Remote
+from ._transport import Remote, Transport
 
 if TYPE_CHECKING:
     import ssl
@@ -53,6 +52,7 @@ class _BaseExecutor:
         token: str | None = None,
         ssl_context: ssl.SSLContext | None = None,
         max_retry_wait: float = 30.0,
+        pickle_token: bool = False,
     ) -> None:
         paths = {"work_dir": work_dir, "python": python}
         settings = {key: value for key, value in paths.items() if value is not None}
@@ -62,10 +62,34 @@ class _BaseExecutor:
             raise InvalidRequestError(f"{' and '.join(settings)} can't be set with a url")
         transport = ENGINE if url is None else Remote(url, token, ssl_context, max_retry_wait)
         encoded = Policy(profile, policy, settings, local=url is None)
-        if encoded.may_print:
+        self._pickle_token = pickle_token
+        self._connect(transport, encoded, agent_id)
+
+    def _connect(self, transport: Transport, policy: Policy, agent_id: str | None) -> None:
+        if policy.may_print:
             ENGINE.relay_stdout()
-        self._client = Client(transport, encoded, agent_id)
+        self._client = Client(transport, policy, agent_id)
         self._sessions: weakref.WeakSet[_BaseSession] = weakref.WeakSet()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its settings travel. Its engine, connections and sessions stay."""
+        state = vars(self).copy()
+        del state["_sessions"]
+        client = state.pop("_client")
+        remote = client.transport if isinstance(client.transport, Remote) else None
+        server = remote.settings(with_token=self._pickle_token) if remote else None
+        return state | {"_settings": (server, client.policy.settings(), client.agent_id)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        server, policy, agent_id = state.pop("_settings")
+        vars(self).update(state)
+        transport = Remote.from_settings(server) if server else ENGINE
+        self._connect(transport, Policy.from_settings(policy, local=not server), agent_id)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def __deepcopy__(self, memo: object) -> Self:
         """Frameworks copy their tools, and with them an executor, whose settings never change."""
@@ -85,6 +109,11 @@ class _BaseExecutor:
         members += client.common_members(options, ExecOptions.__optional_keys__)
         return await client.execute("POST /v1/exec", members, options, self._blocking)
 
+    def _batch(self, options: Mapping[str, Any]) -> AbstractContextManager[None]:
+        # A wrong one fails before any run.
+        self._client.option_members(options, RunOptions.__optional_keys__)
+        return spans.batch() if (spans := tracing()) else nullcontext()
+
     async def _validate(self, code: Data, language: str) -> list[str]:
         members = self._client.policy.members()
         members += [data_member("code", code), member("language", language)]
@@ -103,16 +132,6 @@ class _BaseExecutor:
             self._client.transport.drop_idle()
 
 
-def _plan_map(codes: Iterable[Data], concurrency: int | None) -> tuple[list[Data], int]:
-    if isinstance(codes, (str, bytes)) or not isinstance(codes, Iterable):
-        raise InvalidRequestError(f"codes must be a list of programs, not {type(codes).__name__}")
-    if concurrency is None:
-        concurrency = min(32, (os.cpu_count() or 1) + 4)
-    if not isinstance(concurrency, int) or concurrency < 1:
-        raise InvalidRequestError(f"concurrency must be 1 or more, not {concurrency!r}")
-    return list(codes), concurrency
-
-
 class Executor(_BaseExecutor, Closing):
     """Runs code under one policy, each run in a sandbox of its own.
 
@@ -121,7 +140,8 @@ class Executor(_BaseExecutor, Closing):
     and the policy can only tighten the tenant's. A busy server is waited for as it asks, for up to
     `max_retry_wait` seconds.
 
-    It is cheap to make, safe across threads, and needs no closing.
+    It is cheap to make, safe across threads, and needs no closing. It can be pickled. The token
+    travels only with `pickle_token=True`; otherwise the copy takes its own FUMEHOOD_TOKEN.
     """
 
     _blocking = True
@@ -134,11 +154,13 @@ class Executor(_BaseExecutor, Closing):
         """Runs a program in python, bash, sh or node. Whatever it does, a Result comes back.
 
         timeout       seconds, or a time such as "2m"
+        limits        keys of the policy's `limits`, for this run: {"memory": "64MiB"}
         stdin         its standard input, as text or bytes: up to 512 MiB
         env           variables to add
         agent_id      for the audit record
         metadata      {name: text}, for the audit record
         files         {path: content} to put in the workspace first: up to 128 MiB in all
+        executable    the paths among those that are to be executable
         return_files  fill in `content` for each of `result.files`
         raw_output    fill in `result.stdout_bytes` and `result.stderr_bytes`
         on_output     called with ("stdout" or "stderr", text) as output comes
@@ -170,30 +192,23 @@ class Executor(_BaseExecutor, Closing):
         codes: Iterable[Data],
         language: str = "python",
         *,
+        stdins: Iterable[Data | None] | None = None,
         concurrency: int | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        """Runs programs in parallel, `concurrency` at a time. The results are in their order."""
-        from concurrent.futures import ThreadPoolExecutor, as_completed
+        """Runs programs in parallel, `concurrency` at a time. The results are in their order.
 
-        programs, workers = _plan_map(codes, concurrency)
-        # A wrong one fails before any run.
-        self._client.option_members(options, RunOptions.__optional_keys__)
-        abandon, theirs = Cancellation(), options.get("cancel")
-        if theirs and not theirs._subscribe(abandon.cancel):
-            abandon.cancel()
-        options["cancel"] = abandon
-        pool = ThreadPoolExecutor(workers, "fumehood-map")
-        try:
-            futures = [pool.submit(self.run, code, language, **options) for code in programs]
-            for future in as_completed(futures):
-                future.result()  # raises at once, whichever it is
-            return [future.result() for future in futures]
-        finally:
-            abandon.cancel()  # after Ctrl-C or an error, those in flight
-            pool.shutdown(cancel_futures=True)
-            if theirs:
-                theirs._unsubscribe(abandon.cancel)
+        `stdins` has an input for each program. Both may be generators, which are read only a
+        little ahead of the runs.
+        """
+        from . import _batch
+
+        def run(code: Data, each: Mapping[str, Any]) -> Result:
+            return self.run(code, language, **each)
+
+        todo, threads = _batch.jobs(codes, stdins, options), _batch.width(concurrency)
+        with self._batch(options):
+            return _batch.in_threads(run, todo, threads, options.get("cancel"))
 
     def session(
         self,
@@ -253,24 +268,17 @@ class AsyncExecutor(_BaseExecutor):
         codes: Iterable[Data],
         language: str = "python",
         *,
+        stdins: Iterable[Data | None] | None = None,
         concurrency: int | None = None,
         **options: Unpack[RunOptions],
     ) -> list[Result]:
-        import asyncio
+        from . import _batch
 
-        programs, workers = _plan_map(codes, concurrency)
-        turns = asyncio.Semaphore(workers)
-
-        async def run_in_turn(code: Data) -> Result:
-            async with turns:
-                return await self._run(code, language, options)
-
-        tasks = [asyncio.ensure_future(run_in_turn(code)) for code in programs]
-        try:
-            return list(await asyncio.gather(*tasks))
-        finally:
-            for task in tasks:
-                task.cancel()
+        todo, tasks = _batch.jobs(codes, stdins, options), _batch.width(concurrency)
+        with self._batch(options):
+            return await _batch.in_tasks(
+                lambda code, each: self._run(code, language, each), todo, tasks
+            )
 
     def session(
         self,

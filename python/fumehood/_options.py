@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from binascii import b2a_base64
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from ._body import Files, Input, Member
@@ -28,29 +28,38 @@ class CommandOptions(TypedDict, total=False):
     agent_id: str | None
     metadata: Mapping[str, str] | None
     files: Mapping[str, Data] | None
+    executable: Collection[StrPath] | None
     return_files: bool
     raw_output: bool
     on_output: OutputHandler | None
     cancel: Cancellation | None
 
 
-class ExecOptions(CommandOptions, total=False):
+class _ProgramOptions(CommandOptions, total=False):
     stdin: Data | None
     env: Mapping[str, str] | None
 
 
-class RunOptions(ExecOptions, total=False):
+class _ScriptOptions(TypedDict, total=False):
     args: Sequence[StrPath] | None
     filename: StrPath | None
     save: bool
 
 
-class StepExecOptions(ExecOptions, total=False):
+class ExecOptions(_ProgramOptions, total=False):
+    limits: Mapping[str, Any] | None
+
+
+class RunOptions(ExecOptions, _ScriptOptions, total=False):
+    pass
+
+
+class StepExecOptions(_ProgramOptions, total=False):
     atomic: bool
     cwd: StrPath | None
 
 
-class StepRunOptions(RunOptions, StepExecOptions, total=False):
+class StepRunOptions(StepExecOptions, _ScriptOptions, total=False):
     pass
 
 
@@ -158,11 +167,19 @@ def _files_member(value: object) -> Member:
     return member("files", {p: b2a_base64(c, newline=False).decode() for p, c in contents.items()})
 
 
+def _executable_member(value: object) -> bytes:
+    if isinstance(value, (str, bytes)) or not isinstance(value, Collection):
+        raise InvalidRequestError(f"executable must be a list of paths, not {type(value).__name__}")
+    return member("executable", [_spelled("each of executable", path) for path in value])
+
+
 def _option_member(name: str, value: object, local: bool) -> Member:
     if name == "stdin":
         return _input_member(value, local)
     if name == "files":
         return _files_member(value)
+    if name == "executable":
+        return _executable_member(value)
     if name in ("filename", "cwd"):
         return member(name, _spelled(name, value))
     return list_member(name, value) if name == "args" else member(name, value)
@@ -176,6 +193,8 @@ def option_members(
 ) -> list[Member]:
     members = []
     for name, value in options.items():
+        if name == "limits" and name not in known:
+            raise InvalidRequestError("limits is for a single run: a session has its policy's")
         if name not in known:
             raise InvalidRequestError(
                 f"unknown argument {name!r}; known: {', '.join(sorted(known))}"

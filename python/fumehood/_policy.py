@@ -45,15 +45,39 @@ class Policy:
             file = os.path.abspath(os.path.expanduser(as_path("policy", source)))
         document = dict(source) if isinstance(source, Mapping) else {}
         if local:
-            members = _local_members(profile, file, document | settings)
+            stated: dict[str, Any] = {
+                "profile": profile,
+                "policy_file": file,
+                "policy": document | settings,
+            }
+            with suppress(FileNotFoundError):  # the current folder was removed
+                stated["base_dir"] = os.getcwd()
         else:
-            members = _remote_members(profile, (read_file(file) if file else document) | settings)
-        self._members = b",".join(members)
+            stated = _remote_fields(profile, (read_file(file) if file else document) | settings)
+        self._take(stated, local)
+
+    def _take(self, stated: dict[str, Any], local: bool) -> None:
+        self._members = _encoded(_with_ours(stated) if local else stated)
+        document, has_file = stated.get("policy", {}), stated.get("policy_file") is not None
+        self._names_python = document.get("python") is not None
         # Only the engine reads a local file, so we must allow for whatever it may say.
-        self._passes_any = local and file is not None
+        self._passes_any = local and has_file
         self._passed = _names(document.get("env_pass")) if local else []
         self.is_constant = not (self._passes_any or self._passed)
-        self.may_print = local and (file is not None or b'"stdout"' in self._members)
+        self.may_print = local and (has_file or b'"stdout"' in self._members)
+
+    def settings(self) -> dict[str, Any]:
+        """What the caller stated, as plain JSON, without what is true only of this process."""
+        fields = json.loads(b"{%b}" % self._members)
+        if not self._names_python:
+            fields.get("policy", {}).pop("python", None)
+        return {key: fields[key] for key in fields if key not in ("default_python", "caller")}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any], *, local: bool) -> Policy:
+        policy = object.__new__(cls)
+        policy._take(settings, local)
+        return policy
 
     def members(self) -> list[bytes]:
         members = [self._members] if self._members else []
@@ -63,23 +87,27 @@ class Policy:
         return members
 
 
-def _local_members(profile: str | None, file: str | None, document: dict[str, Any]) -> list[bytes]:
-    fields: dict[str, Any] = {"profile": profile, "policy_file": file, "policy": document}
-    if file:
+def _encoded(fields: dict[str, Any]) -> bytes:
+    return b",".join(member(name, value) for name, value in fields.items() if value is not None)
+
+
+def _with_ours(stated: dict[str, Any]) -> dict[str, Any]:
+    """Adds this process's interpreter and program."""
+    fields = dict(stated)
+    if stated.get("policy_file"):
         fields["default_python"] = sys.executable or None
-    elif document.get("python") is None and sys.executable:
-        document["python"] = sys.executable
+    elif stated["policy"].get("python") is None and sys.executable:
+        fields["policy"] = stated["policy"] | {"python": sys.executable}
     with suppress(FileNotFoundError):  # the current folder was removed
-        fields["base_dir"] = os.getcwd()
         if caller := getattr(sys.modules.get("__main__"), "__file__", None):
             fields["caller"] = os.path.abspath(caller)
-    return [member(name, value) for name, value in fields.items() if value is not None]
+    return fields
 
 
-def _remote_members(profile: str | None, document: dict[str, Any]) -> list[bytes]:
+def _remote_fields(profile: str | None, document: dict[str, Any]) -> dict[str, Any]:
     if profile is not None:
         document.setdefault("profile", profile)
-    return [member("policy", document)] if document else []
+    return {"policy": document} if document else {}
 
 
 def _names(value: object) -> list[str]:

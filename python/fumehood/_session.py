@@ -61,8 +61,7 @@ def _local_path(local: StrPath) -> str:
     return path
 
 
-async def _delete(transport: Transport, route: str, blocking: bool) -> None:
-    request = Request(f"DELETE {route}")
+async def _delete(transport: Transport, request: Request, blocking: bool) -> None:
     request.patient = False
     with suppress(FumehoodError):  # it has expired, or its server is gone
         await transport.perform(request, blocking=blocking)
@@ -72,7 +71,9 @@ def _delete_dropped(transport: Transport, route: str, pid: int) -> None:
     """Called by the garbage collector, which may have interrupted code that holds any lock."""
     if os.getpid() == pid:
         with suppress(RuntimeError):  # the interpreter is exiting
-            _thread.start_new_thread(finish, (_delete(transport, route, True),))
+            _thread.start_new_thread(
+                finish, (_delete(transport, Request(f"DELETE {route}"), True),)
+            )
 
 
 @atexit.register
@@ -189,7 +190,9 @@ class _BaseSession:
         if self._opened and (
             self._attached_to or (self._finalizer.detach() and os.getpid() == self._pid)
         ):
-            await _delete(self._client.transport, self._path, blocking)
+            request = Request(f"DELETE {self._path}")
+            with self._client.span(request):
+                await _delete(self._client.transport, request, blocking)
 
     async def _step(self, verb: str, members: list[Member], options: Mapping[str, Any]) -> Result:
         known = StepRunOptions if verb == "run" else StepExecOptions

@@ -9,7 +9,7 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ._body import Body, Stream
 from ._connection import (
@@ -44,6 +44,10 @@ _ASK_FIRST = 2**20
 _ASK_S = 1.0
 _CONTINUE = 100
 _SWITCHING = 101
+_NO_TOKEN = (
+    ". This executor was pickled without its token: set FUMEHOOD_TOKEN where it is unpickled, or "
+    "make it with pickle_token=True"
+)
 
 _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 
@@ -51,13 +55,14 @@ _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 class Request:
     """One request, and from when it is sent until it is answered, its connection."""
 
-    __slots__ = ("body", "connection", "line", "patient", "sink")
+    __slots__ = ("body", "connection", "line", "patient", "sink", "trace")
 
     def __init__(self, line: str, body: Body | Stream | None = None) -> None:
         self.line = line  # "METHOD /path"
         self.body = body or Body()
         self.sink: Sink | None = None  # takes the body of a success as it comes
         self.patient = True  # waits as Retry-After asks
+        self.trace = ""  # a line for its head
         self.connection: Connection | None = None
 
 
@@ -75,6 +80,7 @@ class Transport:
     max_retry_wait = 30.0
     _dials = 1  # for one request that provably did not arrive
     _prefix = ""
+    _token_advice = ""
     _headers = "Host: localhost\r\n"
 
     def __init__(self) -> None:
@@ -109,7 +115,7 @@ class Transport:
                 return body
             delay = _retry_delay(head) if request.patient else None
             if delay is None or waited + delay > self.max_retry_wait:
-                raise _problem(head, body)
+                raise _problem(head, body, self._token_advice)
             waited += delay
             await sleep(delay, blocking=blocking)
 
@@ -175,7 +181,7 @@ class Transport:
         body = request.body
         method, _, path = request.line.partition(" ")
         start = (
-            f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}"
+            f"{method} {self._prefix}{path} HTTP/1.1\r\n{self._headers}{request.trace}"
             f"Content-Type: {body.content_type}\r\n"
         ).encode()
         if isinstance(body, Stream):
@@ -233,6 +239,8 @@ class Remote(Transport):
         self.name = url
         self.max_retry_wait = max_retry_wait
         self._context = context
+        self._has_own_context = context is not None
+        self._token = token
         self._secure = False
         self._path: str | None = None
         if not isinstance(url, str) or not url.isprintable():
@@ -245,6 +253,29 @@ class Remote(Transport):
             raise InvalidRequestError("this system has no Unix sockets: use an http(s) url")
         if token is not None:
             self._headers += f"Authorization: Bearer {_clean_token(token)}\r\n"
+
+    def settings(self, *, with_token: bool) -> dict[str, Any]:
+        if self._has_own_context:
+            raise TypeError(
+                "an executor with an ssl_context can't be pickled: set SSL_CERT_FILE instead, or "
+                "make the executor where it is used"
+            )
+        return {
+            "url": f"unix:{self._path}" if self._path else self.name,
+            "max_retry_wait": self.max_retry_wait,
+            "needs_token": self._token is not None or bool(self._token_advice),
+            "token": self._token if with_token else None,
+        }
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Remote:
+        token = settings["token"]
+        if settings["needs_token"] and token is None:
+            token = os.environ.get("FUMEHOOD_TOKEN") or None
+        remote = cls(settings["url"], token, None, settings["max_retry_wait"])
+        if settings["needs_token"] and token is None:
+            remote._token_advice = _NO_TOKEN
+        return remote
 
     def _parse(self, url: str) -> None:
         from urllib.parse import quote, urlsplit
@@ -346,14 +377,14 @@ def _retry_delay(head: Head) -> float | None:
     return max(seconds, 0.05) * random.SystemRandom().uniform(1, 1.25)
 
 
-def _problem(head: Head, body: bytes) -> FumehoodError:
+def _problem(head: Head, body: bytes, token_advice: str = "") -> FumehoodError:
     message = f"the server answered with HTTP status {head.status}"
     with suppress(ValueError, KeyError, TypeError):  # a proxy's own page is no problem document
         problem = json.loads(body)
         message = str(problem["detail"])
         if "paths" in problem:
             return ConflictError(message, head.status, [unquote(each) for each in problem["paths"]])
-    return error_for_status(head.status, message)
+    return error_for_status(head.status, message + (token_advice if head.status == 401 else ""))
 
 
 def _forget_connections() -> None:
