@@ -70,12 +70,10 @@ def take_input(engine: Channel) -> None:
     """For a fork, whose `sys.stdin` was made for a pipe, and remembers that it can't seek."""
     engine.send(pack(b"wants_input"))
     _fumehood.take_input()
-    text: Any = sys.stdin
-    buffer, raw = text.buffer, text.buffer.raw
-    raw.__init__(0, "rb", closefd=False)
-    raw.name = "<stdin>"
-    buffer.__init__(raw)
-    text.__init__(buffer, text.encoding, text.errors, "\n")
+    old = sys.stdin
+    new: Any = open(0, encoding=old.encoding, errors=old.errors, newline="\n", closefd=False)
+    new.buffer.raw.name = "<stdin>"
+    vars(sys).update(stdin=new, __stdin__=new)
 
 
 def execute(code: CodeType | Exception, names: dict[str, Any]) -> Steps:

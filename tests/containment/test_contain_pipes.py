@@ -1,5 +1,6 @@
 """A run can't hold the lock of a pipe that the engine uses, and copying works all the same."""
 
+import json
 import shutil
 import time
 
@@ -39,9 +40,11 @@ time.sleep(1)
 CALLS = {
     "splice to output": "splice(near.fileno(), 1, 1)",
     "sendfile to output": "sendfile(1, near.fileno(), 1)",
-    "splice from input": "fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 20); time.sleep(0.2); "
-    "os.read(0, 1 << 19); splice(0, near.fileno(), 1)",
 }
+FROM_INPUT = (
+    "fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 20); time.sleep(0.2); "
+    "os.read(0, 1 << 19); splice(0, near.fileno(), 1)"
+)
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -52,6 +55,15 @@ def test_the_engine_does_not_wait_for_a_call_that_sleeps_in_a_pipe(make_executor
     result = run_warm(RAW + HOLD.format(call=call), executor, stdin=bytes(1 << 22))
     assert time.monotonic() - began < HOLD_S - 1
     assert (result.status, result.stderr) == ("ok", "Invalid argument")
+
+
+def test_nor_for_one_that_sleeps_in_the_pipe_of_relayed_input(cli, level):
+    began = time.monotonic()
+    code = RAW + HOLD.format(call=FROM_INPUT)
+    done = cli("run", "--json", f"--set=isolation={level}", "-c", code, input=bytes(1 << 22))
+    assert time.monotonic() - began < HOLD_S - 1
+    result = json.loads(done.stdout)
+    assert (result["status"], result["stderr"]) == ("ok", "Invalid argument")
 
 
 def test_nor_for_the_c_librarys_call(make_executor, run_warm):
