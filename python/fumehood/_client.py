@@ -76,8 +76,13 @@ class Client:
         """A call whose answer is an object that has the field `expected`."""
         request = Request(line, None if members is None else json_body(members))
         # Our own engine's sessions are all ours, so waiting would not free one.
-        request.patient = not (self.transport.is_private and line == "POST /v1/sessions")
+        opens = line == "POST /v1/sessions" or line.endswith("/fork")
+        request.patient = not (self.transport.is_private and opens)
         return self._parse(await self.perform(request, blocking), expected)
+
+    def whereabouts(self) -> list[bytes] | None:
+        """Our own engine has no policy but ours to say where snapshots and paused sessions are."""
+        return self.policy.members() if self.transport.is_private else None
 
     async def perform(self, request: Request, blocking: bool) -> bytes:
         """Its turns are apart from those of runs, which may be waiting for what it does."""

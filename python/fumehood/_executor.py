@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._body import Member
+from ._body import Member, json_body
 from ._changes import AsyncChanges, Changes, list_changes, list_changes_async
 from ._client import Client, tracing
 from ._closing import Closing
@@ -25,9 +25,9 @@ from ._options import (
     member,
 )
 from ._policy import Amended, Policy, PolicySource
-from ._result import Result
-from ._session import AsyncSession, Session, _BaseSession
-from ._transport import Remote, Transport
+from ._result import Result, Snapshot
+from ._session import AsyncSession, Session, _BaseSession, _quote
+from ._transport import Remote, Request, Transport
 
 if TYPE_CHECKING:
     import ssl
@@ -122,14 +122,43 @@ class _BaseExecutor:
 
     async def _list_sessions(self, kind: type[_Session]) -> list[_Session]:
         client = self._client
-        answer = await client.call("GET /v1/sessions", None, "sessions", self._blocking)
-        return [kind(client, {}, each["session_id"])._adopt(each) for each in answer["sessions"]]
+        answer = await client.call(
+            "GET /v1/sessions", client.whereabouts(), "sessions", self._blocking
+        )
+        listed, family = answer["sessions"], self._sessions
+        return [kind(client, {}, each["session_id"], family)._adopt(each) for each in listed]
+
+    async def _list_snapshots(self) -> list[Snapshot]:
+        client = self._client
+        answer = await client.call(
+            "GET /v1/snapshots", client.whereabouts(), "snapshots", self._blocking
+        )
+        return [Snapshot(each) for each in answer["snapshots"]]
+
+    async def _delete_snapshot(self, id: str | Snapshot) -> None:
+        client = self._client
+        members = [*(client.whereabouts() or ()), *client.common_members({}, frozenset())]
+        line = f"DELETE /v1/snapshots/{_quote(_snapshot_id(id))}"
+        await client.perform(Request(line, json_body(members) if members else None), self._blocking)
 
     async def _close(self) -> None:
         for session in list(self._sessions):
             await session._leave(self._blocking)
         if not self._client.transport.is_private:
             self._client.transport.drop_idle()
+
+
+def _snapshot_id(snapshot: str | Snapshot) -> str:
+    id = snapshot.id if isinstance(snapshot, Snapshot) else snapshot
+    if not (isinstance(id, str) and id):
+        raise InvalidRequestError(f"{id!r} is not a snapshot's id")
+    return id
+
+
+def _restoring(snapshot: str | Snapshot | None, reseed: bool | None) -> dict[str, Any]:
+    if snapshot is None and reseed is not None:
+        raise InvalidRequestError("reseed is for a session from a snapshot")
+    return {} if snapshot is None else {"snapshot": _snapshot_id(snapshot), "reseed": reseed}
 
 
 class Executor(_BaseExecutor, Closing):
@@ -217,22 +246,30 @@ class Executor(_BaseExecutor, Closing):
         agent_id: str | None = None,
         metadata: Mapping[str, str] | None = None,
         id: str | None = None,
+        snapshot: str | Snapshot | None = None,
+        reseed: bool | None = None,
     ) -> Session:
         """Opens a sandbox whose variables and files last from step to step.
 
         With `id`, attaches to one that is open. Then only its `close` ends it: leaving `with` or
-        dropping it does not.
+        dropping it does not. With `snapshot`, it goes on from that, and `reseed` is as for a fork.
         """
-        session = Session(
-            self._client, {"env": env, "agent_id": agent_id, "metadata": metadata}, id
-        )
+        options = {"env": env, "agent_id": agent_id, "metadata": metadata}
+        session = Session(self._client, options | _restoring(snapshot, reseed), id, self._sessions)
         finish(session._open())
-        self._sessions.add(session)
         return session
 
     def sessions(self) -> list[Session]:
-        """This tenant's open sessions, oldest first, each attached as by `session(id=...)`."""
+        """This tenant's sessions, running and paused, each attached as by `session(id=...)`."""
         return finish(self._list_sessions(Session))
+
+    def snapshots(self) -> list[Snapshot]:
+        """This tenant's, the oldest first."""
+        return finish(self._list_snapshots())
+
+    def delete_snapshot(self, id: str | Snapshot) -> None:
+        """Sessions that came from it go on."""
+        finish(self._delete_snapshot(id))
 
 
 class AsyncExecutor(_BaseExecutor):
@@ -287,16 +324,23 @@ class AsyncExecutor(_BaseExecutor):
         agent_id: str | None = None,
         metadata: Mapping[str, str] | None = None,
         id: str | None = None,
+        snapshot: str | Snapshot | None = None,
+        reseed: bool | None = None,
     ) -> AsyncSession:
         """Use it as `async with executor.session() as s`, or `s = await executor.session()`."""
-        session = AsyncSession(
-            self._client, {"env": env, "agent_id": agent_id, "metadata": metadata}, id
+        options = {"env": env, "agent_id": agent_id, "metadata": metadata}
+        return AsyncSession(
+            self._client, options | _restoring(snapshot, reseed), id, self._sessions
         )
-        self._sessions.add(session)
-        return session
 
     async def sessions(self) -> list[AsyncSession]:
         return await self._list_sessions(AsyncSession)
+
+    async def snapshots(self) -> list[Snapshot]:
+        return await self._list_snapshots()
+
+    async def delete_snapshot(self, id: str | Snapshot) -> None:
+        await self._delete_snapshot(id)
 
 
 @cache

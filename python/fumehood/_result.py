@@ -266,3 +266,19 @@ class Mark(str):
     """A session's checkpoint. `warnings` says what a rollback to it won't undo."""
 
     warnings: list[str]
+
+
+class Snapshot(Record):
+    """A session's state on disk. `size` is in bytes, and `warnings` says what it lacks."""
+
+    session_id: str
+    created: str
+    size: int
+    has_variables: bool
+    agent_id: str | None
+    metadata: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def id(self) -> str:
+        return str(self._fields["snapshot_id"])

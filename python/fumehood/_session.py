@@ -30,7 +30,7 @@ from ._options import (
     member,
 )
 from ._process import AsyncProcess, Process, Terminal, start_members
-from ._result import Entry, Isolation, Mark, Result, Stat, StepLimits
+from ._result import Entry, Isolation, Mark, Result, Snapshot, Stat, StepLimits
 from ._shell import AsyncShell, Shell
 from ._transport import Request, Transport
 
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _OPEN_OPTIONS = frozenset({"env", "agent_id", "metadata"})
+_RESTORE_OPTIONS = ("snapshot", "reseed")
 
 # Sessions on other people's servers, which would outlive this process.
 _remote: weakref.WeakSet[_BaseSession] = weakref.WeakSet()
@@ -79,14 +80,21 @@ def _delete_dropped(transport: Transport, route: str, pid: int) -> None:
 @atexit.register
 def _close_remote() -> None:
     for session in list(_remote):
-        finish(session._close(True))
+        finish(session._close(True, session._drop_query))
 
 
 class _BaseSession:
     _blocking: bool
 
-    def __init__(self, client: Client, options: Mapping[str, Any], id: str | None = None) -> None:
-        """With `id` it attaches to a session, which it then ends only when told to."""
+    def __init__(
+        self,
+        client: Client,
+        options: Mapping[str, Any],
+        id: str | None = None,
+        family: weakref.WeakSet[_BaseSession] | None = None,
+    ) -> None:
+        """With `id` it attaches to a session, which it then ends only when told to. `family` is
+        its executor's sessions, which it and its forks join."""
         if id is not None and not (isinstance(id, str) and id):
             raise InvalidRequestError(f"id must be a session's id, not {id!r}")
         if id and (given := [name for name, value in options.items() if value is not None]):
@@ -99,6 +107,10 @@ class _BaseSession:
         self._forwards: set[BaseForward] = set()
         self._steps = OneAtATime(self._blocking)
         self._shells: dict[str, OneAtATime] = {}
+        self._drop_query = ""
+        self._has_moved = False
+        self._family = weakref.WeakSet() if family is None else family
+        self._family.add(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id if self._opened else 'not yet open'}>"
@@ -109,8 +121,18 @@ class _BaseSession:
 
     @property
     def state(self) -> Literal["running", "paused"]:
-        """As it was when this object was made."""
+        """As this object last knew it."""
         return "paused" if self._description().get("state") == "paused" else "running"
+
+    @property
+    def warnings(self) -> list[str]:
+        """Of a fork, or one that was restored or is paused: what did not come along."""
+        return list(self._description().get("warnings", ()))
+
+    @property
+    def state_lost(self) -> bool:
+        """It is a fork or was restored, and has the files but not the variables."""
+        return bool(self._description().get("state_lost"))
 
     @property
     def metadata(self) -> dict[str, str]:
@@ -150,7 +172,9 @@ class _BaseSession:
     def _route(self) -> str:
         if self._closed:
             raise NotFoundError("the session is closed")
-        self._description()
+        if self._description().get("state") == "paused":  # the call will resume it
+            self._description()["state"] = "running"
+            self._has_moved = True
         return self._path
 
     async def _open(self) -> None:
@@ -159,17 +183,36 @@ class _BaseSession:
         client = self._client
         if self._attached_to:
             line = f"GET /v1/sessions/{_quote(self._attached_to)}"
-            self._adopt(await client.call(line, None, "session_id", self._blocking))
+            self._adopt(await client.call(line, client.whereabouts(), "session_id", self._blocking))
             return
-        members = [*client.policy.members(), *client.common_members(self._options, _OPEN_OPTIONS)]
-        self._adopt(await client.call("POST /v1/sessions", members, "session_id", self._blocking))
+        options = {name: value for name, value in self._options.items() if value is not None}
+        members = [member(name, options.pop(name)) for name in _RESTORE_OPTIONS if name in options]
+        whole = [*client.policy.members(), *members, *client.common_members(options, _OPEN_OPTIONS)]
+        self._adopt(await client.call("POST /v1/sessions", whole, "session_id", self._blocking))
+        self._own()
+
+    def _own(self) -> Self:
+        transport = self._client.transport
         self._pid = os.getpid()
         self._finalizer = weakref.finalize(
-            self, _delete_dropped, client.transport, self._path, self._pid
+            self, _delete_dropped, transport, self._path + self._drop_query, self._pid
         )
         self._finalizer.atexit = False
-        if not client.transport.is_private:
+        if not transport.is_private:
             _remote.add(self)
+        return self
+
+    async def _refresh(self, blocking: bool) -> None:
+        """A session that was paused goes on in another sandbox, with another change set."""
+        self._has_moved = False
+        with suppress(FumehoodError):  # it has ended, and what we know stays true
+            fields = await self._client.call(f"GET {self._path}", None, "session_id", blocking)
+            self._description().update(fields)
+
+    async def _change_set(self, blocking: bool) -> str | None:
+        if self._description().get("change_set") and not self._closed:
+            await self._refresh(blocking)
+        return self._description().get("change_set")
 
     def _adopt(self, description: dict[str, Any]) -> Self:
         self._opened = description
@@ -183,14 +226,16 @@ class _BaseSession:
     async def _leave(self, blocking: bool) -> None:
         await (self._close_forwards if self._attached_to else self._close)(blocking)
 
-    async def _close(self, blocking: bool) -> None:
+    async def _close(self, blocking: bool, query: str = "") -> None:
+        if self._opened:
+            await self._change_set(blocking)
         self._closed = True
         await self._close_forwards(blocking)
         # A forked child leaves its parent's session alone.
         if self._opened and (
             self._attached_to or (self._finalizer.detach() and os.getpid() == self._pid)
         ):
-            request = Request(f"DELETE {self._path}")
+            request = Request(f"DELETE {self._path}{query}")
             with self._client.span(request):
                 await _delete(self._client.transport, request, blocking)
 
@@ -198,11 +243,14 @@ class _BaseSession:
         known = StepRunOptions if verb == "run" else StepExecOptions
         members += self._client.option_members(options, known.__optional_keys__)
         line = f"POST {self._route()}/{verb}"
-        return await self._steps.call(
+        result = await self._steps.call(
             lambda: self._client.execute(line, members.copy(), options, self._blocking)
         )
+        if self._has_moved:
+            await self._refresh(self._blocking)
+        return result
 
-    async def _call(self, verb: str, members: list[bytes], expected: str) -> dict[str, Any]:
+    async def _call(self, verb: str, members: Sequence[Member], expected: str) -> dict[str, Any]:
         line = f"POST {self._route()}/{verb}"
         return await self._steps.call(
             lambda: self._client.call(line, members, expected, self._blocking)
@@ -285,6 +333,25 @@ class _BaseSession:
         answer = await self._call("rollback", [member("mark", mark)], "warnings")
         return list(answer["warnings"])
 
+    async def _fork(self, n: int, reseed: bool, metadata: Mapping[str, str] | None) -> list[Self]:
+        if isinstance(n, bool) or not isinstance(n, int) or n < 1:
+            raise InvalidRequestError(f"n must be 1 or more, not {n!r}")
+        members: list[Member] = [member("count", n), member("reseed", reseed)]
+        members += self._client.option_members({"metadata": metadata}, _OPEN_OPTIONS)
+        answer = await self._call("fork", members, "sessions")
+        kind, client, family = type(self), self._client, self._family
+        return [kind(client, {}, None, family)._adopt(each)._own() for each in answer["sessions"]]
+
+    async def _snapshot(self) -> Snapshot:
+        return Snapshot(await self._call("snapshot", [], "snapshot_id"))
+
+    async def _pause(self) -> list[str]:
+        self._adopt(await self._call("pause", [], "session_id"))
+        self._drop_query = "?keep_paused=1"
+        if not self._attached_to and self._finalizer.detach():
+            self._own()
+        return self.warnings
+
 
 class Session(_BaseSession, Closing):
     """From `Executor.session()`. It ends when closed, dropped or expired."""
@@ -354,9 +421,8 @@ class Session(_BaseSession, Closing):
 
     def changes(self, *, ignored: bool = False) -> Changes:
         """Under review, what it has changed in the folder. It still works once it is closed."""
-        return list_changes(
-            self._client, self._description().get("change_set"), ignored, may_be_spent=True
-        )
+        id = finish(self._change_set(True))
+        return list_changes(self._client, id, ignored, may_be_spent=True)
 
     def forward(self, port: int, *, local_port: int = 0) -> Forward:
         """Listens on 127.0.0.1, on any free port, and carries each connection to `port` inside."""
@@ -396,6 +462,22 @@ class Session(_BaseSession, Closing):
     def rollback(self, mark: str) -> list[str]:
         """Goes back to a checkpoint, and returns warnings about what could not be undone."""
         return finish(self._rollback(mark))
+
+    def fork(
+        self, n: int = 1, *, reseed: bool = True, metadata: Mapping[str, str] | None = None
+    ) -> list[Self]:
+        """New sessions, each in a sandbox of its own, with this one's variables and files. Unless
+        `reseed` is false, each gets its own random numbers. `warnings` says what each lacks."""
+        return finish(self._fork(n, reseed, metadata))
+
+    def snapshot(self) -> Snapshot:
+        """Puts its variables and files on disk, for `Executor.session(snapshot=...)`."""
+        return finish(self._snapshot())
+
+    def pause(self) -> list[str]:
+        """Moves it to disk until its next call, and returns warnings about what will not come back.
+        While it is paused, it outlives this object and this process."""
+        return finish(self._pause())
 
 
 class AsyncSession(_BaseSession):
@@ -458,9 +540,8 @@ class AsyncSession(_BaseSession):
         await self._transfer("DELETE", path)
 
     async def changes(self, *, ignored: bool = False) -> AsyncChanges:
-        return await list_changes_async(
-            self._client, self._description().get("change_set"), ignored, may_be_spent=True
-        )
+        id = await self._change_set(False)
+        return await list_changes_async(self._client, id, ignored, may_be_spent=True)
 
     def forward(self, port: int, *, local_port: int = 0) -> AsyncForward:
         return AsyncForward(self._client.transport, self._route, self._forwards, port, local_port)
@@ -492,3 +573,14 @@ class AsyncSession(_BaseSession):
 
     async def rollback(self, mark: str) -> list[str]:
         return await self._rollback(mark)
+
+    async def fork(
+        self, n: int = 1, *, reseed: bool = True, metadata: Mapping[str, str] | None = None
+    ) -> list[Self]:
+        return await self._fork(n, reseed, metadata)
+
+    async def snapshot(self) -> Snapshot:
+        return await self._snapshot()
+
+    async def pause(self) -> list[str]:
+        return await self._pause()

@@ -199,9 +199,10 @@ static json_t *count_or_null(const struct audit_outcome *outcome, uint64_t count
 static bool is_action(const struct record_start *start)
 {
     static const char *const actions[] = {
-        AUDIT_SESSION_END,   AUDIT_UPLOAD, AUDIT_DOWNLOAD, AUDIT_MAKE_DIR,
-        AUDIT_MOVE,          AUDIT_REMOVE, AUDIT_ROLLBACK, AUDIT_FORWARD,
-        AUDIT_PROCESS_START, AUDIT_APPLY,  AUDIT_DISCARD,  AUDIT_REVERT,
+        AUDIT_SESSION_END,     AUDIT_UPLOAD,   AUDIT_DOWNLOAD, AUDIT_MAKE_DIR,      AUDIT_MOVE,
+        AUDIT_REMOVE,          AUDIT_ROLLBACK, AUDIT_FORWARD,  AUDIT_PROCESS_START, AUDIT_APPLY,
+        AUDIT_DISCARD,         AUDIT_REVERT,   AUDIT_FORK,     AUDIT_SNAPSHOT,      AUDIT_RESTORE,
+        AUDIT_DELETE_SNAPSHOT, AUDIT_PAUSE,    AUDIT_RESUME,
     };
     for (size_t i = 0; i < COUNT_OF(actions); i++)
         if (strncmp(start->language, actions[i], sizeof start->language) == 0)

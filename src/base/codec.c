@@ -150,3 +150,31 @@ int codec_add_json(struct buf *into, const json_t *value)
     size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12);
     return json_dump_callback(value, add_piece, into, flags) < 0 ? -EMSGSIZE : 0;
 }
+
+json_t *codec_json_strings(const struct strlist *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, codec_json_string(list->items[i]));
+    return array;
+}
+
+static int compare_members(const void *one, const void *other, void *key)
+{
+    const char *left = json_string_value(json_object_get(*(json_t *const *)one, key));
+    const char *right = json_string_value(json_object_get(*(json_t *const *)other, key));
+    return strcmp(left ? left : "", right ? right : "");
+}
+
+json_t *codec_json_sorted(const json_t *objects, const char *key)
+{
+    size_t count = json_array_size(objects);
+    AUTO_FREE json_t **items = mem_resize(NULL, count + 1, sizeof(json_t *));
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_array_get(objects, i);
+    qsort_r(items, count, sizeof(json_t *), compare_members, (void *)key);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, items[i]);
+    return sorted;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/strlist.h"
 
 #include <jansson.h>
 #include <sys/types.h>
@@ -29,3 +30,6 @@ ssize_t codec_unbase64(char *into, struct bytes base64);
 int codec_add_unbase64(struct buf *into, struct bytes base64);
 /* Adds compact JSON. */
 int codec_add_json(struct buf *into, const json_t *value);
+json_t *codec_json_strings(const struct strlist *list);
+/* A new list of the same objects, in the order of their text `key`. */
+json_t *codec_json_sorted(const json_t *objects, const char *key);

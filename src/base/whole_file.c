@@ -104,3 +104,11 @@ void whole_file_discard(struct whole_file *file, int folder)
         unlinkat(folder, file->draft, 0);
     file->draft[0] = '\0';
 }
+
+/* Not with O_TMPFILE, which a container's overlay lacks. */
+int whole_file_nameless(const char *folder)
+{
+    AUTO_FREE char *name = mem_printf("%s/" WHOLE_FILE_PREFIX "XXXXXX", folder);
+    AUTO_FD fd = mkostemp(name, O_CLOEXEC);
+    return fd < 0 || unlink(name) < 0 ? -errno : fd_take(&fd);
+}

@@ -26,3 +26,6 @@ int whole_file_replace(struct whole_file *file, int folder, const char *name);
 int whole_file_add(struct whole_file *file, int folder, const char *name);
 /* Removes the draft, if there is one. */
 void whole_file_discard(struct whole_file *file, int folder);
+
+/* An empty file in `folder` that has no name, so that a crash leaves nothing behind. */
+int whole_file_nameless(const char *folder);

@@ -133,6 +133,11 @@ const char *changeset_id(const struct changeset *set)
     return set->id;
 }
 
+int changeset_store_fd(const struct changeset *set)
+{
+    return set->store_fd;
+}
+
 const char *changeset_tree(const struct changeset *set)
 {
     return set->tree;

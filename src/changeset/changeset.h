@@ -30,6 +30,8 @@ char *changeset_home(void);
 int changeset_create(const struct changeset_order *order, struct changeset **out, struct err *err);
 
 const char *changeset_id(const struct changeset *set);
+/* Borrowed: the folder that holds its tenant's sets. */
+int changeset_store_fd(const struct changeset *set);
 /* Absolute and without links: the overlay's upper folder, or the copy. */
 const char *changeset_tree(const struct changeset *set);
 /* The overlay's work folder; NULL for a copy. */

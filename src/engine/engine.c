@@ -1,6 +1,8 @@
 #include "engine/engine.h"
 
 #include "egress/proxy.h"
+#include "engine/keeping.h"
+#include "engine/paused.h"
 #include "run/single.h"
 #include "sandbox/keeper.h"
 #include "session/sessions.h"
@@ -24,6 +26,8 @@ struct engine {
     struct runs *runs;
     struct sessions *sessions;
     struct change_calls *change_calls; /* NULL until the first */
+    struct keeping keeping;            /* zeroed until the first call that needs it, */
+    struct paused *paused;             /* and likewise */
     unsigned threads;
     bool closing;
 };
@@ -47,6 +51,46 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
+}
+
+static int start_keeping(struct engine *engine, struct err *err)
+{
+    if (engine->closing)
+        return err_refuse(err, ERR_STOPPING, "the engine is stopping");
+    if (engine->paused)
+        return 0;
+    /* Never with none: a sandbox writes its image only while the loop turns. */
+    struct workers *workers = workers_new(engine->events, WORKERS_MAX);
+    if (!workers)
+        return err_sys(err, "prepare for worker threads");
+    engine->keeping = (struct keeping){engine->events,  engine->sessions, pools_logs(engine->pools),
+                                       engine->workers, workers,          part_memory_new()};
+    engine->paused = paused_new(&engine->keeping);
+    return 0;
+}
+
+static void stop_keeping(struct engine *engine)
+{
+    if (!engine->paused)
+        return;
+    workers_free(engine->keeping.workers);
+    paused_free(engine->paused);
+    part_memory_free(engine->keeping.verified);
+}
+
+static void on_session_idle(void *context, struct session *session)
+{
+    struct engine *engine = context;
+    if (start_keeping(engine, NULL) == 0)
+        paused_take_idle(engine->paused, session);
+}
+
+static void on_session_gone(void *context, const struct session_options *options,
+                            enum session_end how)
+{
+    struct engine *engine = context;
+    if (options->id && options->id_prefix && how != SESSION_PAUSED && how != SESSION_NOT_RESTORED)
+        paused_store_forget(&engine->keeping, options);
 }
 
 int engine_new(struct event_base *events, const struct engine_options *options, struct engine **out,
@@ -73,7 +117,9 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
     *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
                               runs_new(events, workers, options->warm ? wanted.idle_ms : 0)};
     engine->threads = threads;
-    engine->sessions = sessions_new(events, workers, engine->pools, engine->runs);
+    engine->sessions =
+        sessions_new(events, workers, engine->pools, engine->runs,
+                     (struct sessions_hooks){on_session_idle, on_session_gone, engine});
     return 0;
 }
 
@@ -91,8 +137,10 @@ void engine_free(struct engine *engine)
     runs_cancel_all(engine->runs);
     sessions_end_all(engine->sessions);
     while (runs_count(engine->runs) || !sessions_are_gone(engine->sessions) ||
-           pools_are_making(engine->pools) || change_calls_count(engine->change_calls))
+           pools_are_making(engine->pools) || change_calls_count(engine->change_calls) ||
+           engine->keeping.calls)
         turn_loop(engine);
+    stop_keeping(engine);
     change_calls_free(engine->change_calls);
     sessions_free(engine->sessions);
     runs_free(engine->runs);
@@ -148,17 +196,51 @@ int engine_open_session(struct engine *engine, const struct session_options *opt
 struct session *engine_find_session(struct engine *engine, const char *tenant, const char *id,
                                     struct err *err)
 {
-    return sessions_find(engine->sessions, tenant, id, err);
-}
-
-json_t *engine_list_sessions(struct engine *engine, const char *tenant)
-{
-    return sessions_list(engine->sessions, tenant);
+    if (!paused_is_changing(engine->paused, tenant, id))
+        return sessions_find(engine->sessions, tenant, id, err);
+    err_refuse(err, ERR_STOPPING, "the session is being paused or resumed; call again");
+    return NULL;
 }
 
 void engine_end_sessions(struct engine *engine, const char *tenant)
 {
     sessions_end_tenant(engine->sessions, tenant);
+}
+
+int engine_fork_session(struct engine *engine, const struct forking_order *order,
+                        struct session_reply reply, struct err *err)
+{
+    int rc = start_keeping(engine, err);
+    return rc < 0 ? rc
+                  : forking_start(engine->sessions, engine->keeping.workers, order, reply, err);
+}
+
+int engine_take_snapshot(struct engine *engine, struct session *session, struct session_reply reply,
+                         struct err *err)
+{
+    int rc = start_keeping(engine, err);
+    return rc < 0 ? rc : snapshot_calls_take(&engine->keeping, session, reply, err);
+}
+
+int engine_snapshot_call(struct engine *engine, const struct snapshot_request *request,
+                         struct session_reply reply, struct err *err)
+{
+    int rc = start_keeping(engine, err);
+    return rc < 0 ? rc : snapshot_calls_start(&engine->keeping, request, reply, err);
+}
+
+int engine_session_call(struct engine *engine, const struct paused_request *request,
+                        struct session_reply reply, struct err *err)
+{
+    int rc = start_keeping(engine, err);
+    if (rc == 0)
+        paused_start(engine->paused, request, reply);
+    return rc;
+}
+
+bool engine_pause_sessions(struct engine *engine)
+{
+    return start_keeping(engine, NULL) < 0 || paused_take_all(engine->paused);
 }
 
 int engine_changes(struct engine *engine, const struct change_request *request,

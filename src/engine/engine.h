@@ -6,7 +6,10 @@
 
 #include "base/codec.h"
 #include "engine/change_calls.h"
+#include "engine/paused_store.h"
+#include "engine/snapshot_calls.h"
 #include "run/run.h"
+#include "session/keeping/forking.h"
 #include "session/session.h"
 
 #include <event2/event.h>
@@ -55,13 +58,24 @@ int engine_start_process(struct engine *engine, const struct request *request,
 int engine_open_session(struct engine *engine, const struct session_options *options,
                         struct session_reply reply, struct err *err);
 /* NULL if there is no such session, if it is another tenant's, or if it has ended, for a reason
- * that `err` then gives. */
+ * that `err` then gives. One that is paused has to be resumed first: see engine_session_call(). */
 struct session *engine_find_session(struct engine *engine, const char *tenant, const char *id,
                                     struct err *err);
-/* Its open ones, oldest first, each as session_describe() has it. */
-json_t *engine_list_sessions(struct engine *engine, const char *tenant);
 /* For a tenant that has been removed. */
 void engine_end_sessions(struct engine *engine, const char *tenant);
+
+/* If one of these four returns 0, its reply comes as its own header says. */
+int engine_fork_session(struct engine *engine, const struct forking_order *order,
+                        struct session_reply reply, struct err *err);
+int engine_take_snapshot(struct engine *engine, struct session *session, struct session_reply reply,
+                         struct err *err);
+int engine_snapshot_call(struct engine *engine, const struct snapshot_request *request,
+                         struct session_reply reply, struct err *err);
+/* Describes, resumes, pauses, closes or lists sessions, whether they run or are paused. */
+int engine_session_call(struct engine *engine, const struct paused_request *request,
+                        struct session_reply reply, struct err *err);
+/* Cancels each session's steps, and pauses it. Call it again until it says that all is done. */
+bool engine_pause_sessions(struct engine *engine);
 
 /* Lists, diffs, applies or discards kept changes. If this returns 0, the reply comes as
  * change_calls_start() says. ERR_BUSY is for conflicts, and for a file that is still changing. */

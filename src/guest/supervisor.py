@@ -303,6 +303,10 @@ class Supervisor:
         pairs = [(b"moved", b"%d:%s" % pair) for pair in moved]
         self.answer(request, [(b"processes", b"%d" % len(self.groups)), *pairs])
 
+    def count_groups(self, request: Frame) -> None:
+        self.groups = list(filter(signal_group, self.groups))
+        self.answer(request, [(b"processes", b"%d" % len(self.groups))])
+
     def drop(self, request: Frame) -> None:
         self.store.drop(first(request, b"mark"))
 
@@ -337,6 +341,7 @@ class Supervisor:
             b"save": self.answer_for_files,
             b"restore": self.answer_for_files,
             b"drop": self.drop,
+            b"groups": self.count_groups,
         }
         watch = select.poll()
         watch.register(self.wakeup[0], select.POLLIN)

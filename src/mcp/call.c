@@ -266,9 +266,8 @@ static void on_marked(void *context, json_t *answer, const struct err *err)
         call->options.tool->perform(call, session);
 }
 
-static void take_turn(struct mcp_call *call)
+static void begin_work(struct mcp_call *call)
 {
-    call->session->holder = call;
     struct session *session = mcp_call_session(call);
     if (!session)
         return;
@@ -281,6 +280,37 @@ static void take_turn(struct mcp_call *call)
     int rc = session_checkpoint(session, (struct session_reply){on_marked, call}, &err);
     if (rc < 0)
         on_marked(call, NULL, &err);
+}
+
+static void on_resumed(void *context, json_t *answer, const struct err *err)
+{
+    (void)answer;
+    struct mcp_call *call = context;
+    if (err && err->kind != ERR_NOT_FOUND)
+        mcp_call_fail(call, err->text);
+    else
+        begin_work(call);
+}
+
+static void take_turn(struct mcp_call *call)
+{
+    const char *id = call->session->id;
+    struct paused_request resume = {PAUSED_RESUME, id, {.id_prefix = call->options.session_prefix}};
+    struct err err;
+    call->session->holder = call;
+    if (!id || live_session(call, id))
+        begin_work(call);
+    else if (tenant_session_call(call->options.tenant, resume,
+                                 (struct session_reply){on_resumed, call}, &err) < 0)
+        mcp_call_fail(call, err.text);
+}
+
+/* One that is paused has not. */
+static bool has_ended(const struct mcp_call *call, const char *id)
+{
+    struct err why;
+    return !id ||
+           (!tenant_find_session(call->options.tenant, id, &why) && why.kind == ERR_NOT_FOUND);
 }
 
 static const char *id_behind(const struct mcp_call *call, const char *handle)
@@ -301,7 +331,7 @@ static struct mcp_session *find_handle(const struct mcp_call *call, const char *
         next = LIST_NEXT(known, link);
         if (known->tenant != call->options.tenant)
             continue;
-        if (!known->holder && !live_session(call, known->id))
+        if (!known->holder && has_ended(call, known->id))
             forget(known);
         else if (known->handle && strcmp(known->handle, handle) == 0)
             found = known;
@@ -325,8 +355,9 @@ static void join_session(struct mcp_call *call, const char *handle)
     AUTO_FREE char *id = mem_strdup(id_behind(call, handle));
     call->session = find_handle(call, handle);
     call->opened_session = call->options.tool->may_open && strcmp(handle, MCP_NEW_SESSION) == 0;
-    /* The tenant may have opened it by the HTTP API. */
-    if (!call->session && (call->opened_session || live_session(call, handle)))
+    /* The tenant may have opened it by the HTTP API, or it may have been paused before a restart.
+     */
+    if (!call->session && (call->opened_session || text_same(id, handle)))
         call->session = add_handle(call, call->opened_session ? NULL : handle);
 
     if (!call->session)

@@ -12,6 +12,7 @@
 #include "planner/guest_files.h"
 #include "planner/home.h"
 #include "planner/run_path.h"
+#include "planner/snapshot_guard.h"
 #include "planner/toolchains.h"
 #include "sandbox/mount.h"
 #include "sandbox/order.h"
@@ -48,6 +49,7 @@ void layout_free(struct layout *layout)
     free(layout->lasting_home);
     free(layout->path);
     free(layout->temp);
+    free(layout->open_snapshots);
     strlist_free(&layout->readable);
     strlist_free(&layout->granted);
     strlist_free(&layout->trusted);
@@ -55,6 +57,16 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->guarded);
     strlist_free(&layout->warnings);
     strlist_free(&layout->tool_variables);
+}
+
+int layout_check_snapshots(const struct layout *layout, struct err *err)
+{
+    if (!layout->open_snapshots)
+        return 0;
+    return err_refuse(err, ERR_INVALID,
+                      "snapshots.dir: the policy lets runs reach %s; choose a folder outside all "
+                      "that it grants",
+                      layout->open_snapshots);
 }
 
 bool layout_keeps_packages(const struct layout *layout)
@@ -209,6 +221,8 @@ static int gather_paths(struct draft *draft, struct err *err)
         return rc;
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
+        return rc;
+    if ((rc = snapshot_guard_add(&guards, &layout->open_snapshots, err)) < 0)
         return rc;
     if (layout->host_folders.review && (rc = list_unapplied(draft, guards, err)) < 0)
         return rc;

@@ -37,6 +37,7 @@ struct layout {
     char *temp;         /* on the host, for its zone's folders; NULL if that needs none */
     enum temp_dir temp_place;
     temp_dir_set exposed; /* by its own grants */
+    char *open_snapshots; /* snapshots.dir, if its runs can get at that; else NULL */
     struct strlist readable;
     struct strlist granted;  /* as in its view, */
     struct strlist trusted;  /* and likewise */
@@ -49,6 +50,8 @@ struct layout {
 /* Any thread may call it. On failure, too, `layout` is to be freed. */
 int layout_make(const struct layout_order *order, struct layout *layout, struct err *err);
 void layout_free(struct layout *layout);
+/* ERR_INVALID if no snapshot can be kept from its runs, which then must not use any. */
+int layout_check_snapshots(const struct layout *layout, struct err *err);
 /* Does pip install into the work directory? */
 bool layout_keeps_packages(const struct layout *layout);
 /* Is some of what its runs write kept on the host, beyond their own end? */

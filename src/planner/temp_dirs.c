@@ -42,3 +42,14 @@ char *temp_dirs_choose(temp_dir_set avoid, enum temp_dir *chosen)
     }
     return NULL;
 }
+
+char *temp_dirs_choose_for_bulk(temp_dir_set avoid)
+{
+    temp_dir_set in_memory = temp_dir_bit(TEMP_DIR_TMP) | temp_dir_bit(TEMP_DIR_SHM);
+    const temp_dir_set tries[] = {avoid | in_memory, avoid, 0};
+    enum temp_dir chosen;
+    char *folder = NULL;
+    for (size_t i = 0; !folder && i < COUNT_OF(tries); i++)
+        folder = temp_dirs_choose(tries[i], &chosen);
+    return folder ? folder : mem_strdup(name_of(TEMP_DIR_TMP));
+}

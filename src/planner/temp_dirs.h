@@ -26,3 +26,5 @@ temp_dir_set temp_dirs_within(const struct strlist *granted);
 /* The folder for temporary files, as temp_dir_resolve() gives it: the first that is not in `avoid`.
  */
 char *temp_dirs_choose(temp_dir_set avoid, enum temp_dir *chosen);
+/* The same for large files that have no name: on a disk if it can be, and never NULL. */
+char *temp_dirs_choose_for_bulk(temp_dir_set avoid);

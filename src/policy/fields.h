@@ -84,4 +84,8 @@ struct policy {
         char *key_file;
         uint64_t max_size_bytes; /* a file is rotated at this size */
     } audit;
+    struct {
+        char *dir; /* NULL for the usual one; see policy_snapshots_dir() */
+        uint64_t max_size_bytes;
+    } snapshots;
 };

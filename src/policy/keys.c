@@ -124,6 +124,12 @@ const struct key policy_keys[] = {
     {"validator.allow", KEY_LIST, AT(validator.allow), ORDER_FEWER, NULL, NULL,
      "calls that are exempt where they provably resolve to this, such as json.loads", name_module},
 
+    {"snapshots.dir", KEY_TEXT, AT(snapshots.dir), ORDER_OWNER, NULL, NULL,
+     "for snapshots and paused sessions; unset, fumehood/snapshots under $XDG_STATE_HOME",
+     name_path},
+    {"snapshots.max_size", KEY_SIZE, AT(snapshots.max_size_bytes), ORDER_LOWER, "32GiB", NULL,
+     "all the snapshots and paused sessions that a tenant keeps"},
+
     {"audit.sink", KEY_TEXT, AT(audit.sink), ORDER_OWNER, NULL, NULL,
      "a path, stdout, syslog or off; unset, fumehood/audit.jsonl under $XDG_STATE_HOME", name_sink},
     {"audit.store_code", KEY_SWITCH, AT(audit.store_code), ORDER_OWNER, "false", NULL,

@@ -124,13 +124,21 @@ void policy_release_at(struct policy **policy)
     policy_release(mem_take(policy));
 }
 
-static char *default_sink(void)
+static char *in_state_folder(const char *name)
 {
     AUTO_FREE char *folder = path_user_dir("XDG_STATE_HOME", ".local/state");
     if (folder)
-        return path_absolute(folder, "audit.jsonl");
+        return path_absolute(folder, name);
     AUTO_FREE char *home = name_home();
-    return home ? path_absolute(home, ".local/state/fumehood/audit.jsonl") : NULL;
+    return home ? mem_printf("%s/.local/state/fumehood/%s", home, name) : NULL;
+}
+
+/* With no home, it is one that can't be made, and whose name says what to do. */
+char *policy_snapshots_dir(const struct policy *policy)
+{
+    char *dir =
+        policy->snapshots.dir ? mem_strdup(policy->snapshots.dir) : in_state_folder("snapshots");
+    return dir ? dir : mem_strdup("/dev/null/$XDG_STATE_HOME/fumehood/snapshots");
 }
 
 static void add_key(json_t *whole, const struct key *key, json_t *value)
@@ -181,7 +189,7 @@ static json_t *hashed_keys(const struct policy *policy)
 int policy_seal(struct policy *policy, struct err *err)
 {
     if (!policy->audit.sink)
-        policy->audit.sink = default_sink();
+        policy->audit.sink = in_state_folder("audit.jsonl");
     if (!policy->audit.sink)
         return err_set(err, -EINVAL,
                        "the audit log has no home: set audit.sink, XDG_STATE_HOME or HOME");

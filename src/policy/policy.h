@@ -24,6 +24,9 @@ int policy_apply_setting(struct policy *policy, const char *key, const char *val
 /* Fills in the default audit sink, and sets the hash. */
 int policy_seal(struct policy *policy, struct err *err);
 
+/* snapshots.dir, or the usual folder. The caller frees it. */
+char *policy_snapshots_dir(const struct policy *policy);
+
 /* Makes a sealed policy from what a remote caller asks of `base`. -EPERM, naming the key, if that
  * would loosen anything or names a host path. A `profile` in it gives the tighter value of each
  * key. */

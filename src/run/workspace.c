@@ -2,8 +2,11 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "sandbox/process.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
@@ -25,6 +28,44 @@ int workspace_act_as_run(const struct plan_settings *settings, bool acting)
     setfsgid(acting ? settings->gid : getegid());
     setfsuid(uid);
     return (uid_t)setfsuid((uid_t)-1) == uid ? 0 : -EPERM;
+}
+
+int workspace_act_as_bare_run(const struct plan_settings *settings, bool acting)
+{
+    static const uint32_t over_files = CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
+                                       CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_FOWNER);
+    /* A change of user suspends them by itself. */
+    return settings->switch_user ? workspace_act_as_run(settings, acting)
+                                 : process_suspend_capabilities(over_files, acting);
+}
+
+static int open_as_owner(int parent, const char *name, int flags)
+{
+    struct stat info;
+    AUTO_FD named = fd_open_beneath(parent, name, O_PATH | (flags & O_DIRECTORY), 0);
+    if (named < 0 || fstat(named, &info) < 0)
+        return -errno;
+    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
+        return -ENXIO;
+    mode_t needed = S_ISDIR(info.st_mode) ? S_IRWXU : flags & O_WRONLY ? S_IWUSR : S_IRUSR;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", named);
+    bool widened = (info.st_mode & needed) != needed && chmod(path, info.st_mode | needed) == 0;
+    int fd = open(path, flags | O_CLOEXEC);
+    fd = fd < 0 ? -errno : fd;
+    if (widened && !S_ISDIR(info.st_mode))
+        chmod(path, info.st_mode);
+    return fd;
+}
+
+int workspace_open_as_owner(const struct workspace *workspace, int parent, const char *name,
+                            int flags)
+{
+    int fd = workspace_act_as_run(workspace->settings, true);
+    if (fd == 0)
+        fd = open_as_owner(parent, name, flags);
+    workspace_act_as_run(workspace->settings, false);
+    return fd;
 }
 
 int workspace_open_private(int scratch_fd, const char *path)

@@ -26,6 +26,12 @@ struct timespec workspace_now(void);
 /* Starts or stops using the run's ids for files, in this thread. One that root made would not be
  * the run's, and in its namespace would have no owner at all. */
 int workspace_act_as_run(const struct plan_settings *settings, bool acting);
+/* The same, and where the run is root without capabilities, so is this thread. */
+int workspace_act_as_bare_run(const struct plan_settings *settings, bool acting);
+/* Opens a file or a folder in `parent` as the run, who may give itself the right to for that
+ * moment. A folder keeps all its owner's rights: give it its mode back. */
+int workspace_open_as_owner(const struct workspace *workspace, int parent, const char *name,
+                            int flags);
 /* Opens a box's home or /tmp, by the path that it has inside. `scratch_fd` may be -1. */
 int workspace_open_private(int scratch_fd, const char *path);
 /* Opens the folder that holds `path`, with O_PATH. With `made`, makes the folders that are missing,

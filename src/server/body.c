@@ -257,7 +257,7 @@ enum {
     PROGRAMS = BODY_EXEC | BODY_STEP_EXEC,
     RUNS = SCRIPTS | PROGRAMS,
     JOBS = RUNS | BODY_VALIDATE | BODY_COMMAND,
-    POLICIES = BODY_RUN | BODY_EXEC | BODY_VALIDATE | BODY_OPEN | BODY_CHANGES,
+    POLICIES = BODY_RUN | BODY_EXEC | BODY_VALIDATE | BODY_OPEN | BODY_CHANGES | BODY_LOOK,
 };
 
 #define AT(field) offsetof(struct body, field)
@@ -275,9 +275,10 @@ static const struct field {
     {"args", read_list, AT(request.args), SCRIPTS},
     {"argv", read_list, AT(request.args), PROGRAMS | BODY_START},
     {"timeout", read_timeout, AT(request.timeout_ms), JOBS | BODY_START},
-    {"agent_id", read_text, AT(request.agent_id), BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
+    {"agent_id", read_text, AT(request.agent_id),
+     BODY_LOOK | BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
     {"metadata", read_object, AT(request.tags.metadata),
-     BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
+     BODY_FORK | BODY_START | JOBS | BODY_OPEN | BODY_CHANGES},
     {"env", read_env, AT(request.env), BODY_START | RUNS | BODY_OPEN},
     {"stdin", read_input, AT(request.input), RUNS | BODY_WRITE},
     {"stdin_base64", read_base64, AT(request.input), RUNS | BODY_WRITE},
@@ -296,6 +297,9 @@ static const struct field {
     {"close", read_flag, AT(question.ends_input), BODY_WRITE},
     {"signal", read_signal, AT(signal), BODY_SIGNAL},
     {"mark", read_text, AT(mark), BODY_ROLLBACK},
+    {"snapshot", read_text, AT(snapshot), BODY_OPEN},
+    {"count", read_offset, AT(count), BODY_FORK},
+    {"reseed", read_flag, AT(reseed), BODY_FORK | BODY_OPEN},
     {"paths", read_array, AT(paths), BODY_CHANGES},
     {"ignored", read_flag, AT(ignored), BODY_CHANGES},
     {"policy", read_object, AT(policy.document), POLICIES},
@@ -305,7 +309,8 @@ static const struct field {
     {"base_dir", read_text, AT(policy.base_dir), POLICIES | BODY_PRIVATE},
     {"default_python", read_text, AT(policy.default_python), POLICIES | BODY_PRIVATE},
     {"environ", read_inherited, AT(inherited), POLICIES | BODY_PRIVATE},
-    {"caller", read_text, AT(request.caller), JOBS | BODY_OPEN | BODY_CHANGES | BODY_PRIVATE},
+    {"caller", read_text, AT(request.caller),
+     BODY_LOOK | JOBS | BODY_OPEN | BODY_CHANGES | BODY_PRIVATE},
     {"audit_record", read_flag, AT(audit_record), JOBS | BODY_OPEN | BODY_PRIVATE},
 };
 #undef AT
@@ -387,6 +392,8 @@ static int read_fields(json_t *json, unsigned use, struct body *out, struct err 
         out->request.kind = use & PROGRAMS ? REQUEST_EXEC : REQUEST_VALIDATE;
     if (use & BODY_COMMAND)
         out->request.language = "bash";
+    out->count = 1;
+    out->reseed = true;
     out->question.offsets[STREAM_STDOUT] = out->question.offsets[STREAM_STDERR] = PROCESS_UNREAD;
     const char *name;
     json_t *value;

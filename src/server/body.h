@@ -31,6 +31,8 @@ enum body_use {
     BODY_ATTACHED = 1 << 17,
     BODY_CHANGES = 1 << 18,
     BODY_ANY_JSON = 1 << 19, /* only `json` is set, and is NULL for what is not JSON */
+    BODY_FORK = 1 << 20,
+    BODY_LOOK = 1 << 21, /* at what is kept: only a private server's policy, which says where */
 };
 
 /* Borrows from the text. */
@@ -41,6 +43,9 @@ struct body {
     const char *mark;
     json_t *paths; /* of changes; NULL for all */
     bool ignored;
+    const char *snapshot;
+    uint64_t count; /* of forks */
+    bool reseed;
     struct pty_size terminal; /* zero without `tty` */
     bool stream;
     bool audit_record;

@@ -255,6 +255,22 @@ void api_accept(struct api_call *call, const struct api_hooks *hooks, void *stat
                 &(struct http_hooks){on_piece, on_end, on_drained, on_closed, call});
 }
 
+void api_hold(struct api_call *call, void *state)
+{
+    api_accept(call, NULL, state);
+    http_pause_body(call->connection, true);
+}
+
+bool api_release(struct api_call *call)
+{
+    if (call->connection) {
+        http_pause_body(call->connection, false);
+        return true;
+    }
+    call_free(call);
+    return false;
+}
+
 void api_collect(struct api_call *call, enum body_use use, void (*handle)(struct api_call *call))
 {
     static const struct api_hooks collecting = {collect_piece, collect_end, NULL, call_free};

@@ -60,6 +60,10 @@ typedef void api_dialect(struct connection *connection, int status, const char *
 void api_speak(struct api_call *call, api_dialect *dialect);
 /* For a handler that does not answer at once. If the body is still to come, `hooks` get it. */
 void api_accept(struct api_call *call, const struct api_hooks *hooks, void *state);
+/* For work that comes before the body: holds that back until api_release(), which says whether the
+ * client is still there. If not, the call has been freed. */
+void api_hold(struct api_call *call, void *state);
+bool api_release(struct api_call *call);
 
 const struct site *api_site(const struct api_call *call);
 struct tenant *api_tenant(const struct api_call *call);

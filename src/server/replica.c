@@ -171,10 +171,11 @@ static char *make_pass(const struct replica *replica, const char *tenant, const 
 }
 
 char *replica_pass_for(struct replica *replica, const struct tenant *tenant, const char *session_id,
-                       union address *address)
+                       const char *holder, union address *address)
 {
     struct place place;
-    if (!replica || !open_id(replica, tenant, session_id, &place))
+    const char *prefix = holder ? holder : session_id;
+    if (!replica || !is_well_formed(session_id) || !open_id(replica, tenant, prefix, &place))
         return NULL;
     struct place here = place_of(replica->address);
     if (memcmp(&place, &here, sizeof place) == 0)
@@ -183,7 +184,7 @@ char *replica_pass_for(struct replica *replica, const struct tenant *tenant, con
     replica->passes++;
     AUTO_FREE char *now = mem_printf("%lld", (long long)time(NULL));
     return make_pass(replica, tenant_name(tenant), session_id,
-                     session_id[PREFIX_LEN] == TAKES_DATED ? now : NULL);
+                     prefix[PREFIX_LEN] == TAKES_DATED ? now : NULL);
 }
 
 uint64_t replica_count_passes(const struct replica *replica)

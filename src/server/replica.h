@@ -20,9 +20,10 @@ struct replica *replica_new(const union address *address, const struct service *
 /* For a new session of this tenant; NULL on a server that is on its own. The caller frees it. */
 char *replica_id_prefix(const struct replica *replica, const struct tenant *tenant);
 /* If another replica holds this session: its address, and an Authorization for one request there,
- * which the caller frees. Otherwise NULL. */
+ * which the caller frees. Otherwise NULL. `holder` is the prefix of the one that has resumed it, or
+ * NULL. */
 char *replica_pass_for(struct replica *replica, const struct tenant *tenant, const char *session_id,
-                       union address *address);
+                       const char *holder, union address *address);
 uint64_t replica_count_passes(const struct replica *replica);
 /* Checks another replica's pass, and gives the session that it is good for. It sets `why` only for
  * a true pass whose time is over. */

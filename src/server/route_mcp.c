@@ -2,7 +2,7 @@
 
 #include "mcp/mcp.h"
 #include "server/replica.h"
-#include "server/router.h"
+#include "server/whereabouts.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ static void on_gone(struct api_call *call)
     api_finish(call, false);
 }
 
-static void receive(struct api_call *call, json_t *body)
+static void receive(struct api_call *call, const void *body)
 {
     static const struct api_hooks hooks = {.gone = on_gone};
     struct mcp_headers headers = {
@@ -30,8 +30,10 @@ static void receive(struct api_call *call, json_t *body)
     };
     const struct site *site = api_site(call);
     AUTO_FREE char *prefix = replica_id_prefix(site->replica, api_tenant(call));
-    struct mcp_message message = {
-        .body = body, .tenant = api_tenant(call), .session_prefix = prefix, .http = &headers};
+    struct mcp_message message = {.body = (json_t *)body,
+                                  .tenant = api_tenant(call),
+                                  .session_prefix = prefix,
+                                  .http = &headers};
     struct mcp_exchange *exchange =
         mcp_receive(site->mcp, &message, (struct mcp_replier){on_reply, call});
     if (exchange)
@@ -48,7 +50,10 @@ void route_mcp(struct api_call *call)
     const char *session = mcp_session_named(body), *vouched = api_target(call)->peer_session;
     if (vouched && (!session || strcmp(session, vouched) != 0)) {
         api_refuse(call, 401, "the pass is for another session");
-    } else if (!router_pass_on(call, session, api_text(call))) {
+    } else if (session) {
+        whereabouts_find(
+            call, &(struct whereabouts_order){session, false, api_text(call), receive, body});
+    } else {
         receive(call, body);
     }
 }

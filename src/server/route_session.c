@@ -8,7 +8,7 @@ static void on_opened(void *context, json_t *answer, const struct err *err)
     /* The tenant's own policy was found to work when it was loaded; a tighter one may leave no room
      * for an interpreter. */
     bool tightened = !api_site(call)->private && json_object_size(api_body(call)->policy.document);
-    if (err && err->kind == ERR_INTERNAL && tightened) {
+    if (err && err->kind == ERR_INTERNAL && tightened && !api_body(call)->snapshot) {
         api_refuse(call, 403, "no session can start under the policy asked for: %s", err->text);
         return;
     }
@@ -25,12 +25,14 @@ static void on_opened(void *context, json_t *answer, const struct err *err)
         session_close(orphan);
 }
 
+/* A restore takes the same options. */
 void route_session_open(struct api_call *call)
 {
-    const struct request *request = &api_body(call)->request;
+    const struct body *body = api_body(call);
+    const struct request *request = &body->request;
     struct err err;
     AUTO_POLICY policy = NULL;
-    int rc = tenant_resolve_policy(api_tenant(call), &api_body(call)->policy, &policy, &err);
+    int rc = tenant_resolve_policy(api_tenant(call), &body->policy, &policy, &err);
     AUTO_FREE char *prefix = replica_id_prefix(api_site(call)->replica, api_tenant(call));
     struct session_options options = {.policy = policy,
                                       .id_prefix = prefix,
@@ -38,35 +40,16 @@ void route_session_open(struct api_call *call)
                                       .caller = request->caller,
                                       .env = request->env,
                                       .inherited = request->inherited,
-                                      .tags = request->tags};
+                                      .tags = request->tags,
+                                      .stated_policy =
+                                          api_site(call)->private ? NULL : body->policy.document};
+    struct snapshot_request restore = {SNAPSHOT_RESTORE, body->snapshot, options, body->reseed};
+    struct session_reply reply = api_session_reply(call, on_opened);
     if (rc == 0)
-        rc = tenant_open_session(api_tenant(call), options, (struct session_reply){on_opened, call},
-                                 &err);
+        rc = body->snapshot ? tenant_snapshot_call(api_tenant(call), restore, reply, &err)
+                            : tenant_open_session(api_tenant(call), options, reply, &err);
     if (rc < 0)
         api_fail(call, &err);
-}
-
-void route_sessions_list(struct api_call *call)
-{
-    json_auto_t *list = json_pack("{so}", "sessions", tenant_list_sessions(api_tenant(call)));
-    api_reply(call, 200, list);
-}
-
-void route_session_describe(struct api_call *call)
-{
-    struct session *session = api_find_session(call);
-    json_auto_t *description = session ? session_describe(session) : NULL;
-    if (session)
-        api_reply(call, 200, description);
-}
-
-void route_session_close(struct api_call *call)
-{
-    struct session *session = api_find_session(call);
-    if (!session)
-        return;
-    session_close(session);
-    api_reply(call, 204, NULL);
 }
 
 static void on_answer(void *context, json_t *answer, const struct err *err)

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "server/forward.h"
 #include "server/replica.h"
+#include "server/whereabouts.h"
 
 #include <string.h>
 
@@ -94,17 +95,30 @@ static struct tenant *authenticate(struct api_call *call, const struct route *ro
     return NULL;
 }
 
-bool router_pass_on(struct api_call *call, const char *session_id, const struct buf *body)
+/* A single run is on the replica that its id names. */
+static bool pass_run_on(struct api_call *call)
 {
+    const struct api_target *target = api_target(call);
     union address address;
-    /* What was passed on once is never passed on again, so there are no loops. */
-    if (!session_id || api_target(call)->peer_session)
-        return false;
-    AUTO_FREE char *pass =
-        replica_pass_for(api_site(call)->replica, api_tenant(call), session_id, &address);
+    AUTO_FREE char *pass = target->peer_session
+                               ? NULL
+                               : replica_pass_for(api_site(call)->replica, api_tenant(call),
+                                                  target->session_id, NULL, &address);
     if (pass)
-        forward_start(call, &address, pass, body);
+        forward_start(call, &address, pass, NULL);
     return pass;
+}
+
+static void serve(struct api_call *call, const void *context)
+{
+    const struct route *route = context;
+    struct err err;
+    if ((route->flags & ROUTE_RUNS) && tenant_check(api_tenant(call), &err) < 0)
+        api_fail(call, &err);
+    else if (route->flags & ROUTE_STREAMED)
+        route->handle(call);
+    else
+        api_collect(call, route->use, route->handle);
 }
 
 static void admit(struct api_call *call, const struct route *route, struct api_target *target)
@@ -114,16 +128,14 @@ static void admit(struct api_call *call, const struct route *route, struct api_t
         return;
     struct err err;
     int rc = api_identify(call, tenant, target, &err);
-    if (rc == 0 && router_pass_on(call, api_target(call)->session_id, NULL))
-        return;
-    if (rc == 0 && (route->flags & ROUTE_RUNS))
-        rc = tenant_check(tenant, &err);
+    struct whereabouts_order order = {api_target(call)->session_id,
+                                      !(route->flags & ROUTE_LEAVES_PAUSED), NULL, serve, route};
     if (rc < 0)
         api_fail(call, &err);
-    else if (route->flags & ROUTE_STREAMED)
-        route->handle(call);
-    else
-        api_collect(call, route->use, route->handle);
+    else if (order.session_id && text_starts(route->path, "/v1/sessions/"))
+        whereabouts_find(call, &order);
+    else if (!order.session_id || !pass_run_on(call))
+        serve(call, route);
 }
 
 void router_take(const struct route *routes, const struct site *site, struct connection *connection,

@@ -18,14 +18,12 @@ enum route_flags {
     ROUTE_STREAMED = 1 << 2, /* is handled at its head, and takes its body through api_accept() */
     /* Its body names the session, so its handler checks that another replica's pass is for it. */
     ROUTE_SESSION_IN_BODY = 1 << 3,
+    ROUTE_LEAVES_PAUSED = 1 << 8, /* any other route of a session resumes it first */
 };
 
 /* `routes` ends with a NULL path. */
 void router_take(const struct route *routes, const struct site *site, struct connection *connection,
                  const struct http_head *head);
-/* If another replica holds that session, which may be NULL, has it answer the call and returns
- * true. `body` is NULL if the call's body has not been read yet. */
-bool router_pass_on(struct api_call *call, const char *session_id, const struct buf *body);
 
 /* The steps, for a protocol that admits calls in a way of its own. The first two refuse the call if
  * they fail. */

@@ -6,6 +6,7 @@
 #include "server/route_archive.h"
 #include "server/route_changes.h"
 #include "server/route_files.h"
+#include "server/route_keeping.h"
 #include "server/route_mcp.h"
 #include "server/route_ports.h"
 #include "server/route_processes.h"
@@ -67,9 +68,15 @@ const struct route routes[] = {
     {"POST", "/v1/validate", route_run, ROUTE_RUNS, BODY_VALIDATE},
     {"POST", "/v1/cancel", route_cancel, 0, BODY_CANCEL},
     {"POST", "/v1/sessions", route_session_open, ROUTE_RUNS, BODY_OPEN},
-    {"GET", "/v1/sessions", route_sessions_list},
-    {"GET", SESSION, route_session_describe},
-    {"DELETE", SESSION, route_session_close},
+    {"GET", "/v1/sessions", route_sessions_list, 0, BODY_LOOK},
+    {"GET", SESSION, route_session_describe, ROUTE_LEAVES_PAUSED, BODY_LOOK},
+    {"DELETE", SESSION, route_session_close, ROUTE_LEAVES_PAUSED, BODY_LOOK},
+    {"POST", SESSION "/pause", route_session_pause, ROUTE_RUNS | ROUTE_LEAVES_PAUSED,
+     BODY_CHECKPOINT},
+    {"POST", SESSION "/fork", route_session_fork, ROUTE_RUNS, BODY_FORK},
+    {"POST", SESSION "/snapshot", route_session_snapshot, ROUTE_RUNS, BODY_CHECKPOINT},
+    {"GET", "/v1/snapshots", route_snapshots_list, 0, BODY_LOOK},
+    {"DELETE", "/v1/snapshots/{snapshot}", route_snapshot_delete, 0, BODY_LOOK},
     {"POST", SESSION "/run", route_run, ROUTE_RUNS, BODY_STEP_RUN},
     {"POST", SESSION "/exec", route_run, ROUTE_RUNS, BODY_STEP_EXEC},
     {"POST", SESSION "/cancel", route_cancel, 0, BODY_CANCEL},

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define DRAIN_POLL_MS 20
+#define LINGER_MS 250
 #define LISTENERS_MAX 8
 #define WATCHES_MAX 4
 
@@ -26,6 +27,8 @@ struct server {
     struct event *watches[WATCHES_MAX];
     struct event *drain;
     uint64_t drain_started_ms; /* 0 while it takes work, as it does for a time when it is leaving */
+    bool is_drained;
+    uint64_t pausing_ms; /* when sessions were last seen being paused */
 };
 
 static const struct config *config_of(const struct server *server)
@@ -57,6 +60,17 @@ static void on_rotate(int signal, short what, void *context)
     service_rotate(((struct server *)context)->site.service);
 }
 
+/* Until then it answers, so that callers are told to try again. Another replica that has just found
+ * a session to be running here is given a moment more. */
+static bool has_left_sessions(struct server *server)
+{
+    if (!config_of(server)->sessions.pause_on_shutdown)
+        return true;
+    if (!service_pause_sessions(server->site.service))
+        server->pausing_ms = clock_ms();
+    return !server->site.replica || clock_ms() - server->pausing_ms >= LINGER_MS;
+}
+
 /* Polling keeps all thought of shutting down off the path of a request. */
 static void on_drain_tick(int fd, short what, void *context)
 {
@@ -66,8 +80,10 @@ static void on_drain_tick(int fd, short what, void *context)
         service_close(server->site.service);
         server->drain_started_ms = clock_ms();
     }
-    bool done = service_is_idle(server->site.service) && !http_count_busy(server->site.http);
-    if (done || clock_ms() - server->drain_started_ms >= config_of(server)->drain.timeout_ms)
+    server->is_drained |=
+        (service_is_idle(server->site.service) && !http_count_busy(server->site.http)) ||
+        clock_ms() - server->drain_started_ms >= config_of(server)->drain.timeout_ms;
+    if (server->is_drained && has_left_sessions(server))
         event_base_loopbreak(server->site.events);
     else
         loop_set_timer(server->drain, DRAIN_POLL_MS);

@@ -56,6 +56,13 @@ static int read_switch(const char *text, void *field, struct err *err)
     return policy_parse_switch(text, field, err);
 }
 
+static int read_fate(const char *text, void *field, struct err *err)
+{
+    if (!(*(bool *)field = spelling_same(text, "pause")) && !spelling_same(text, "close"))
+        return err_set(err, -EINVAL, "'%s' is neither close nor pause", text);
+    return 0;
+}
+
 static int read_path(const char *text, void *field, struct err *err)
 {
     (void)err;
@@ -114,6 +121,10 @@ static const struct key server_keys[] = {
     {"sessions", "max", read_count, AT(sessions.max), MAY_BE_ZERO},
     {"sessions", "idle", read_duration, AT(sessions.idle_ms), MAY_BE_UNLIMITED},
     {"sessions", "age", read_duration, AT(sessions.age_ms), MAY_BE_UNLIMITED},
+    {"sessions", "on_idle", read_fate, AT(sessions.pause_on_idle)},
+    {"sessions", "on_shutdown", read_fate, AT(sessions.pause_on_shutdown)},
+    {"sessions", "max_paused", read_count, AT(sessions.max_paused), MAY_BE_ZERO},
+    {"sessions", "paused_age", read_duration, AT(sessions.paused_age_ms), MAY_BE_UNLIMITED},
     {"replicas", "key_file", read_path, AT(replicas.key_file)},
     {"replicas", "upgrade_window", read_duration, AT(replicas.upgrade_window_ms), MAY_BE_ZERO},
     {0},
@@ -423,7 +434,8 @@ static void set_defaults(struct config *config)
         .rotate = {.after_ms = DAY_MS, .runs = UNLIMITED},
         .drain = {.timeout_ms = UNLIMITED},
         .sessions = {SESSION_DEFAULT_MAX, (uint64_t)SESSION_DEFAULT_IDLE_MS,
-                     (uint64_t)SESSION_DEFAULT_AGE_MS},
+                     (uint64_t)SESSION_DEFAULT_AGE_MS, .max_paused = 4096,
+                     .paused_age_ms = 30 * DAY_MS},
     };
 }
 

@@ -56,6 +56,10 @@ struct config {
         uint64_t max;
         uint64_t idle_ms;
         uint64_t age_ms;
+        uint64_t max_paused; /* for each tenant */
+        uint64_t paused_age_ms;
+        bool pause_on_idle;
+        bool pause_on_shutdown;
     } sessions;
     struct {
         char *key_file;

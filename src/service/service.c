@@ -222,6 +222,12 @@ void service_close(struct service *service)
     jobs_close(service->commons.jobs);
 }
 
+bool service_pause_sessions(struct service *service)
+{
+    jobs_cancel_queued(service->commons.jobs);
+    return engine_pause_sessions(service->commons.engine);
+}
+
 void service_stop(struct service *service)
 {
     service_close(service);

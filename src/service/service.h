@@ -20,6 +20,8 @@ int service_new(const struct service_options *options, struct config *config, st
                 struct err *err);
 /* Refuses new work as ERR_STOPPING, and rotates no more. */
 void service_close(struct service *service);
+/* After that, where sessions.on_shutdown says so: as engine_pause_sessions(). */
+bool service_pause_sessions(struct service *service);
 /* Ends all that is queued or under way as `cancelled`. Then its tenants are only for ending calls.
  */
 void service_stop(struct service *service);

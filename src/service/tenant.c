@@ -161,27 +161,102 @@ int tenant_start_process(struct tenant *tenant, const struct request *request,
                   : engine_start_process(tenant->commons.engine, request, terminal, reply, err);
 }
 
-int tenant_open_session(struct tenant *tenant, struct session_options options,
-                        struct session_reply reply, struct err *err)
+static void bound_session(const struct tenant *tenant, struct session_options *options)
 {
     const struct config *config = tenant->commons.config;
+    options->tenant = tenant->name;
+    options->max_sessions = tenant->quota.max_sessions;
+    options->idle_ms = config->sessions.idle_ms;
+    options->age_ms = config->sessions.age_ms;
+    options->pausing.when_idle = config->sessions.pause_on_idle;
+    options->pausing.max = config->sessions.max_paused;
+    options->pausing.lifetime_ms = config->sessions.paused_age_ms;
+}
+
+static int check_sessions(const struct tenant *tenant, struct err *err)
+{
     if (!tenant->config)
         return refuse_removed(err);
     if (!tenant->quota.max_sessions)
         return err_refuse(err, ERR_FORBIDDEN, "sessions are turned off for this tenant");
-    int rc = tenant_charge(tenant, err);
-    if (rc < 0)
-        return rc;
-    options.tenant = tenant->name;
-    options.max_sessions = tenant->quota.max_sessions;
-    options.idle_ms = config->sessions.idle_ms;
-    options.age_ms = config->sessions.age_ms;
-    return engine_open_session(tenant->commons.engine, &options, reply, err);
+    return 0;
 }
 
-json_t *tenant_list_sessions(const struct tenant *tenant)
+static int charge_sessions(struct tenant *tenant, uint64_t count, struct err *err)
 {
-    return engine_list_sessions(tenant->commons.engine, tenant->name);
+    int rc = check_sessions(tenant, err);
+    for (uint64_t i = 0; rc == 0 && i < count && i < FORKS_MAX; i++)
+        rc = tenant_charge(tenant, err);
+    return rc;
+}
+
+int tenant_open_session(struct tenant *tenant, struct session_options options,
+                        struct session_reply reply, struct err *err)
+{
+    int rc = charge_sessions(tenant, 1, err);
+    bound_session(tenant, &options);
+    return rc < 0 ? rc : engine_open_session(tenant->commons.engine, &options, reply, err);
+}
+
+/* Whatever a vault says, it can only tighten one of the tenant's policies. */
+static int resolve_again(void *context, const char *template, json_t *stated, struct policy **out,
+                         struct err *err)
+{
+    struct tenant *tenant = context;
+    int rc = check_sessions(tenant, err);
+    if (rc < 0 || !template)
+        return rc < 0 ? rc
+                      : tenant_resolve_policy(tenant, &(struct stated_policy){stated}, out, err);
+    struct policy *policy = tenant_template(tenant, template[0] ? template : NULL);
+    if (!policy)
+        return err_refuse(err, ERR_INVALID, "the tenant no longer has the template %.64s",
+                          template);
+    if (!json_object_size(stated))
+        *out = policy_hold(policy);
+    else if (policy_tighten(policy, stated, out, err) < 0)
+        return err_refuse(err, ERR_FORBIDDEN, "%s", err->text);
+    return 0;
+}
+
+int tenant_session_call(struct tenant *tenant, struct paused_request request,
+                        struct session_reply reply, struct err *err)
+{
+    if (!tenant->config)
+        return refuse_removed(err);
+    if (tenant->config->policy) {
+        request.options.policy = tenant->config->policy;
+        request.resolve = resolve_again;
+        request.context = tenant;
+    }
+    struct err why;
+    request.may_resume = tenant_check(tenant, &why) == 0 || why.kind != ERR_STOPPING;
+    bound_session(tenant, &request.options);
+    return engine_session_call(tenant->commons.engine, &request, reply, err);
+}
+
+int tenant_fork_session(struct tenant *tenant, struct forking_order order,
+                        struct session_reply reply, struct err *err)
+{
+    int rc = charge_sessions(tenant, order.count, err);
+    order.max_sessions = tenant->quota.max_sessions;
+    return rc < 0 ? rc : engine_fork_session(tenant->commons.engine, &order, reply, err);
+}
+
+int tenant_take_snapshot(struct tenant *tenant, struct session *session, struct session_reply reply,
+                         struct err *err)
+{
+    int rc = charge_sessions(tenant, 1, err);
+    return rc < 0 ? rc : engine_take_snapshot(tenant->commons.engine, session, reply, err);
+}
+
+int tenant_snapshot_call(struct tenant *tenant, struct snapshot_request request,
+                         struct session_reply reply, struct err *err)
+{
+    int rc = request.verb == SNAPSHOT_RESTORE ? charge_sessions(tenant, 1, err)
+             : tenant->config                 ? tenant_charge(tenant, err)
+                                              : refuse_removed(err);
+    bound_session(tenant, &request.options);
+    return rc < 0 ? rc : engine_snapshot_call(tenant->commons.engine, &request, reply, err);
 }
 
 struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err)

@@ -58,8 +58,22 @@ int tenant_start_process(struct tenant *tenant, const struct request *request,
 /* engine_open_session(), within the tenant's quotas and the service's bounds. */
 int tenant_open_session(struct tenant *tenant, struct session_options options,
                         struct session_reply reply, struct err *err);
-json_t *tenant_list_sessions(const struct tenant *tenant);
+/* It knows only the sessions that run here. */
 struct session *tenant_find_session(const struct tenant *tenant, const char *id, struct err *err);
+
+/* engine_session_call(). Of the request, only `verb`, `id` and `with_attachment` are the caller's
+ * to set, and of its options `id_prefix`; on a private server also `policy`, `inherited` and
+ * `caller`.
+ */
+int tenant_session_call(struct tenant *tenant, struct paused_request request,
+                        struct session_reply reply, struct err *err);
+/* The engine's calls of these names, within the tenant's quotas. Each fork counts as a run. */
+int tenant_fork_session(struct tenant *tenant, struct forking_order order,
+                        struct session_reply reply, struct err *err);
+int tenant_take_snapshot(struct tenant *tenant, struct session *session, struct session_reply reply,
+                         struct err *err);
+int tenant_snapshot_call(struct tenant *tenant, struct snapshot_request request,
+                         struct session_reply reply, struct err *err);
 
 /* engine_changes(), on the tenant's own sets. One whose policy the operator sets has only those of
  * its work_dir, and none unless it may change or review that. */

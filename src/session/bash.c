@@ -4,6 +4,7 @@
  * asks for the status, and stands apart because such an error drops the rest of the first. */
 #include "session/bash.h"
 
+#include "base/asset.h"
 #include "base/fd.h"
 #include "io/outflow.h"
 #include "io/reader.h"
@@ -118,6 +119,8 @@ static void on_exit_notice(void *context, const struct exit_notice *notice)
     bash->changed(bash->context);
 }
 
+static int send_state_script(struct bash *bash, const char *verb, const char *path);
+
 static int open_socket(struct bash *bash)
 {
     struct event_base *events = bash->parts->events;
@@ -133,7 +136,8 @@ static int open_socket(struct bash *bash)
     if (copy < 0)
         return -errno;
     bash->commands = outflow_new(events, copy, LINES_MAX, NULL, NULL);
-    return outflow_add(bash->commands, bytes_of(prelude));
+    rc = outflow_add(bash->commands, bytes_of(prelude));
+    return rc < 0 ? rc : send_state_script(bash, "begin", "");
 }
 
 static int open_streams(struct bash *bash)
@@ -217,6 +221,38 @@ static void add_quoted(struct buf *line, struct bytes text)
     }
     buf_commit(line, (size_t)(at - start));
     buf_add_text(line, "' ");
+}
+
+static int send_state_script(struct bash *bash, const char *verb, const char *path)
+{
+    const struct box_folders *folders = box_folders(bash->parts->box);
+    const char *const words[] = {verb,
+                                 path,
+                                 folders->packages,
+                                 folders->workspace,
+                                 folders->home,
+                                 folders->temp,
+                                 folders->shared_memory,
+                                 zone_own_dir(bash->parts->setup->zone)};
+    AUTO_BUF line = buf_with_max(LINES_MAX);
+    buf_add_text(&line, "_fumehood=(");
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        add_quoted(&line, bytes_of(words[i]));
+    buf_add_text(&line, "); \\builtin eval -- ");
+    add_quoted(&line, asset_find("session/assets/shell_state.bash"));
+    buf_printf(&line,
+               "&& \\builtin :; \\builtin echo %" PRIu64 " $? >&0; \\builtin unset -v _fumehood\n",
+               bash->number);
+    return outflow_add(bash->commands, buf_bytes(&line));
+}
+
+void bash_carry_state(struct bash *bash, enum bash_verb verb, const char *path)
+{
+    if (verb == BASH_SAVE) {
+        bash->state.finished = false;
+        bash->number++;
+    }
+    send_state_script(bash, verb == BASH_SAVE ? "save" : "load", path);
 }
 
 /* It has no quote, so that whatever an interrupt leaves of it is harmless. */

@@ -28,6 +28,11 @@ const struct bash_state *bash_state(const struct bash *bash);
 
 /* `paths` are where the command's two streams go, as the box has them. */
 void bash_send(struct bash *bash, struct bytes command, char *const paths[2]);
+enum bash_verb { BASH_SAVE, BASH_LOAD };
+
+/* Has it write its folder, variables, functions and options to that file of the box, or take them
+ * from there. Saving finishes as a command does, with an exit code of 1 if it has jobs. */
+void bash_carry_state(struct bash *bash, enum bash_verb verb, const char *path);
 /* Has it run its trap on SIGINT and drop the rest of the command, once the program in its
  * foreground has ended. From now on, only an answer to bash_ask_again() finishes the command, so
  * that the signal can't hit the next one. */

@@ -55,3 +55,10 @@ void execution_charge_staged(const struct session_parts *parts, const struct req
         bytes += delivery_space(request->files[i].path, request->files[i].content.len);
     box_charge(parts->box, bytes);
 }
+
+void execution_pass_news(const struct session_parts *parts, struct run *run)
+{
+    for (size_t i = 0; i < parts->news->count; i++)
+        run_warn(run, parts->news->items[i]);
+    strlist_free(parts->news);
+}

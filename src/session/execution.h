@@ -39,3 +39,5 @@ void execution_take_exit(const struct execution_order *order, const struct exit_
 char *execution_take_box_end(const struct session_parts *parts, struct run_end *end);
 /* Tells the watchdog of the files that were staged for a request. */
 void execution_charge_staged(const struct session_parts *parts, const struct request *request);
+/* Gives the run the warnings that have waited for a result. */
+void execution_pass_news(const struct session_parts *parts, struct run *run);

@@ -3,6 +3,7 @@
 
 #include "session/gate.h"
 #include "session/launcher.h"
+#include "session/options.h"
 #include "session/output_pipes.h"
 #include "session/shared_box.h"
 #include "session/undo.h"
@@ -19,6 +20,7 @@ struct session_parts {
     const struct pool_setup *setup;
     struct box *box;
     struct tags tags; /* of the request that opened it; every record of it has that metadata */
+    struct session_options *options;
 
     struct gate *gate;
     struct shared_box *shared;
@@ -27,4 +29,5 @@ struct session_parts {
     struct worker *worker;
     struct undo *undo;
     struct output_pipes *output;
+    struct strlist *news; /* warnings for its next result */
 };

@@ -5,10 +5,8 @@
 #include "base/text.h"
 #include "planner/view.h"
 #include "run/staging.h"
-#include "sandbox/process.h"
-#include <fcntl.h>
 
-#include <linux/capability.h>
+#include <fcntl.h>
 #include <string.h>
 
 struct workspace paths_workspace(const struct session_parts *parts)
@@ -111,12 +109,7 @@ void place_drop(struct place **place)
 
 int place_act_as_run(const struct place *place, bool acting)
 {
-    static const uint32_t over_files = CAPABILITY(CAP_CHOWN) | CAPABILITY(CAP_DAC_OVERRIDE) |
-                                       CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_FOWNER);
-    const struct plan_settings *settings = place->workspace.settings;
-    /* A change of user suspends them by itself. */
-    return settings->switch_user ? workspace_act_as_run(settings, acting)
-                                 : process_suspend_capabilities(over_files, acting);
+    return workspace_act_as_bare_run(place->workspace.settings, acting);
 }
 
 int place_explain(const struct place *place, int code, const char *name, struct err *err)

@@ -274,3 +274,14 @@ void process_call_abandon(struct process_call *call)
     call->abandoned = true;
     loop_wake(call->look);
 }
+
+void processes_hurry(struct processes *processes)
+{
+    const struct entry *entry;
+    struct process_call *call;
+    TAILQ_FOREACH (entry, &processes->entries, link)
+        TAILQ_FOREACH (call, &entry->calls, link) {
+            call->until_ms = 0;
+            loop_wake(call->look);
+        }
+}

@@ -62,3 +62,5 @@ int processes_ask(struct processes *processes, const char *id,
                   struct process_call **out, struct err *err);
 /* For a caller that has gone. The reply, an error, comes soon, and nothing is read or written. */
 void process_call_abandon(struct process_call *call);
+/* Has each call that waits give what there is by now. */
+void processes_hurry(struct processes *processes);

@@ -25,12 +25,17 @@ static const struct {
     [SESSION_KILLED] = {"killed", "internal_error", "its sandbox was killed from outside"},
     [SESSION_BROKEN] = {"broken", "error", "its first process ended, or stopped answering"},
     [SESSION_FAILED] = {"failed", "internal_error", "its sandbox failed:"},
+    [SESSION_PAUSED] = {"paused", "ok", "it was paused"},
+    [SESSION_NOT_RESTORED] = {"not_restored", "error", "its state could not be restored"},
 };
 
 struct session {
     struct session_start start;
     struct session_parts *parts;
     uint64_t steps;
+    bool has_run_code;
+    struct strlist news;
+    struct snapshot *snapshot;
     struct ports *ports; /* NULL until the first connection */
     struct processes *processes;
     struct shells *shells;
@@ -39,6 +44,7 @@ struct session {
     uint64_t ends_ms;
     struct event *expiry;
     bool counts_idle; /* that is set for idle_ms, and not for its age */
+    bool is_overdue;
     enum session_end ending;
     bool recorded; /* its end is */
     struct event *wind_up;
@@ -77,7 +83,9 @@ static void on_wind_up(int fd, short what, void *context)
     (void)fd, (void)what;
     struct session *session = context;
     struct session_parts *parts = session->parts;
-    session->start.gone(session->start.context, session_why_ended(session));
+    session->start.gone(session->start.context, session->ending, session_why_ended(session));
+    snapshot_release(session->snapshot);
+    strlist_free(&session->news);
     ports_free(session->ports);
     shells_free(session->shells);
     kernels_free(session->kernels);
@@ -112,6 +120,7 @@ static void on_activity(void *context)
     struct session *session = context;
     const struct gate *gate = session->parts->gate;
     uint64_t now = clock_ms(), left = session->ends_ms > now ? session->ends_ms - now : 0;
+    session->is_overdue = false;
     session->counts_idle = gate_is_idle(gate) && session->start.idle_ms < left;
     if (gate_refusal(gate) && gate_is_empty(gate))
         wind_up_soon(session);
@@ -167,7 +176,13 @@ static void on_expiry(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct session *session = context;
-    session_end(session, session->counts_idle ? SESSION_IDLE : SESSION_TOO_OLD);
+    if (!session->counts_idle || !session->parts->options->pausing.when_idle) {
+        session_end(session, session->counts_idle ? SESSION_IDLE : SESSION_TOO_OLD);
+        return;
+    }
+    on_activity(session); /* in case it stays */
+    session->is_overdue = true;
+    session->start.idle(session->start.context);
 }
 
 static void on_output(void *context, enum stream stream, struct bytes data)
@@ -218,8 +233,9 @@ struct session *session_new(const struct session_start *start)
     parts->launcher = launcher_new(parts->supervisor, parts->box);
     session->processes = processes_new(parts);
     session->shells = shells_new(parts);
-    parts->worker =
-        worker_new(parts->events, parts->supervisor, review_allows_python(parts->setup));
+    parts->worker = worker_new(parts->events, parts->supervisor,
+                               review_allows_python(parts->setup) && !parts->options->is_restored);
+    parts->news = &session->news;
     struct workspace workspace = staging_workspace(parts->setup, parts->box);
     parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker,
                            folder_marks_new(parts->workers, &workspace));
@@ -286,6 +302,8 @@ int session_submit(struct session *session, const struct request *request,
     struct request whole = *request;
     whole.agent_id = request->agent_id ? request->agent_id : session->parts->agent_id;
     whole.caller = request->caller ? request->caller : session->parts->caller;
+    session_keep_snapshot(session, NULL);
+    session->has_run_code |= request->kind == REQUEST_RUN && !request->shell;
     if (request->shell)
         return shells_submit(session->shells, &whole, hooks, out, err);
     const struct session_parts *parts =
@@ -328,6 +346,7 @@ struct kernels *session_kernels(struct session *session)
 int session_close_shell(struct session *session, const char *name, struct err *err)
 {
     on_activity(session);
+    session_keep_snapshot(session, NULL);
     return shells_close(session->shells, name, err);
 }
 
@@ -339,6 +358,7 @@ int session_checkpoint(struct session *session, struct session_reply reply, stru
 int session_rollback(struct session *session, const char *mark, struct session_reply reply,
                      struct err *err)
 {
+    session_keep_snapshot(session, NULL);
     return marks_rollback(session->parts, mark, reply, err);
 }
 
@@ -346,4 +366,61 @@ void session_drop_mark(struct session *session, const char *name)
 {
     if (name && !gate_is_busy(session->parts->gate))
         undo_drop_mark(session->parts->undo, name);
+}
+
+const char *session_attachment(const struct session *session)
+{
+    return session->parts->options->attachment;
+}
+
+int session_attach(struct session *session, const char *attachment, struct err *err)
+{
+    int rc = session_options_check_attachment(attachment, err);
+    if (rc == 0)
+        session_options_attach(session->parts->options, attachment);
+    return rc;
+}
+
+bool session_is_overdue(const struct session *session)
+{
+    return session->is_overdue;
+}
+
+bool session_was_paused(const struct session *session)
+{
+    return session->ending == SESSION_PAUSED;
+}
+
+struct shells *session_shells(const struct session *session)
+{
+    return session->shells;
+}
+
+uint64_t session_count_steps(const struct session *session)
+{
+    return session->steps;
+}
+
+bool session_has_run_code(const struct session *session)
+{
+    return session->has_run_code;
+}
+
+void session_go_on_from(struct session *session, const struct snapshot_description *about)
+{
+    session->steps = about->steps;
+    session->has_run_code = about->image.sum[0] || about->no_image;
+    undo_count_from(session->parts->undo, about->marks);
+    shells_inherit(session->shells, &about->shells);
+}
+
+void session_keep_snapshot(struct session *session, struct snapshot *snapshot)
+{
+    snapshot_release(session->snapshot);
+    session->snapshot = snapshot ? snapshot_hold(snapshot) : NULL;
+}
+
+struct snapshot *session_kept_snapshot(const struct session *session)
+{
+    return session->snapshot;
 }

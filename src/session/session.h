@@ -8,38 +8,20 @@
  * gets ERR_NOT_FOUND, with the reason. */
 #pragma once
 
-#include "audit/tags.h"
-#include "base/buf.h"
-#include "policy/policy.h"
 #include "sandbox/errand.h"
+#include "session/options.h"
 #include "session/processes.h"
 #include "session/reply.h"
 
 struct session;
 
-#define SESSION_DEFAULT_MAX 16
-#define SESSION_DEFAULT_IDLE_MS (30 * 60 * 1000)
-#define SESSION_DEFAULT_AGE_MS (24 * 60 * 60 * 1000)
-
-/* Borrowed for the call. A bound of 0 takes the default; UNLIMITED lifts it. */
-struct session_options {
-    struct policy *policy;
-    const char *tenant;    /* NULL for a local caller */
-    const char *agent_id;  /* for steps that name none; may be NULL */
-    const char *caller;    /* as in a request */
-    const char *id_prefix; /* names this replica, so that a request can be routed; may be NULL */
-    struct strlist env;    /* NAME=VALUE, over the policy's */
-    uint64_t max_sessions; /* for this tenant */
-    uint64_t idle_ms;
-    uint64_t age_ms;
-    const struct strlist *inherited; /* as in a request */
-    struct tags tags;
-};
-
 const char *session_id(const struct session *session);
 struct policy *session_policy(const struct session *session);
 /* What it was opened with: an object that must not be changed, and lasts as long as the session. */
 json_t *session_metadata(const struct session *session);
+/* As in its options. The second copies one that is within SESSION_ATTACHMENT_MAX. */
+const char *session_attachment(const struct session *session);
+int session_attach(struct session *session, const char *attachment, struct err *err);
 /* {session_id, state, metadata, isolation, busy, steps, marks}. The caller owns it. */
 json_t *session_describe(const struct session *session);
 /* Kills all that is in it. A step in flight ends as `cancelled`, on a later turn of the loop. */

@@ -15,6 +15,7 @@
 
 /* For bash to read a command that has been stopped, since no signal may reach it before. */
 #define BEGIN_MS 3000
+#define SAVE_MS 5000
 #define ENDED_TEXT                                                                                 \
     "the shell ended, so the next command gets a new one, without its folder, variables and "      \
     "functions"
@@ -44,6 +45,12 @@ struct shell {
     struct offspring *offspring; /* of that, from its first command on */
     bool has_lost_state;
     struct command *command;
+
+    char *state_path; /* in the box */
+    bool inherits;
+    struct part_reply saved;
+    struct event *patience; /* for that */
+    enum shell_saving saving;
 };
 
 static void drop_bash(struct shell *shell)
@@ -59,6 +66,8 @@ static void finish(void *context)
     const struct session_parts *parts = command->shell->parts;
     struct run_end *end = &command->end;
     bool gone = supervisor_is_gone(parts->supervisor);
+    if (!worker_has_loss(parts->worker))
+        execution_pass_news(parts, command->run);
     if (command->is_new)
         run_warn(command->run, NEW_TEXT);
     if (gone)
@@ -152,7 +161,7 @@ static void send_command(struct command *command)
 static void look_at_bash(struct command *command)
 {
     const struct bash_state *state = bash_state(command->shell->bash);
-    if (state->launching)
+    if (state->launching || command->shell->saved.done)
         return;
     if (state->pid && !run_is_stopped(command->run)) {
         send_command(command);
@@ -164,10 +173,29 @@ static void look_at_bash(struct command *command)
     conclude(command);
 }
 
+static void finish_saving(struct shell *shell)
+{
+    const struct bash_state *state = shell->bash ? bash_state(shell->bash) : NULL;
+    shell->saving = !state || !state->finished ? SHELL_NOT_SAVED
+                    : state->exit_code         ? SHELL_SAVED_BUT_JOBS
+                                               : SHELL_SAVED;
+    event_del(shell->patience);
+    loop_wake(shell->news);
+    part_answer(&shell->saved, NULL);
+}
+
+static void on_patience(int fd, short what, void *shell)
+{
+    (void)fd, (void)what;
+    finish_saving(shell);
+}
+
 static void on_news(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    const struct shell *shell = context;
+    struct shell *shell = context;
+    if (shell->saved.done && (!shell_is_running(shell) || bash_state(shell->bash)->finished))
+        finish_saving(shell);
     if (shell->command && shell->command->phase == AWAITING_BASH)
         look_at_bash(shell->command);
     else if (shell->command && shell->command->phase == EXECUTING)
@@ -196,6 +224,9 @@ static void find_bash(void *context, const struct staging *staging)
         conclude(command);
         return;
     }
+    if (shell->inherits)
+        bash_carry_state(shell->bash, BASH_LOAD, shell->state_path);
+    shell->inherits = false;
     command->phase = AWAITING_BASH;
     look_at_bash(command);
 }
@@ -265,12 +296,18 @@ int shell_submit(struct shell *shell, const struct request *request, const struc
     return 0;
 }
 
-struct shell *shell_new(const struct session_parts *parts)
+struct shell *shell_new(const struct session_parts *parts, const char *name, bool inherits)
 {
+    char hash[CODEC_SHA256_SIZE];
+    codec_sha256(hash, bytes_of(name));
     struct shell *shell = mem_alloc(sizeof *shell);
     *shell = (struct shell){parts, command_pipes_new(parts->events, parts->box),
                             loop_timer(parts->events, on_news, shell),
                             loop_timer(parts->events, on_alarm, shell)};
+    shell->state_path =
+        mem_printf("%s/.fumehood-shell-%.16s", box_folders(parts->box)->shared_memory, hash);
+    shell->inherits = inherits;
+    shell->patience = loop_timer(parts->events, on_patience, shell);
     return shell;
 }
 
@@ -280,10 +317,36 @@ void shell_free(struct shell *shell)
     command_pipes_free(shell->pipes);
     loop_drop(&shell->news);
     loop_drop(&shell->alarm);
+    loop_drop(&shell->patience);
+    free(shell->state_path);
     free(shell);
 }
 
 bool shell_is_busy(const struct shell *shell)
 {
     return shell->command != NULL;
+}
+
+bool shell_is_running(const struct shell *shell)
+{
+    return shell->bash && bash_state(shell->bash)->pid;
+}
+
+void shell_save(struct shell *shell, struct part_reply reply)
+{
+    shell->saving = shell->inherits  ? SHELL_SAVED
+                    : shell->command ? SHELL_NOT_SAVED
+                                     : SHELL_HAS_NO_STATE;
+    if (shell->command || !shell_is_running(shell)) {
+        part_answer(&reply, NULL);
+        return;
+    }
+    shell->saved = reply;
+    loop_set_timer(shell->patience, SAVE_MS);
+    bash_carry_state(shell->bash, BASH_SAVE, shell->state_path);
+}
+
+enum shell_saving shell_saving(const struct shell *shell)
+{
+    return shell->saving;
 }

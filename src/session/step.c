@@ -146,6 +146,7 @@ static void stage(void *context, const struct setback *setback)
         finish(step, NULL);
     } else {
         step->ran = true;
+        execution_pass_news(step->parts, step->run);
         step->lost_before = worker_take_loss(step->parts->worker);
         run_stage(step->run, &step->end, execute);
     }

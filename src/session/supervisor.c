@@ -147,6 +147,11 @@ void supervisor_signal_each(struct supervisor *supervisor, const pid_t *pids, si
     supervisor_ask(supervisor, frame, reply);
 }
 
+void supervisor_count_groups(struct supervisor *supervisor, struct supervisor_reply reply)
+{
+    supervisor_ask(supervisor, frame_stream_begin(supervisor_stream(supervisor), "groups"), reply);
+}
+
 void supervisor_end_box(struct supervisor *supervisor)
 {
     box_stop(supervisor->box);

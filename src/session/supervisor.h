@@ -51,6 +51,8 @@ void supervisor_tell(struct supervisor *supervisor, const char *type, pid_t pid,
 /* To those processes alone, and not their groups. The answer comes once all have it. */
 void supervisor_signal_each(struct supervisor *supervisor, const pid_t *pids, size_t count,
                             int signal, struct supervisor_reply reply);
+/* Its answer has `processes`: how many groups that steps, shells and starts made still live. */
+void supervisor_count_groups(struct supervisor *supervisor, struct supervisor_reply reply);
 /* For a process that ought to be dead by now. */
 void supervisor_end_box(struct supervisor *supervisor);
 

@@ -457,6 +457,16 @@ json_t *undo_list_marks(const struct undo *undo)
     return names;
 }
 
+uint64_t undo_count_made(const struct undo *undo)
+{
+    return undo->marks_made;
+}
+
+void undo_count_from(struct undo *undo, uint64_t made)
+{
+    undo->marks_made = made;
+}
+
 bool undo_leaves_workspace(const struct undo *undo)
 {
     return is_direct(undo) || undo->leaves_folder;

@@ -29,6 +29,9 @@ void undo_rollback(struct undo *undo, const char *name, struct part_reply reply)
 /* Does nothing if there is no such mark. */
 void undo_drop_mark(struct undo *undo, const char *name);
 json_t *undo_list_marks(const struct undo *undo);
+/* A session that goes on from another counts on, so that no old name leads to a new mark. */
+uint64_t undo_count_made(const struct undo *undo);
+void undo_count_from(struct undo *undo, uint64_t made);
 
 /* An atomic step's mark, which has the interpreter only if the step runs there. */
 void undo_mark_step(struct undo *undo, bool with_interpreter, struct part_reply reply);

@@ -124,6 +124,16 @@ void worker_release_threads(struct worker *worker)
     frame_stream_send(peer_stream(worker->peer));
 }
 
+void worker_note_loss(struct worker *worker)
+{
+    worker->has_lost_state = true;
+}
+
+bool worker_has_loss(const struct worker *worker)
+{
+    return worker->has_lost_state;
+}
+
 bool worker_take_loss(struct worker *worker)
 {
     bool lost = worker->has_lost_state;

@@ -26,5 +26,8 @@ void worker_end_if_lost(struct worker *worker, struct part_reply reply);
 void worker_replace(struct worker *worker, struct peer *fork);
 /* Its threads stand still after a fork for a mark or an image, until this or any other frame. */
 void worker_release_threads(struct worker *worker);
+/* For a session that was to come with variables, and has not. */
+void worker_note_loss(struct worker *worker);
+bool worker_has_loss(const struct worker *worker);
 /* Have variables been lost since this was last asked? */
 bool worker_take_loss(struct worker *worker);

@@ -53,6 +53,13 @@ struct session *tenant_find_session(const struct tenant *tenant, const char *id,
     return NULL;
 }
 
+int tenant_session_call(struct tenant *tenant, struct paused_request request,
+                        struct session_reply reply, struct err *err)
+{
+    (void)tenant, (void)request, (void)reply;
+    return err_refuse(err, ERR_NOT_FOUND, "there is no such session");
+}
+
 int tenant_start_process(struct tenant *tenant, const struct request *request,
                          struct pty_size terminal, struct session_reply reply, struct err *err)
 {

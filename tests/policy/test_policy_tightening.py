@@ -79,8 +79,10 @@ VALUES = {
     "validator.allow": some("json.loads", "os.system"),
     "audit.sink": one("off", "/a/log"),
     "audit.max_size": SIZES,
+    "snapshots.dir": one(None, "/a", "/b"),
+    "snapshots.max_size": SIZES,
 }
-FIXED = "python work_dir home env user network.ca_file network.proxy".split()
+FIXED = "snapshots.dir python work_dir home env user network.ca_file network.proxy".split()
 FIXED += [key for key in VALUES if key.startswith("audit.")]
 GRANTS = "env_pass filesystem.read filesystem.write network.allow_private validator.allow".split()
 

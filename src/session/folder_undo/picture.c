@@ -20,34 +20,6 @@ size_t picture_walk_enter(struct picture_walk *walk, const char *name)
     return len;
 }
 
-static int open_as_owner(int parent, const char *name, int flags)
-{
-    struct stat info;
-    AUTO_FD named = fd_open_beneath(parent, name, O_PATH | (flags & O_DIRECTORY), 0);
-    if (named < 0 || fstat(named, &info) < 0)
-        return -errno;
-    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
-        return -ENXIO;
-    mode_t needed = S_ISDIR(info.st_mode) ? S_IRWXU : flags & O_WRONLY ? S_IWUSR : S_IRUSR;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", named);
-    bool widened = (info.st_mode & needed) != needed && chmod(path, info.st_mode | needed) == 0;
-    int fd = open(path, flags | O_CLOEXEC);
-    fd = fd < 0 ? -errno : fd;
-    if (widened && !S_ISDIR(info.st_mode))
-        chmod(path, info.st_mode);
-    return fd;
-}
-
-int picture_walk_open(const struct picture_walk *walk, int parent, const char *name, int flags)
-{
-    int fd = workspace_act_as_run(walk->workspace->settings, true);
-    if (fd == 0)
-        fd = open_as_owner(parent, name, flags);
-    workspace_act_as_run(walk->workspace->settings, false);
-    return fd;
-}
-
 int picture_walk_list(int folder, struct strlist *names)
 {
     AUTO_DIR dir = fd_open_dir(folder, ".");
@@ -124,7 +96,7 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
         return 0;
     if (is_later(file->changed, walk->newest))
         walk->newest = file->changed;
-    AUTO_FD source = picture_walk_open(walk, fd, file->name, O_RDONLY);
+    AUTO_FD source = workspace_open_as_owner(walk->workspace, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
     return source < 0 ? source
@@ -162,7 +134,8 @@ static int take_folder(struct picture_walk *walk, int parent, struct picture *fo
         return -ENAMETOOLONG;
     if ((folder->is_unread = origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path))))
         return 0;
-    AUTO_FD fd = picture_walk_open(walk, parent, folder->name, O_RDONLY | O_DIRECTORY);
+    AUTO_FD fd =
+        workspace_open_as_owner(walk->workspace, parent, folder->name, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
         return (folder->is_closed = fd == -EACCES) ? 0 : fd;
     int rc = take_children(walk, fd, folder, depth);

@@ -42,8 +42,5 @@ void picture_free(struct picture *picture, struct copies *copies);
 
 /* For walks. The first returns the length to go back to. */
 size_t picture_walk_enter(struct picture_walk *walk, const char *name);
-/* Opens a name as the run, who may give itself the right to for that moment. A folder keeps all
- * its owner's rights: give it its mode back. */
-int picture_walk_open(const struct picture_walk *walk, int parent, const char *name, int flags);
 int picture_walk_list(int folder, struct strlist *names);
 bool picture_same_time(struct timespec left, struct timespec right);

@@ -117,7 +117,8 @@ static int write_file(struct restore *restore, int fd, int origin_fd, struct pic
         (info.st_size != file->size || !picture_same_time(info.st_mtim, file->modified)))
         note_unrestored(restore);
     int rc = exists ? 0 : make_again(restore, fd, file);
-    AUTO_FD target = rc < 0 ? rc : picture_walk_open(restore->walk, fd, file->name, O_WRONLY);
+    AUTO_FD target =
+        rc < 0 ? rc : workspace_open_as_owner(restore->workspace, fd, file->name, O_WRONLY);
     if (target < 0)
         return target;
     rc = file->copy ? copies_write(restore->walk->copies, file->copy, target)
@@ -162,7 +163,8 @@ static int restore_folder(struct restore *restore, int parent, struct picture *f
     int rc = folder->is_unread ? picture_recall(restore->walk, folder) : 0;
     if (rc < 0)
         return rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP ? note_unrestored(restore) : rc;
-    AUTO_FD fd = picture_walk_open(restore->walk, parent, folder->name, O_RDONLY | O_DIRECTORY);
+    AUTO_FD fd =
+        workspace_open_as_owner(restore->workspace, parent, folder->name, O_RDONLY | O_DIRECTORY);
     AUTO_FD origin_fd = origin_open(&restore->workspace->origin, where(restore));
     rc = fd < 0 ? fd : remove_newcomers(restore, fd, folder);
     for (size_t i = 0; rc == 0 && i < folder->count; i++) {
