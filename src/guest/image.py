@@ -43,7 +43,7 @@ def read_module(module: Any, key: str) -> Any:
 
 
 def installed_files(files: dict[str, str], folders: tuple[str, ...]) -> list[str]:
-    """What tells whether the imported packages have changed: their first files, and their records."""
+    """What tells whether an imported package has changed: its first file, and its record."""
     tops = {
         name: path
         for name, path in files.items()
@@ -85,6 +85,8 @@ class Departure:
 def load(link: Link, image: int, request: Frame, settings: Frame) -> NoReturn:
     """In a fork of the supervisor, which becomes the image or ends."""
     try:
+        if not _fumehood.prepare_worker():
+            raise OSError("the interpreter has changed to one that can't load an image")
         notes = unpack(_fumehood.read_image_notes(image)[4:])
         if first(notes, b"interpreter") != describe_interpreter():
             was = os.fsdecode(first(notes, b"interpreter"))
@@ -99,8 +101,6 @@ def load(link: Link, image: int, request: Frame, settings: Frame) -> NoReturn:
         pairs += [(b"env", b"%s=%s" % item) for item in os.environb.items()]
         _fumehood.load_image(image, link.fd, pack(b"load", pairs))
     except Exception as error:
-        if not hasattr(_fumehood, "load_image"):
-            error = OSError("the interpreter has changed to one that can't load an image")
         link.tell(b"refused", [(b"text", os.fsencode(str(error) or "out of memory"))])
     finally:
         os._exit(1)
