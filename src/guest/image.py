@@ -42,19 +42,16 @@ def read_module(module: Any, key: str) -> Any:
         return None
 
 
-def installed_files(files: dict[str, str], folders: tuple[str, ...]) -> list[str]:
+def installed_files(files: dict[str, str]) -> list[str]:
     """What tells whether an imported package has changed: its first file, and its record."""
-    tops = {
-        name: path
-        for name, path in files.items()
-        if "." not in name and any(site in path for site in SITES) and not path.startswith(folders)
-    }
+    sites = tuple(f"{folder}/" for folder in library.folders if folder.endswith(SITES))
+    tops = {name: path for name, path in files.items() if "." not in name and path.startswith(sites)}
     found = list(tops.values())
     names = {name.lower() for name in tops}
-    for site in (folder for folder in library.folders if folder.endswith(SITES)):
+    for site in sites:
         for entry in os.listdir(site) if os.access(site, os.R_OK) else ():
             if entry.endswith(".dist-info") and entry.partition("-")[0].lower() in names:
-                found.append(f"{site}/{entry}/METADATA")
+                found.append(f"{site}{entry}/METADATA")
     return found
 
 
@@ -77,7 +74,7 @@ class Departure:
         notes.append((b"moved", os.environb.get(moves.VARIABLE, b"")))
         facts = [(b"interpreter", describe_interpreter())]
         facts.append((b"python_threads", b"%d" % self.has_threads))
-        details = [(b"need", os.fsencode(path)) for path in installed_files(files, folders)]
+        details = [(b"need", os.fsencode(path)) for path in installed_files(files)]
         details += [(b"own", first(request, b"own")), (b"notes", pack(b"notes", notes))]
         self.details = pack(b"image", [*details, (b"facts", pack(b"", facts)[8:])])
 
