@@ -45,7 +45,9 @@ def read_module(module: Any, key: str) -> Any:
 def installed_files(files: dict[str, str]) -> list[str]:
     """What tells whether an imported package has changed: its first file, and its record."""
     sites = tuple(f"{folder}/" for folder in library.folders if folder.endswith(SITES))
-    tops = {name: path for name, path in files.items() if "." not in name and path.startswith(sites)}
+    tops = {
+        name: path for name, path in files.items() if "." not in name and path.startswith(sites)
+    }
     found = list(tops.values())
     names = {name.lower() for name in tops}
     for site in sites:

@@ -62,7 +62,10 @@ print(os.system("flock -n locked true") != 0); os.write(error, b"to stderr");
 
 def test_open_files_come_along_with_their_positions(session):
     printed(session, FILES)
-    fork = fork_of(fork_of(session))
+    first = fork_of(session)
+    fork, beside = first.fork(2)  # both listen on the port
+    first.close()
+    assert not beside.warnings
     result = fork.run(USE_FILES)
     assert (fork.warnings, result.stderr) == ([], "to stderr")
     assert result.stdout.splitlines() == [
@@ -142,7 +145,8 @@ import package
 import package.late
 for path in paths: open(path, "a").write("new ")
 subprocess.run(["cat", *paths]); print(inspect.getsource(twice).strip())
-print(os.environ["MINE"] == os.path.abspath("a"), tempfile.gettempdir() == os.getenv("TMPDIR", "/tmp"))
+temp = os.getenv("TMPDIR", "/tmp")
+print(os.environ["MINE"] == os.path.abspath("a"), tempfile.gettempdir() == temp)
 print(paths[0])
 """
     *lines, old_path = printed(fork, code).splitlines()
@@ -154,7 +158,7 @@ def test_generators_are_reseeded_unless_asked_and_keys_always_are(session):
     printed(session, "import numpy.random, random, ssl; ssl.RAND_bytes(1)")
     draw = "print(random.random(), numpy.random.random(), ssl.RAND_bytes(16).hex())"
     forks = [*session.fork(2), *session.fork(2, reseed=False), session]
-    columns = zip(*(printed(each, draw).split() for each in forks))
+    columns = zip(*(printed(each, draw).split() for each in forks), strict=True)
     assert [len(set(column)) for column in columns] == [3, 3, 5]
 
 

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { PORTS_MAX = 96, PORT_TRIES = 16, HANDSHAKE_MS = 20, DESCRIPTORS_SEARCHED_MAX = 16384 };
@@ -154,7 +155,9 @@ static int reserve(struct port *port)
     if ((port->keeper = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) < 0)
         return -errno;
     int rc = bind_to(port->keeper, AF_INET, port->real_host, 0);
-    if (rc == 0 && getsockname(port->keeper, &real, &len) < 0)
+    /* In a fork of a template, getsockname() is the shim's, and gives the name that the run sees.
+     */
+    if (rc == 0 && syscall(SYS_getsockname, port->keeper, &real, &len) < 0)
         rc = -errno;
     port->real_port = ntohs(real.sin_port);
     port->name.port = port->name.port ? port->name.port : port->real_port;

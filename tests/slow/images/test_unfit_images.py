@@ -138,7 +138,9 @@ def test_a_package_must_be_as_it_was(make_executor, tmp_path, own_venv, pattern)
     (path,) = site.glob(pattern)
     rewrite(path, bytes)  # installed again, with another beside it
     (site / "added.py").touch()
-    assert printed(make_executor(policy).session(snapshot=snapshot), "import added; print(x)") == "1"
+    assert (
+        printed(make_executor(policy).session(snapshot=snapshot), "import added; print(x)") == "1"
+    )
     rewrite(path, lambda data: data[:10] + b"2" + data[11:])
     check_lost(make_executor(policy), snapshot, f"{path.name} is not as it was")
     path.unlink()
