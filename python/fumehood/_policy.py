@@ -62,7 +62,7 @@ class Policy:
         self._names_python = document.get("python") is not None
         # Only the engine reads a local file, so we must allow for whatever it may say.
         self._passes_any = local and has_file
-        self._passed = _names(document.get("env_pass")) if local else []
+        self._passed = _variables(document) if local else []
         self.is_constant = not (self._passes_any or self._passed)
         self.may_print = local and (has_file or b'"stdout"' in self._members)
 
@@ -114,6 +114,18 @@ def _names(value: object) -> list[str]:
     if isinstance(value, str):
         return [value]
     return list(map(str, value)) if isinstance(value, (list, tuple, set, frozenset)) else []
+
+
+def _variables(document: dict[str, Any]) -> list[str]:
+    """Those of ours that the engine needs: to pass on, and as the values of secrets."""
+    names = _names(document.get("env_pass"))
+    secrets = document.get("secrets")
+    if isinstance(secrets, str):
+        names.append(secrets.partition("@")[0])
+    for name, secret in secrets.items() if isinstance(secrets, Mapping) else ():
+        if isinstance(secret, Mapping) and "from_file" not in secret:
+            names.append(str(secret.get("from_env", name)))
+    return names
 
 
 def _environ(names: list[str]) -> dict[str, str]:

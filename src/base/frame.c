@@ -1,10 +1,13 @@
 #include "base/frame.h"
 
+#include "base/fd.h"
+
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define PREFIX sizeof(uint32_t)
 
@@ -39,6 +42,12 @@ void frame_add_number(struct buf *buf, const char *key, int64_t value)
     char text[24];
     snprintf(text, sizeof text, "%" PRId64, value);
     frame_add_text(buf, key, text);
+}
+
+void frame_add_each(struct buf *buf, const char *key, const struct strlist *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        frame_add_text(buf, key, values->items[i]);
 }
 
 void frame_end(struct buf *buf, size_t mark)
@@ -104,4 +113,10 @@ int64_t frame_get_number(const struct frame *frame, const char *key, int64_t fal
     memcpy(text, value.data, value.len);
     int64_t number = strtoll(text, &end, 10);
     return end == text + value.len ? number : fallback;
+}
+
+bool frame_read_file(int fd, struct buf *text, struct frame *frame)
+{
+    return lseek(fd, 0, SEEK_SET) == 0 && fd_read_all(fd, text) == 0 &&
+           frame_parse(buf_bytes(text), text->len, frame) > 0;
 }

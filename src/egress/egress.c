@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DENIALS_MAX = 32 };
+enum { DENIALS_MAX = 32, RENEW_MS = 2000 };
 
 /* A descriptor that we own, and an event that fires once when it is readable. */
 struct watched {
@@ -39,6 +39,9 @@ struct egress {
     struct tally *tally;
     uint64_t dropped; /* connections that the queue had no room for */
     bool failed;
+    struct secrets secrets;
+    struct buf trust;
+    struct event *renewal; /* while a proxy has values from files */
 };
 
 static void watched_close(struct watched *watched)
@@ -63,6 +66,7 @@ static bool end_proxy(struct egress *egress)
         TEMP_FAILURE_RETRY(waitpid(egress->pid, &status, 0));
     }
     egress->pid = 0;
+    loop_drop(&egress->renewal);
     own_ports_desk_free(mem_take(&egress->desk));
     watched_close(&egress->process);
     return status == 0;
@@ -127,9 +131,30 @@ static int open_tally(struct egress *egress, struct err *err)
     return egress->tally ? 0 : err_sys(err, "make the proxy's tally");
 }
 
+void egress_renew_secrets(struct egress *egress)
+{
+    if (!egress || !egress->pid || !secrets_renew(&egress->secrets))
+        return;
+    AUTO_FD fd = settings_write_renewal(&egress->secrets);
+    if (fd < 0 || fd_send(egress->queue_in, &(char){PROXY_RENEWAL}, 1, &fd, 1) < 0)
+        fail(egress, "its proxy can't be told of a secret's new value");
+}
+
+static void on_renewal(int fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    egress_renew_secrets(context);
+}
+
 static int start_proxy(struct egress *egress, struct err *err)
 {
-    AUTO_FD settings = settings_write(egress->policy, err);
+    if (secrets_have_files(&egress->secrets)) {
+        secrets_renew(&egress->secrets);
+        egress->renewal = loop_event(egress->events, -1, EV_PERSIST, on_renewal, egress);
+        loop_set_timer(egress->renewal, RENEW_MS);
+    }
+    AUTO_FD settings =
+        settings_write(egress->policy, &egress->secrets, buf_bytes(&egress->trust), err);
     if (settings < 0 || open_queue(egress, err) < 0 || open_tally(egress, err) < 0)
         return -EIO;
     AUTO_FD own_ports = -1;
@@ -140,8 +165,9 @@ static int start_proxy(struct egress *egress, struct err *err)
         [PROXY_FD_QUEUE] = egress->queue.fd, [PROXY_FD_LISTENER] = egress->listener.fd,
         [PROXY_FD_OWN_PORTS] = own_ports,
     };
-    int rc = helper_spawn(&(struct helper_order){PROXY_PROCESS_NAME, false, fds, PROXY_FD_COUNT},
-                          &egress->pid, err);
+    int rc = helper_spawn(
+        &(struct helper_order){PROXY_PROCESS_NAME, egress->trust.len > 0, fds, PROXY_FD_COUNT},
+        &egress->pid, err);
     if (rc < 0)
         return rc;
     int pidfd = (int)syscall(SYS_pidfd_open, egress->pid, 0);
@@ -175,6 +201,15 @@ struct egress *egress_open(struct event_base *events, struct policy *policy, str
         .tally_fd = -1,
     };
     return egress;
+}
+
+void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited)
+{
+    struct err err;
+    egress->trust = buf_with_max(trust.len);
+    buf_add(&egress->trust, trust.data, trust.len);
+    if (secrets_gather(egress->policy, inherited, &egress->secrets, &err) < 0)
+        fail(egress, err.text);
 }
 
 /* `note` is what the proxy reads from its queue: "c", or "d" and a destination. */
@@ -227,14 +262,28 @@ static json_t *describe(const struct tally_entry *entry)
         "bytes_sent", as_count(entry->sent), "bytes_received", as_count(entry->received));
 }
 
-static void tell(const struct tally_entry *entry, json_t *destinations, json_t *denials)
+static json_t *name_secrets(const struct secrets *all, uint64_t chosen)
 {
-    json_array_append_new(destinations, describe(entry));
+    json_t *names = json_array();
+    for (size_t i = 0; i < all->count; i++)
+        if (chosen >> i & 1)
+            json_array_append_new(names, codec_json_string(all->items[i].name));
+    return names;
+}
+
+static void tell(const struct egress *egress, const struct tally_entry *entry, json_t *destinations,
+                 json_t *denials)
+{
+    json_t *destination = describe(entry);
+    if (entry->secrets)
+        json_object_set_new(destination, "secrets", name_secrets(&egress->secrets, entry->secrets));
+    json_array_append_new(destinations, destination);
     if (!verdict_refuses(entry->verdict) || json_array_size(denials) >= DENIALS_MAX)
         return;
     char text[TARGET_TEXT_SIZE];
     const char *target = entry->target.host[0] ? target_text(text, &entry->target) : "the proxy";
-    AUTO_FREE char *hint = verdict_hint(entry->verdict, &entry->target);
+    struct rules rules = rules_of(egress->policy);
+    AUTO_FREE char *hint = verdict_explain(entry->verdict, &entry->target, &rules, entry->request);
     json_array_append_new(
         denials, json_pack("{s:s, s:s, s:s}", "kind", "network", "target", target, "hint", hint));
 }
@@ -244,7 +293,7 @@ json_t *egress_collect(struct egress *egress, json_t *denials)
     json_t *destinations = json_array();
     struct tally_entry entry;
     for (size_t cursor = 0; egress->tally && tally_take(egress->tally, &cursor, &entry);)
-        tell(&entry, destinations, denials);
+        tell(egress, &entry, destinations, denials);
     const struct tally_entry unnamed[] = {
         {.verdict = VERDICT_DESTINATIONS,
          .connections = egress->tally ? tally_end_round(egress->tally) : 0},
@@ -253,9 +302,9 @@ json_t *egress_collect(struct egress *egress, json_t *denials)
     egress->dropped = 0;
     for (size_t i = 0; i < COUNT_OF(unnamed); i++)
         if (unnamed[i].connections)
-            tell(&unnamed[i], destinations, denials);
+            tell(egress, &unnamed[i], destinations, denials);
     if (egress->failed)
-        tell(&(struct tally_entry){.verdict = VERDICT_PROXY_FAILED}, destinations, denials);
+        tell(egress, &(struct tally_entry){.verdict = VERDICT_PROXY_FAILED}, destinations, denials);
     return destinations;
 }
 
@@ -272,6 +321,8 @@ void egress_close(struct egress *egress)
     close_network(egress);
     tally_unmap(egress->tally);
     fd_close(&egress->tally_fd);
+    secrets_free(&egress->secrets);
+    buf_free(&egress->trust);
     policy_release(egress->policy);
     free(egress);
 }

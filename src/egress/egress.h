@@ -20,6 +20,12 @@ void egress_environment(const struct policy *policy, struct strlist *env);
 /* Borrows `init`. With NULL, the proxy leads nowhere inside the sandbox. */
 struct egress *egress_open(struct event_base *events, struct policy *policy,
                            struct init_link *init);
+/* Before it serves, where the policy has secrets or rules. `trust` is from planner/trust.h, and
+ * `inherited` is as in a request. If a value can't be had, the network stays closed. */
+void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited);
+/* Tells the proxy if a secret's file has changed, as it is told anyway within seconds. Accepts
+ * NULL. */
+void egress_renew_secrets(struct egress *egress);
 /* Hands over a listening socket inside the run's network, or one accepted connection. Takes `fd`.
  */
 void egress_serve(struct egress *egress, int fd, bool listening);

@@ -1,5 +1,6 @@
 #include "egress/egress.h"
 #include "egress/index.h"
+#include "egress/secrets.h"
 #include "egress/target.h"
 
 /* curl reads only the lower-case http_proxy; others read only upper case. */
@@ -39,6 +40,10 @@ static void set_default(struct strlist *env, const char *name, const char *value
 
 void egress_environment(const struct policy *policy, struct strlist *env)
 {
+    for (size_t i = 0; i < policy->secret_count; i++) {
+        AUTO_FREE char *placeholder = secrets_placeholder(policy->secrets[i].name);
+        strlist_set(env, policy->secrets[i].name, placeholder);
+    }
     set_default(env, "PIP_DISABLE_PIP_VERSION_CHECK", "1");
     if (!egress_wanted(policy)) {
         set_default(env, "PIP_RETRIES", "0");

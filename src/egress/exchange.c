@@ -38,16 +38,9 @@ void exchange_free(struct exchange *exchange)
     buf_free(&exchange->to_server);
 }
 
-static bool names_target(struct bytes authority, const struct target *target)
-{
-    struct target named;
-    return target_parse(authority, &named) && strcmp(named.host, target->host) == 0 &&
-           (!named.port || named.port == target->port);
-}
-
 static bool is_server_name(struct bytes name, const struct target *target)
 {
-    return !bytes_contain(name, ":") && names_target(name, target);
+    return !bytes_contain(name, ":") && target_is_named(target, name);
 }
 
 static bool is_hop_field(struct bytes line)
@@ -119,7 +112,7 @@ static enum verdict open_request(struct exchange *exchange, const struct http_re
         !url_target(&url, &target))
         return VERDICT_MALFORMED;
     exchange->target = target;
-    if (request->host.data && !names_target(request->host, &target))
+    if (request->host.data && !target_is_named(&target, request->host))
         return VERDICT_WRONG_NAME;
     /* The operator's proxy would send a TRACE back, with the password that we add. */
     if (exchange->upstream_fields && http_is_word(request->method, "TRACE"))
@@ -239,7 +232,7 @@ static enum verdict read_inner_head(struct exchange *exchange)
         return len < 0 ? VERDICT_MALFORMED : VERDICT_ALLOWED;
     if (request.target.data[0] != '/' && !bytes_equal(request.target, "*"))
         return VERDICT_MALFORMED;
-    if (!names_target(request.host, &exchange->target))
+    if (!target_is_named(&exchange->target, request.host))
         return VERDICT_WRONG_NAME;
     size_t line_len = request.lines.first.len;
     bool has_cr = exchange->passed > line_len;
@@ -305,7 +298,7 @@ static enum verdict advance_client(struct exchange *exchange)
 
 bool exchange_wants_client(const struct exchange *exchange)
 {
-    return !exchange->tunnel || exchange->answered;
+    return !exchange->inspected && (!exchange->tunnel || exchange->answered);
 }
 
 enum verdict exchange_from_client(struct exchange *exchange, struct bytes data)
@@ -314,29 +307,16 @@ enum verdict exchange_from_client(struct exchange *exchange, struct bytes data)
     return advance_client(exchange);
 }
 
-static void write_status(struct exchange *exchange, enum verdict verdict)
-{
-    const struct verdict_text *text = &verdict_texts[verdict];
-    http_write_status(&exchange->to_client, text->status, text->phrase);
-}
-
 void exchange_refuse(struct exchange *exchange, enum verdict verdict)
 {
     AUTO_FREE char *hint = verdict_hint(verdict, &exchange->target);
-    AUTO_FREE char *text = mem_printf("fumehood: %s\n", hint);
-    struct buf *out = &exchange->to_client;
-    write_status(exchange, verdict);
-    http_write_type(out, "text/plain");
-    http_write_framing(out, (struct http_framing){HTTP_SIZED, strlen(text)});
-    http_write_field(out, "Connection", "close");
-    http_write_head_end(out);
-    buf_add_text(out, text);
+    verdict_answer(verdict, hint, &exchange->to_client);
 }
 
 static enum verdict establish(struct exchange *exchange)
 {
     if (!exchange->direct) {
-        write_status(exchange, VERDICT_ALLOWED);
+        verdict_write_status(VERDICT_ALLOWED, &exchange->to_client);
         http_write_head_end(&exchange->to_client);
     }
     exchange->answered = true;

@@ -33,8 +33,9 @@ struct exchange {
     enum client_phase client;
     enum server_phase server;
     bool tunnel;
-    bool direct;  /* a tunnel whose client knows of no proxy */
-    bool greeted; /* the server has spoken first, as none that speaks TLS does */
+    bool direct;    /* a tunnel whose client knows of no proxy */
+    bool greeted;   /* the server has spoken first, as none that speaks TLS does */
+    bool inspected; /* it is for an inspector, so nothing more of the client's is read here */
     bool websocket;
     bool answered; /* the client is past the point where it would read an error of ours */
     struct http_body body;

@@ -3,6 +3,7 @@
 #include "egress/proxy.h"
 
 #include "base/fd.h"
+#include "egress/helper.h"
 #include "egress/relay.h"
 #include "io/loop.h"
 #include "sandbox/landlock.h"
@@ -23,6 +24,7 @@ enum { IDLE_MS = 30000 };
 enum { OPEN_MAX = 128 };
 
 struct proxy {
+    const struct inspector_kind *inspector_kind;
     struct settings settings;
     struct event_base *events;
     struct relays *relays;
@@ -48,6 +50,13 @@ static void on_idle(int fd, short what, void *context)
     _exit(0);
 }
 
+static void renew(struct proxy *proxy, int fd)
+{
+    if (!settings_renew(fd, &proxy->settings))
+        _exit(1);
+    close(fd);
+}
+
 static void on_queue(int queue, short what, void *context)
 {
     (void)what;
@@ -57,7 +66,9 @@ static void on_queue(int queue, short what, void *context)
     ssize_t len = fd_receive(queue, note, sizeof note, fds, COUNT_OF(fds));
     if (len == 0)
         _exit(0); /* the engine is gone */
-    if (fds[0] >= 0 && fds[1] >= 0)
+    if (fds[0] >= 0 && note[0] == PROXY_RENEWAL)
+        renew(context, fds[0]);
+    else if (fds[0] >= 0 && fds[1] >= 0)
         relays_add_direct(relays, fds[0], (struct bytes){note + 1, (size_t)len - 1}, fds[1]);
     else if (fds[0] >= 0)
         relays_add(relays, fds[0]);
@@ -86,6 +97,7 @@ static int start_relays(struct proxy *proxy, int tally_fd, int own_ports_fd, str
         return rc;
     struct relays_options options = {proxy->events, &proxy->settings, dialer,
                                      tally,         recount,          proxy};
+    options.inspector_kind = proxy->inspector_kind;
     if (own_ports_fd >= 0)
         options.own_ports = own_ports_new(proxy->events, own_ports_fd);
     return relays_new(&options, &proxy->relays, err);
@@ -145,19 +157,17 @@ static int give_up_standard_error(struct err *err)
     return dup3(STDOUT_FILENO, STDERR_FILENO, 0) < 0 ? err_sys(err, "give up standard error") : 0;
 }
 
-int proxy_main(int argc, char **argv)
+int proxy_main(int argc, char **argv, const struct inspector_kind *inspector_kind)
 {
-    if (argc != 1 + PROXY_FD_COUNT) {
+    int fds[PROXY_FD_COUNT];
+    if (!helper_read_fds(argc, argv, fds, PROXY_FD_COUNT)) {
         err_log("%s is for fumehood's own use", PROXY_PROCESS_NAME);
         return 1;
     }
     prctl(PR_SET_NAME, PROXY_PROCESS_NAME);
     signal(SIGPIPE, SIG_IGN);
-    int fds[PROXY_FD_COUNT];
-    for (size_t i = 0; i < PROXY_FD_COUNT; i++)
-        fds[i] = (int)strtol(argv[1 + i], NULL, 10);
 
-    struct proxy proxy = {0};
+    struct proxy proxy = {inspector_kind};
     struct err err;
     if (prepare(&proxy, fds, &err) != 0 || proxy_confine(&err) != 0 ||
         give_up_standard_error(&err) != 0) {

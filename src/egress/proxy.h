@@ -15,6 +15,13 @@ enum {
     PROXY_FD_COUNT
 };
 
-int proxy_main(int argc, char **argv);
+/* The first byte of a message on the queue that brings settings_write_renewal(), not a connection.
+ */
+#define PROXY_RENEWAL 's'
+
+struct inspector_kind;
+
+/* With NULL, it refuses every host that has a secret or a rule. */
+int proxy_main(int argc, char **argv, const struct inspector_kind *inspector_kind);
 /* No capabilities, no files, and only the system calls of src/sandbox/filters/proxy.c. */
 int proxy_confine(struct err *err);

@@ -16,6 +16,7 @@ struct relays {
     struct relays_options options;
     int pipe[2]; /* for splice(); empty between calls */
     unsigned open;
+    struct inspector *inspector;
 };
 
 struct side {
@@ -34,20 +35,26 @@ struct relay {
     struct side client, server;
     struct dial *dial;
     struct tally_row *row; /* while it is allowed */
-    struct buf opening;    /* the client's first bytes, where we rewrite them for another proxy */
+    struct buf opening;    /* the client's first bytes, where they may have to be read afresh */
+    bool is_private;       /* the server's address is in network.allow_private */
     bool asking;           /* whether the run itself listens there */
     bool stopped;
     int verdict_fd; /* of a direct connection, until it has been told; else -1 */
 };
 
-static void close_side(struct side *side)
+static int give_up_side(struct side *side)
 {
     if (side->fd < 0)
-        return;
+        return -1;
     event_free(side->readable);
     event_free(side->writable);
-    fd_close(&side->fd);
     side->ended = side->shut = true;
+    return fd_take(&side->fd);
+}
+
+static void close_side(struct side *side)
+{
+    fd_close(&(int){give_up_side(side)});
 }
 
 static void leave_row(struct relay *relay)
@@ -149,6 +156,38 @@ static bool is_over(const struct relay *relay)
     return !server->ended || (client->ended && server->shut);
 }
 
+static void on_inspected(void *context)
+{
+    relay_free(context);
+}
+
+static bool awaits_inspector(const struct relay *relay)
+{
+    const struct exchange *exchange = &relay->exchange;
+    return exchange->inspected && relay->server.fd >= 0 &&
+           (exchange->answered || !exchange->tunnel);
+}
+
+/* The relay stays, with no side, to hold the connection's place and its row. */
+static void hand_over(struct relay *relay)
+{
+    const struct exchange *exchange = &relay->exchange;
+    struct handover handover = {
+        .client = give_up_side(&relay->client),
+        .server = give_up_side(&relay->server),
+        .target = exchange->target,
+        .is_tunnel = exchange->tunnel,
+        .is_private = relay->is_private,
+        .from_client = buf_bytes(exchange->tunnel ? &exchange->from_client : &relay->opening),
+        .to_client = buf_bytes(&exchange->to_client),
+        .tally = relay->tally,
+        .row = relay->row,
+        .done = on_inspected,
+        .context = relay,
+    };
+    relay->all->options.inspector_kind->take(relay->all->inspector, &handover);
+}
+
 /* Every callback ends here. A side is read only while nothing of its waits to be written. */
 static void settle(struct relay *relay)
 {
@@ -159,6 +198,10 @@ static void settle(struct relay *relay)
     }
     if (relay->verdict_fd >= 0 && relay->exchange.answered)
         tell_broker(relay, VERDICT_ALLOWED);
+    if (awaits_inspector(relay)) {
+        hand_over(relay);
+        return;
+    }
     flush(server, client);
     flush(client, server);
     if (is_over(relay)) {
@@ -178,10 +221,8 @@ static enum verdict charge(struct relay *relay, const struct side *from, size_t 
 {
     if (!relay->row)
         return VERDICT_ALLOWED;
-    if (atomic_fetch_add(&relay->tally->bytes, len) + len > relay->settings->max_bytes)
-        return VERDICT_BYTES;
-    *(from == &relay->client ? &relay->row->sent : &relay->row->received) += len;
-    return VERDICT_ALLOWED;
+    return tally_charge(relay->tally, relay->row, from == &relay->client, len,
+                        relay->settings->max_bytes);
 }
 
 static void open_side(struct relay *relay, struct side *side, int fd);
@@ -192,11 +233,13 @@ static void on_dialled(void *context, enum verdict verdict, int fd, const struct
     if (verdict == VERDICT_ALLOWED) {
         if (address)
             ip_text(relay->row->address, address);
+        relay->is_private = address && ip_listed(address, &relay->settings->allow_private);
         address = NULL;
         dial_free(mem_take(&relay->dial));
         open_side(relay, &relay->server, fd);
-        verdict = charge(relay, &relay->client,
-                         relay->exchange.to_server.len + relay->exchange.from_client.len);
+        if (!relay->exchange.inspected)
+            verdict = charge(relay, &relay->client,
+                             relay->exchange.to_server.len + relay->exchange.from_client.len);
     }
     if (verdict == VERDICT_ALLOWED)
         verdict = exchange_connected(&relay->exchange);
@@ -211,6 +254,9 @@ static enum verdict admit(struct relay *relay)
     const struct target *target = &relay->exchange.target;
     if (target_match(target, &relay->settings->allow) == MATCH_NONE)
         return VERDICT_NOT_ALLOWED;
+    relay->exchange.inspected = settings_inspect(relay->settings, target);
+    if (relay->exchange.inspected && !relay->all->inspector)
+        return VERDICT_PROXY_FAILED;
     if (relay->tally->connections++ >= relay->settings->max_connections)
         return VERDICT_CONNECTIONS;
     relay->row = tally_note(relay->tally, target, VERDICT_ALLOWED);
@@ -271,7 +317,7 @@ static enum verdict inspect(struct relay *relay, const struct side *from, struct
 {
     struct exchange *exchange = &relay->exchange;
     bool opening = exchange->client == CLIENT_OPENING;
-    if (opening && exchange->upstream_fields)
+    if (opening && (exchange->upstream_fields || relay->all->inspector))
         buf_add(&relay->opening, data.data, data.len);
     enum verdict verdict = charge(relay, from, data.len);
     if (verdict == VERDICT_ALLOWED)
@@ -399,6 +445,9 @@ int relays_new(const struct relays_options *options, struct relays **out, struct
     if (pipe2(relays->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
         return err_sys(err, "make a pipe");
     fcntl(relays->pipe[0], F_SETPIPE_SZ, (int)PIPE_SIZE); /* a smaller one is only slower */
+    const struct inspector_kind *kind = options->inspector_kind;
+    if (kind && kind->make(options->events, options->settings, &relays->inspector, err) < 0)
+        return -EIO;
     *out = mem_take(&relays);
     return 0;
 }

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "egress/dial.h"
+#include "egress/inspector.h"
 #include "egress/own_ports.h"
-#include "egress/tally.h"
 
 /* It lasts as long as the process. */
 struct relays;
@@ -20,7 +20,8 @@ struct relays_options {
     /* Told whenever the number of open connections has changed. */
     void (*recount)(void *context, unsigned open);
     void *context;
-    struct own_ports *own_ports; /* or NULL */
+    struct own_ports *own_ports;                 /* or NULL */
+    const struct inspector_kind *inspector_kind; /* NULL in the program that has no TLS */
 };
 
 /* Before confinement. */

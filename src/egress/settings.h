@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "egress/target.h"
-#include "policy/policy.h"
+#include "egress/rules.h"
+#include "egress/secrets.h"
 
 struct settings {
     struct strlist allow;
@@ -12,8 +12,19 @@ struct settings {
     uint64_t max_bytes;
     struct target upstream; /* the operator's proxy */
     char *upstream_fields;  /* what we add to requests for it; NULL if there is none */
+    struct rules rules;
+    struct secrets secrets;
+    unsigned renewals;  /* of their values */
+    struct bytes trust; /* a frame, from planner/trust.h */
 };
 
 /* Returns the file's descriptor, or a negative errno. */
-int settings_write(const struct policy *policy, struct err *err);
+int settings_write(const struct policy *policy, const struct secrets *secrets, struct bytes trust,
+                   struct err *err);
 int settings_read(int fd, struct settings *out, struct err *err);
+/* The same for the secrets alone, once a value has changed. A confined proxy can read it. */
+int settings_write_renewal(const struct secrets *secrets);
+bool settings_renew(int fd, struct settings *settings);
+
+/* Has it a secret or a rule, so that its requests must be read? */
+bool settings_inspect(const struct settings *settings, const struct target *target);

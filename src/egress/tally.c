@@ -32,13 +32,17 @@ void tally_unmap(struct tally *tally)
 
 static bool has_news(const struct tally_row *row)
 {
-    return row->connections || row->sent || row->received;
+    return row->connections || row->sent || row->received || row->secrets;
+}
+
+static bool spend(struct tally *tally, uint64_t cost)
+{
+    return atomic_fetch_add(&tally->record_bytes, cost) + cost <= TALLY_RECORD_MAX;
 }
 
 static bool spend_record(struct tally *tally, const struct target *target)
 {
-    uint64_t cost = TALLY_ROW_JSON + strlen(target->host);
-    return atomic_fetch_add(&tally->record_bytes, cost) + cost <= TALLY_RECORD_MAX;
+    return spend(tally, TALLY_ROW_JSON + strlen(target->host));
 }
 
 static struct tally_row *find_row(struct tally *tally, const struct target *target,
@@ -59,7 +63,7 @@ static struct tally_row *find_row(struct tally *tally, const struct target *targ
     row->verdict = verdict;
     row->port = target->port;
     memcpy(row->host, target->host, sizeof row->host);
-    row->address[0] = '\0';
+    row->address[0] = row->request[0] = '\0';
     return row;
 }
 
@@ -83,11 +87,34 @@ void tally_retract(struct tally *tally, struct tally_row *row)
         atomic_compare_exchange_strong(&row->connections, &count, count - 1);
 }
 
-static void copy_printable(char *into, const volatile char *from, size_t size)
+enum verdict tally_charge(struct tally *tally, struct tally_row *row, bool sent, size_t len,
+                          uint64_t max)
+{
+    if (len && atomic_fetch_add(&tally->bytes, len) + len > max)
+        return VERDICT_BYTES;
+    *(sent ? &row->sent : &row->received) += len;
+    return VERDICT_ALLOWED;
+}
+
+enum verdict tally_note_secrets(struct tally *tally, struct tally_row *row,
+                                const struct secrets *all, uint64_t chosen)
+{
+    uint64_t added = chosen & ~row->secrets;
+    for (size_t i = 0; i < all->count; i++)
+        if ((added >> i & 1) &&
+            !spend(tally, sizeof ",\"secrets\":[\"\"]" + strlen(all->items[i].name))) {
+            tally->unrecorded++;
+            return VERDICT_DESTINATIONS;
+        }
+    row->secrets |= chosen;
+    return VERDICT_ALLOWED;
+}
+
+static void copy_printable(char *into, const volatile char *from, size_t size, bool spaces)
 {
     for (size_t i = 0; i + 1 < size; i++) {
         char c = from[i];
-        if (c <= ' ' || c > '~')
+        if (c < (spaces ? ' ' : '!') || c > '~')
             return;
         into[i] = c;
     }
@@ -104,11 +131,13 @@ bool tally_take(struct tally *tally, size_t *cursor, struct tally_entry *out)
             .target.port = row->port,
             .verdict = verdict < VERDICT_COUNT ? verdict : VERDICT_PROXY_FAILED,
         };
-        copy_printable(out->target.host, row->host, sizeof row->host);
-        copy_printable(out->address, row->address, sizeof row->address);
+        copy_printable(out->target.host, row->host, sizeof row->host, false);
+        copy_printable(out->address, row->address, sizeof row->address, false);
+        copy_printable(out->request, row->request, sizeof row->request, true);
         out->target.numeric = ip_parse(out->target.host, &out->target.address);
         /* Last, because the proxy may reuse the row once these are zero. */
         out->connections = atomic_exchange(&row->connections, 0);
+        out->secrets = atomic_exchange(&row->secrets, 0);
         out->sent = atomic_exchange(&row->sent, 0);
         out->received = atomic_exchange(&row->received, 0);
         return true;

@@ -2,6 +2,7 @@
  * writes before it acts, so the engine can read at any moment, with no messages and no waiting. */
 #pragma once
 
+#include "egress/secrets.h"
 #include "egress/verdict.h"
 
 #include <stdatomic.h>
@@ -15,12 +16,14 @@
 /* The engine takes the counts. A row is given to another destination only in a later round. */
 struct tally_row {
     _Atomic uint64_t connections, sent, received;
+    _Atomic uint64_t secrets; /* a bit for each that was sent there */
     uint32_t verdict;
     uint32_t users; /* open connections */
     uint32_t round; /* in which it was last used */
     uint16_t port;
     char host[TARGET_HOST_SIZE]; /* empty if it is not known */
     char address[IP_TEXT_SIZE];
+    char request[VERDICT_REQUEST_SIZE]; /* the last that a rule refused */
 };
 
 struct tally {
@@ -36,8 +39,9 @@ struct tally {
 struct tally_entry {
     struct target target;
     char address[IP_TEXT_SIZE];
+    char request[VERDICT_REQUEST_SIZE];
     enum verdict verdict;
-    uint64_t connections, sent, received;
+    uint64_t connections, sent, received, secrets;
 };
 
 /* Returns a descriptor for tally_map(), or a negative errno. */
@@ -51,6 +55,12 @@ struct tally_row *tally_note(struct tally *tally, const struct target *target,
                              enum verdict verdict);
 /* Takes that count back, when the verdict changes before anything was sent. */
 void tally_retract(struct tally *tally, struct tally_row *row);
+/* Counts bytes, unless they are past the run's `max`. */
+enum verdict tally_charge(struct tally *tally, struct tally_row *row, bool sent, size_t len,
+                          uint64_t max);
+/* Notes that these of `all` are about to be sent, unless the record has no room for their names. */
+enum verdict tally_note_secrets(struct tally *tally, struct tally_row *row,
+                                const struct secrets *all, uint64_t chosen);
 
 /* Moves the next row from `*cursor` on that has news to `out`. */
 bool tally_take(struct tally *tally, size_t *cursor, struct tally_entry *out);

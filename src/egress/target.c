@@ -132,13 +132,13 @@ static bool parse_entry(const char *entry, struct target *out, bool *below)
     return target_parse(bytes_of(entry), out);
 }
 
-static bool entry_matches(const char *entry, const struct target *target)
+static bool entry_matches(const char *entry, const struct target *target, bool usual_port)
 {
     struct target named;
     bool below;
     if (!parse_entry(entry, &named, &below))
         return false;
-    if (named.port ? target->port != named.port : target->port != 80 && target->port != 443)
+    if (named.port ? target->port != named.port : !usual_port)
         return false;
     bool same = strcmp(target->host, named.host) == 0;
     return below ? !same && target_within(target, named.host) : same;
@@ -150,10 +150,22 @@ enum match target_match(const struct target *target, const struct strlist *allow
     for (size_t i = 0; i < allow->count; i++) {
         if (strcmp(allow->items[i], "any") == 0)
             match = MATCH_ANY;
-        else if (entry_matches(allow->items[i], target))
+        else if (entry_matches(allow->items[i], target, target->port == 80 || target->port == 443))
             return MATCH_NAMED;
     }
     return match;
+}
+
+bool target_match_any_port(const struct target *target, const char *entry)
+{
+    return strcmp(entry, "any") == 0 || entry_matches(entry, target, true);
+}
+
+bool target_is_named(const struct target *target, struct bytes authority)
+{
+    struct target named;
+    return target_parse(authority, &named) && strcmp(named.host, target->host) == 0 &&
+           (!named.port || named.port == target->port);
 }
 
 bool target_is_loopback(const struct target *target)

@@ -27,6 +27,8 @@ struct url {
 bool target_parse(struct bytes authority, struct target *out);
 /* HOST:PORT, or [IPV6]:PORT. Returns `out`. */
 const char *target_text(char out[TARGET_TEXT_SIZE], const struct target *target);
+/* Does `authority`, as a Host field has it, name this host, and no other port? */
+bool target_is_named(const struct target *target, struct bytes authority);
 /* Is it the name `domain`, or one below it? */
 bool target_within(const struct target *target, const char *domain);
 
@@ -41,5 +43,7 @@ enum match { MATCH_NONE, MATCH_ANY, MATCH_NAMED };
 
 /* What the entries of network.allow say of `target`. */
 enum match target_match(const struct target *target, const struct strlist *allow);
+/* The same for one entry, which stands for every port if it names none. */
+bool target_match_any_port(const struct target *target, const char *entry);
 /* Does an entry name the host itself, as localhost or a loopback address, on any port? */
 bool target_list_names_loopback(const struct strlist *allow);

@@ -1,7 +1,10 @@
 /* What the proxy decided about a destination, and how that is told. */
 #pragma once
 
-#include "egress/target.h"
+#include "egress/rules.h"
+
+/* What is kept of a request that a rule has refused. */
+#define VERDICT_REQUEST_SIZE 128
 
 enum verdict {
     VERDICT_ALLOWED,
@@ -9,11 +12,17 @@ enum verdict {
     VERDICT_UNRESOLVED,
     VERDICT_UNREACHABLE,
     VERDICT_UPSTREAM_FAILED,
+    VERDICT_NO_TLS,
     /* Refused. */
     VERDICT_NOT_ALLOWED,
     VERDICT_PRIVATE,
     VERDICT_WRONG_NAME,
     VERDICT_MALFORMED,
+    VERDICT_RULE,
+    VERDICT_UNREADABLE,
+    VERDICT_CERTIFICATE,
+    VERDICT_DISTRUSTED,
+    VERDICT_BAD_REPLY,
     VERDICT_CONNECTIONS,
     VERDICT_BYTES,
     VERDICT_DESTINATIONS,
@@ -38,3 +47,10 @@ static inline bool verdict_refuses(enum verdict verdict)
 /* One sentence on what happened and what would work. It never tells the run what a name resolved
  * to. The caller frees it. */
 char *verdict_hint(enum verdict verdict, const struct target *target);
+/* The same, but for VERDICT_RULE it tells what the rules allow. `request` is "METHOD PATH". */
+char *verdict_explain(enum verdict verdict, const struct target *target, const struct rules *rules,
+                      const char *request);
+
+void verdict_write_status(enum verdict verdict, struct buf *out);
+/* A whole HTTP reply, which is its connection's last. */
+void verdict_answer(enum verdict verdict, const char *hint, struct buf *out);

@@ -37,7 +37,7 @@ void engine_helper_dispatch(int argc, char **argv)
     if (argc > 0 && strcmp(argv[0], KEEPER_PROCESS_NAME) == 0)
         keeper_main();
     if (argc > 0 && strcmp(argv[0], PROXY_PROCESS_NAME) == 0)
-        exit(proxy_main(argc, argv));
+        exit(proxy_main(argc, argv, NULL));
 }
 
 /* Each sandbox takes a dozen descriptors, and a run may close a pipe that we are writing. */

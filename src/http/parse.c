@@ -100,6 +100,42 @@ struct bytes http_find_field(const struct http_lines *lines, const char *name)
     return found;
 }
 
+static bool has_word(struct bytes list, const char *word)
+{
+    for (struct bytes item; split(&list, ',', &item);)
+        if (http_is_word(trimmed(item), word))
+            return true;
+    return http_is_word(trimmed(list), word);
+}
+
+bool http_lists_word(const struct http_lines *lines, const char *name, const char *word)
+{
+    struct http_field field;
+    for (struct bytes rest = lines->fields, line; http_next_line(&rest, &line);)
+        if (http_split_field(line, &field) && http_is_word(field.name, name) &&
+            has_word(field.value, word))
+            return true;
+    return false;
+}
+
+static int folded(char c)
+{
+    return c == '_' || c == '.' ? '-' : tolower((unsigned char)c);
+}
+
+bool http_is_field_among(struct bytes name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t same = 0;
+        while (same < name.len && names[i][same] &&
+               folded(name.data[same]) == folded(names[i][same]))
+            same++;
+        if (same == name.len && !names[i][same])
+            return true;
+    }
+    return false;
+}
+
 /* Judges each byte as it comes, so that another protocol is refused without waiting for more. */
 static bool fits_in_head(struct bytes input, size_t at, const struct http_rules *rules)
 {

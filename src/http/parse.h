@@ -61,6 +61,10 @@ bool http_next_line(struct bytes *text, struct bytes *line);
 bool http_split_field(struct bytes line, struct http_field *out);
 /* The value of the last field of that name. Its data is NULL if there is none. */
 struct bytes http_find_field(const struct http_lines *lines, const char *name);
+/* Does a field of that name have `word` in its list? */
+bool http_lists_word(const struct http_lines *lines, const char *name, const char *word);
+/* As a server may read it: in any letter case, and with "_" or "." for "-". */
+bool http_is_field_among(struct bytes name, const char *const *names, size_t count);
 
 /* In any letter case. */
 bool http_is_word(struct bytes text, const char *word);

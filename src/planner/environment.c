@@ -1,7 +1,8 @@
 #include "planner/environment.h"
 
 #include "base/text.h"
-#include "planner/view.h"
+#include "planner/trust.h"
+#include "policy/secrets.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -95,6 +96,8 @@ void environment_base(const struct layout *layout, const struct policy *policy,
     strlist_add(env, "LSAN_OPTIONS=detect_leaks=0");
     strlist_add(env, "ASAN_OPTIONS=verify_asan_link_order=0");
     add_thread_counts(policy->limits.millicpus, env);
+    if (layout->trust.len)
+        trust_environment(own_dir, env);
     if (interpreter)
         add_python(interpreter, env);
 }
@@ -122,7 +125,7 @@ void environment_pass(const struct policy *policy, const struct strlist *inherit
     for (size_t i = 0; i < policy->env_pass.count; i++) {
         const char *name = policy->env_pass.items[i];
         const char *value = inherited ? strlist_get(inherited, name) : getenv(name);
-        if (value && !strlist_get(&policy->env, name))
+        if (value && !strlist_get(&policy->env, name) && !secrets_use_variable(policy, name))
             strlist_set(env, name, value);
     }
 }

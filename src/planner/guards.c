@@ -3,6 +3,7 @@
 #include "base/path.h"
 #include "changeset/changeset.h"
 #include "planner/cache.h"
+#include "planner/host_writes.h"
 #include "planner/languages.h"
 
 #include <string.h>
@@ -95,6 +96,20 @@ static int check_key(const struct guards_order *order, const char *name, const c
     return 0;
 }
 
+/* The file is read again and again, so no run may decide where its path leads either. */
+static int check_secret_file(const struct guards_order *order, const char *path, struct err *err)
+{
+    path_watch_identity(order->list->watch, path);
+    AUTO_TRACE way = path_trace(path);
+    if (view_shows(order->view, way.end) || host_writes_decides(order->changeable, path) ||
+        (order->work_dir && path_within(way.end, order->work_dir)))
+        return err_refuse(err, ERR_INVALID,
+                          "secrets: a run could read or replace %s; keep it outside the work "
+                          "directory and every granted folder",
+                          path);
+    return 0;
+}
+
 /* A script that starts the interpreter answers in its name. */
 static int protect_launcher(const struct guards_order *order, struct err *err)
 {
@@ -176,6 +191,8 @@ static int protect_all(const struct guards_order *order, struct err *err)
         rc = protect_each(order, GRANT_GUARD, "fumehood's own files", &own, err);
     if (rc == 0)
         rc = protect_each(order, GRANT_GUARD, "the policy", &order->policy->sources, err);
+    if (rc == 0 && order->policy->network.ca_file)
+        rc = protect(order, GRANT_GUARD, "network.ca_file", order->policy->network.ca_file, err);
     if (rc == 0)
         rc = protect_change_sets(order, err);
     if (rc == 0)
@@ -189,6 +206,8 @@ int guards_add(const struct guards_order *order, struct err *err)
     int rc = check_key(order, "audit.key_file", order->policy->audit.key_file, err);
     if (rc == 0)
         rc = check_key(order, "replicas.key_file", order->policy->replica_key_file, err);
+    for (size_t i = 0; rc == 0 && i < order->policy->secret_files.count; i++)
+        rc = check_secret_file(order, order->policy->secret_files.items[i], err);
     return rc < 0 || !order->changeable->count ? rc : protect_all(order, err);
 }
 

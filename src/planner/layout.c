@@ -14,6 +14,7 @@
 #include "planner/run_path.h"
 #include "planner/snapshot_guard.h"
 #include "planner/toolchains.h"
+#include "planner/trust.h"
 #include "sandbox/mount.h"
 #include "sandbox/order.h"
 
@@ -57,6 +58,7 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->guarded);
     strlist_free(&layout->warnings);
     strlist_free(&layout->tool_variables);
+    buf_free(&layout->trust);
 }
 
 int layout_check_snapshots(const struct layout *layout, struct err *err)
@@ -471,6 +473,8 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
         write_view(&draft);
         write_box(&draft);
     }
+    if (rc == 0)
+        rc = trust_add(&layout->view, order->policy, &layout->box_watch, &layout->trust, err);
     if (rc == 0 && settings->allowlist)
         write_allowlist(&draft);
     strlist_free(&draft.named);

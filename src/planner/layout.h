@@ -45,6 +45,7 @@ struct layout {
     struct strlist guarded;
     struct strlist warnings;
     struct strlist tool_variables; /* what its toolchains need */
+    struct buf trust; /* for the proxy, if it ends any TLS. It holds the authority's key */
 };
 
 /* Any thread may call it. On failure, too, `layout` is to be freed. */

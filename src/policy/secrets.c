@@ -33,19 +33,23 @@ static char *header_name(const char *text, const char *base_dir, struct err *err
     return NULL;
 }
 
-/* The usual error would quote it, and `from_env: $KEY` puts the value here. */
-static char *source_variable(const char *text, const char *base_dir, struct err *err)
+/* Its error quotes nothing, since `from_env: $KEY` puts the value here. */
+static char *variable(const char *text, const char *base_dir, struct err *err)
 {
-    char *name = name_variable(text, base_dir, NULL);
-    if (!name)
-        err_set(err, -EINVAL, "give the name of a variable, not its value");
-    return name;
+    (void)base_dir;
+    const char *at = text;
+    while (isalnum((unsigned char)*at) || *at == '_')
+        at++;
+    if (at > text && !*at && !isdigit((unsigned char)*text))
+        return mem_strdup(text);
+    err_set(err, -EINVAL, "give the name of a variable, such as API_KEY, not its value");
+    return NULL;
 }
 
 static const struct record_field fields[] = {
     {"hosts", AT(hosts), secret_host},
     {"headers", AT(headers), header_name},
-    {"from_env", AT(from_env), source_variable, .single = true},
+    {"from_env", AT(from_env), variable, .single = true},
     {"from_file", AT(from_file), name_path, .single = true},
     {0},
 };
@@ -63,17 +67,23 @@ bool secrets_use_variable(const struct policy *policy, const char *name)
     return strlist_has(&policy->secret_variables, name) || secrets_find(policy, name);
 }
 
-void secrets_seal(struct policy *policy)
+void secrets_keep_from(struct policy *policy, const struct policy *owner)
 {
-    for (size_t i = 0; i < policy->secret_count; i++) {
-        struct secret_spec *secret = &policy->secrets[i];
-        if (!secret->from_env && !secret->from_file)
-            secret->from_env = mem_strdup(secret->name);
+    for (size_t i = 0; i < owner->secret_count; i++) {
+        const struct secret_spec *secret = &owner->secrets[i];
         if (secret->from_env)
             strlist_add_unique(&policy->secret_variables, secret->from_env);
         else
             strlist_add_unique(&policy->secret_files, secret->from_file);
     }
+}
+
+void secrets_seal(struct policy *policy)
+{
+    for (size_t i = 0; i < policy->secret_count; i++)
+        if (!policy->secrets[i].from_env && !policy->secrets[i].from_file)
+            policy->secrets[i].from_env = mem_strdup(policy->secrets[i].name);
+    secrets_keep_from(policy, policy);
 }
 
 static void clear(struct policy *policy)
@@ -122,7 +132,7 @@ static int add_text(struct policy *policy, const char *text, struct err *err)
 {
     const char *at = strchr(text, '@');
     AUTO_FREE char *typed = mem_copy(text, at ? (size_t)(at - text) : 0);
-    AUTO_FREE char *name = name_variable(typed, NULL, NULL);
+    AUTO_FREE char *name = variable(typed, NULL, NULL);
     if (!at || !name)
         return err_set(err, -EINVAL, "expected NAME@HOST, where NAME is a variable's name");
     json_auto_t *map = json_pack("{ss}", "hosts", at + 1);
@@ -140,7 +150,7 @@ static int add(struct policy *policy, const json_t *value, const char *base_dir,
     json_t *map;
     json_object_foreach((json_t *)value, typed, map)
     {
-        AUTO_FREE char *name = name_variable(typed, NULL, err);
+        AUTO_FREE char *name = variable(typed, NULL, err);
         if (!name)
             return -EINVAL;
         if (add_one(policy, name, map, base_dir, err) < 0)

@@ -10,3 +10,5 @@ const struct secret_spec *secrets_find(const struct policy *policy, const char *
 bool secrets_use_variable(const struct policy *policy, const char *name);
 /* Gives each secret that names no source the variable of its own name, and notes their files. */
 void secrets_seal(struct policy *policy);
+/* Keeps the files and variables of `owner`'s secrets from the runs of `policy`. */
+void secrets_keep_from(struct policy *policy, const struct policy *owner);

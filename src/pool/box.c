@@ -493,11 +493,13 @@ bool box_is_full(const struct box *box)
     return box_trees_are_full(box->fds[READY_SCRATCH]);
 }
 
-void box_open_network(struct box *box)
+void box_open_network(struct box *box, const struct layout *layout, const struct strlist *inherited)
 {
     if (!box->plan.settings.proxy_port)
         return;
     box->egress = egress_open(box->events, box->policy, box->init);
+    if (layout->trust.len)
+        egress_inspect(box->egress, buf_bytes(&layout->trust), inherited);
     if (box->fds[READY_PROXY] >= 0)
         egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
 }
@@ -510,6 +512,11 @@ const struct strlist *box_names(const struct box *box)
 void box_give_names(struct box *box, const struct strlist *names)
 {
     box_names_give(&box->names, names, box->init);
+}
+
+void box_renew_secrets(struct box *box)
+{
+    egress_renew_secrets(box->egress);
 }
 
 json_t *box_collect_network(struct box *box, bool last, json_t *denials)

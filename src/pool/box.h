@@ -75,7 +75,10 @@ int box_scratch_fd(const struct box *box);
 bool box_is_full(const struct box *box);
 
 /* Connects it to the proxy, if its policy allows any host. */
-void box_open_network(struct box *box);
+void box_open_network(struct box *box, const struct layout *layout,
+                      const struct strlist *inherited);
+/* As egress_renew_secrets(). */
+void box_renew_secrets(struct box *box);
 /* What a copy of its run must be given, once its box is ready: see box_names.h. */
 const struct strlist *box_names(const struct box *box);
 void box_give_names(struct box *box, const struct strlist *names);

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "egress/egress.h"
+#include "egress/secrets.h"
 #include "io/loop.h"
 #include "planner/environment.h"
 #include "pool/maker.h"
@@ -138,6 +140,11 @@ static struct entry *start_making(struct pools *pools, const struct pool_order *
 
 void pools_get(struct pools *pools, const struct pool_order *order, struct pool_reply reply)
 {
+    struct err err;
+    if (egress_wanted(order->policy) && secrets_check(order->policy, order->inherited, &err) < 0) {
+        reply.found(reply.context, NULL, &err);
+        return;
+    }
     AUTO_STRLIST all = {0};
     AUTO_STRLIST passed = {0};
     environment_pass(order->policy, order->inherited, &all);

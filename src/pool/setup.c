@@ -2,7 +2,7 @@
 
 #include "egress/egress.h"
 #include "planner/environment.h"
-#include "planner/view.h"
+#include "planner/trust.h"
 
 void pool_setup_free(struct pool_setup *setup)
 {
@@ -35,6 +35,8 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
     environment_add(&setup->late, &setup->layout.tool_variables);
     environment_add(&setup->late, &setup->policy->env);
     egress_environment(setup->policy, &setup->late);
+    if (setup->layout.trust.len)
+        trust_late_environment(own_dir, &setup->late);
     strlist_add(&setup->layout.readable, own_dir);
 }
 

@@ -120,12 +120,6 @@ void guest_rouse(struct box *box)
     frame_stream_send(box_channel(box));
 }
 
-static void add_each(struct buf *frame, const char *key, const struct strlist *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        frame_add_text(frame, key, list->items[i]);
-}
-
 static void add_exec(const struct pool_setup *setup, const struct strlist *argv,
                      const struct strlist *more, bool keeps_channel, struct buf *frames)
 {
@@ -149,7 +143,7 @@ static size_t begin_for_runner(const struct variables *variables, const char *ty
         add_exec(setup, &argv, &variables->early, true, frames);
     }
     size_t mark = frame_begin(frames, type);
-    add_each(frames, "env", &variables->late);
+    frame_add_each(frames, "env", &variables->late);
     if (variables->site)
         frame_add_text(frames, "site", variables->site);
     pool_setup_add_validator(setup, only_validate, frames);
@@ -163,7 +157,7 @@ static void add_python(const struct variables *variables, const struct staging *
     size_t mark = begin_for_runner(variables, "run", request->kind == REQUEST_VALIDATE, frames);
     frame_add_text(frames, "path", staging->script ? staging->script : "main.py");
     frame_add_text(frames, "path0", staging->script ? staging->script_folder : "");
-    add_each(frames, "arg", &request->args);
+    frame_add_each(frames, "arg", &request->args);
     if (staging->input && box_state(staging->box)->warm)
         frame_add_number(frames, "input", 1);
     if (staging->wants_fonts)
@@ -228,7 +222,7 @@ static void add_plain_supervisor(const struct variables *variables, struct buf *
     strlist_add_all(&env, &variables->setup->early);
     environment_add(&env, &variables->late);
     size_t mark = frame_begin(frames, "exec");
-    add_each(frames, "env", &env);
+    frame_add_each(frames, "env", &env);
     frame_add_number(frames, "supervise_brokered", plan_traits(box_plan(variables->box))->brokered);
     frame_end(frames, mark);
 }
@@ -256,8 +250,8 @@ void guest_send_session(struct box *box, const struct pool_setup *setup, const s
 void guest_add_program(const struct box *box, const struct strlist *args, const struct strlist *env,
                        const char *cwd, struct buf *frame)
 {
-    add_each(frame, "arg", args);
-    add_each(frame, "env", env);
+    frame_add_each(frame, "arg", args);
+    frame_add_each(frame, "env", env);
     if (cwd && cwd[0]) {
         AUTO_FREE char *path = path_absolute(box_folders(box)->workspace, cwd);
         frame_add_text(frame, "cwd", path);

@@ -208,7 +208,7 @@ static void launch(struct single *single, const struct staging *staging)
     const struct request *request = &single->program->request;
     single->began = staging->began;
     single->wants_fonts = staging->wants_fonts;
-    box_open_network(box);
+    box_open_network(box, &pool_setup(single->pool)->layout, request->inherited);
     /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
      * Nor must a cold one end, and its init with it, before its disk has been looked at. */
     if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box) ||

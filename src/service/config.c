@@ -3,7 +3,9 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "egress/secrets.h"
 #include "engine/engine.h"
+#include "policy/secrets.h"
 #include "policy/spelling.h"
 
 #include <ctype.h>
@@ -457,11 +459,26 @@ static int read_document(struct document *document, const struct policy_sources 
     return load_policy(document, flags, config, NULL, add_tenant(config, NULL), err);
 }
 
+/* A value that is missing stops a start or a reload, and no tenant is granted another's. */
+static int guard_secrets(struct config *config, struct err *err)
+{
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        const struct policy *owner = config->tenants[i].policy;
+        if (secrets_check(owner, NULL, err) < 0)
+            return -EINVAL;
+        for (size_t j = 0; owner->secret_count && j < config->tenant_count; j++)
+            secrets_keep_from(config->tenants[j].policy, owner);
+    }
+    return 0;
+}
+
 int config_from_document(struct document *document, const struct policy_sources *flags,
                          struct config *out, struct err *err)
 {
     set_defaults(out);
     int rc = read_document(document, flags, out, err);
+    if (rc == 0)
+        rc = guard_secrets(out, err);
     if (rc < 0)
         config_free(out);
     return rc;

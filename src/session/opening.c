@@ -47,7 +47,8 @@ static void on_ready(void *context, struct box *box)
     struct opening *opening = context;
     err_set(&opening->err, -ETIMEDOUT, "the interpreter took too long to start");
     loop_set_timer(opening->timer, OPEN_MS);
-    box_open_network(box);
+    box_open_network(box, &pool_setup(opening->pool)->layout,
+                     opening->inherits ? &opening->inherited : NULL);
     box_watch(box, workspace_now());
     guest_send_session(box, pool_setup(opening->pool), &opening->env,
                        opening->inherits ? &opening->inherited : NULL);

@@ -299,6 +299,7 @@ json_t *session_describe(const struct session *session)
 int session_submit(struct session *session, const struct request *request,
                    const struct run_hooks *hooks, struct run **out, struct err *err)
 {
+    box_renew_secrets(session->parts->box);
     struct request whole = *request;
     whole.agent_id = request->agent_id ? request->agent_id : session->parts->agent_id;
     whole.caller = request->caller ? request->caller : session->parts->caller;

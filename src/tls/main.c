@@ -1,17 +1,26 @@
 /* The program that holds OpenSSL. Its name, argv[0], says what it is to be. */
 #include "base/codec.h"
+#include "egress/authority.h"
 #include "egress/proxy.h"
+#include "tls/authority_maker.h"
+#include "tls/inspection.h"
 
 #include <openssl/ssl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 
+static int inspecting_proxy_main(int argc, char **argv)
+{
+    return proxy_main(argc, argv, &inspection_kind);
+}
+
 static const struct role {
     const char *name;
     int (*main)(int argc, char **argv);
 } roles[] = {
-    {PROXY_PROCESS_NAME, proxy_main},
+    {PROXY_PROCESS_NAME, inspecting_proxy_main},
+    {AUTHORITY_PROCESS_NAME, authority_maker_main},
 };
 
 static int play(const struct role *role, int argc, char **argv)

@@ -1,0 +1,201 @@
+#include "egress/scrub.h"
+
+#include <ctype.h>
+#include <sodium.h>
+#include <string.h>
+
+enum {
+    TELLTALE_MAX = 3,
+    /* The base64 of a shorter value would be found in other data. */
+    ENCODED_MIN = 6,
+};
+
+typedef unsigned char lanes __attribute__((vector_size(16)));
+
+struct scrub_pattern {
+    lanes first, second; /* its first two bytes, in every lane */
+    char *text, *instead;
+    size_t len;
+    size_t telltale; /* how many of its bytes may decide what is held back */
+    bool passing;
+};
+
+static struct scrub_pattern pattern_of(struct bytes text, struct bytes instead)
+{
+    struct scrub_pattern pattern = {.text = mem_copy(text.data, text.len),
+                                    .instead = mem_copy(instead.data, instead.len),
+                                    .len = text.len,
+                                    .telltale = text.len < 8 ? 1 : text.len / 4};
+    if (pattern.telltale > TELLTALE_MAX)
+        pattern.telltale = TELLTALE_MAX;
+    memset(&pattern.first, pattern.text[0], sizeof(lanes));
+    memset(&pattern.second, pattern.text[1], sizeof(lanes));
+    return pattern;
+}
+
+static void append(struct scrub *scrub, struct scrub_pattern pattern)
+{
+    scrub->patterns = mem_resize(scrub->patterns, scrub->count + 1, sizeof pattern);
+    scrub->patterns[scrub->count++] = pattern;
+    scrub->held.max = MIB;
+}
+
+static void add(struct scrub *scrub, struct bytes text, const char *instead)
+{
+    for (size_t i = 0; i < scrub->count; i++)
+        if (!scrub->patterns[i].passing && bytes_equal(text, scrub->patterns[i].text))
+            return;
+    append(scrub, pattern_of(text, bytes_of(instead)));
+}
+
+/* With a backslash before each of `marks`, or with NULL, as a part of a URL. */
+static void add_escaped(struct scrub *scrub, const struct secret *secret, const char *marks)
+{
+    AUTO_BUF text = buf_with_max(3 * SECRET_VALUE_MAX);
+    for (const char *at = secret->value; *at; at++)
+        if (marks)
+            buf_printf(&text, "%s%c", strchr(marks, *at) ? "\\" : "", *at);
+        else if (isalnum((unsigned char)*at) || strchr("-._~", *at))
+            buf_add(&text, at, 1);
+        else
+            buf_printf(&text, "%%%02X", (unsigned char)*at);
+    add(scrub, buf_bytes(&text), secret->placeholder);
+}
+
+/* The characters that the value alone decides, when `before` bytes of their group are another's. */
+static void add_base64(struct scrub *scrub, const struct secret *secret, size_t before, int variant)
+{
+    AUTO_FREE char *shifted = mem_printf("%*s%s", (int)before, "", secret->value);
+    size_t len = strlen(shifted), size = sodium_base64_encoded_len(len, variant);
+    AUTO_FREE char *text = mem_alloc(size);
+    sodium_bin2base64(text, size, (const unsigned char *)shifted, len, variant);
+    size_t start = (8 * before + 5) / 6;
+    add(scrub, (struct bytes){text + start, 8 * len / 6 - start}, secret->placeholder);
+}
+
+void scrub_add_secret(struct scrub *scrub, const struct secret *secret)
+{
+    static const char *const escapes[] = {"", "\"\\", "\"\\/", NULL};
+    for (size_t i = 0; i < COUNT_OF(escapes); i++)
+        add_escaped(scrub, secret, escapes[i]);
+    for (size_t before = 0; before < 3 && strlen(secret->value) >= ENCODED_MIN; before++) {
+        add_base64(scrub, secret, before, sodium_base64_VARIANT_ORIGINAL);
+        add_base64(scrub, secret, before, sodium_base64_VARIANT_URLSAFE);
+    }
+}
+
+static void pattern_free(struct scrub_pattern *pattern)
+{
+    free(pattern->text);
+    free(pattern->instead);
+}
+
+void scrub_set_credentials(struct scrub *scrub, struct bytes sent, struct bytes instead)
+{
+    struct scrub_pattern pattern = pattern_of(sent, instead);
+    pattern.passing = true;
+    for (size_t i = 0; i < scrub->count; i++) {
+        if (scrub->patterns[i].passing) {
+            pattern_free(&scrub->patterns[i]);
+            scrub->patterns[i] = pattern;
+            return;
+        }
+    }
+    append(scrub, pattern);
+}
+
+void scrub_free(struct scrub *scrub)
+{
+    for (size_t i = 0; i < scrub->count; i++)
+        pattern_free(&scrub->patterns[i]);
+    free(scrub->patterns);
+    buf_free(&scrub->held);
+    *scrub = (struct scrub){0};
+}
+
+/* Could a pattern start among the bytes at `at`? It reads one more than there are lanes. */
+static bool may_start_in(const struct scrub *scrub, const char *at)
+{
+    lanes here, next, hits = {0};
+    memcpy(&here, at, sizeof here);
+    memcpy(&next, at + 1, sizeof next);
+    for (size_t i = 0; i < scrub->count; i++) {
+        const struct scrub_pattern *pattern = &scrub->patterns[i];
+        lanes starts = (lanes)(here == pattern->first);
+        hits |= pattern->telltale > 1 ? starts & (lanes)(next == pattern->second) : starts;
+    }
+    uint64_t halves[2];
+    memcpy(halves, &hits, sizeof halves);
+    return halves[0] | halves[1];
+}
+
+static bool has_control(struct bytes text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        if (iscntrl((unsigned char)text.data[i]))
+            return true;
+    return false;
+}
+
+/* The longest pattern that `rest` starts with. Sets `*unsure` if more bytes could change that. */
+static const struct scrub_pattern *find_at(const struct scrub *scrub, struct bytes rest,
+                                           bool *unsure)
+{
+    const struct scrub_pattern *found = NULL;
+    for (size_t i = 0; i < scrub->count; i++) {
+        const struct scrub_pattern *pattern = &scrub->patterns[i];
+        size_t known = rest.len < pattern->telltale ? rest.len : pattern->telltale;
+        if (rest.data[0] != pattern->text[0] || memcmp(rest.data, pattern->text, known) != 0)
+            continue;
+        if (rest.len < pattern->len)
+            *unsure = *unsure || !has_control(rest);
+        else if (sodium_memcmp(rest.data, pattern->text, pattern->len) == 0 &&
+                 (!found || pattern->len > found->len))
+            found = pattern;
+    }
+    return found;
+}
+
+/* Returns how much of `text` it has dealt with. */
+static size_t replace(const struct scrub *scrub, struct bytes text, bool last, struct buf *out)
+{
+    size_t copied = 0, at = scrub->count ? 0 : text.len;
+    for (size_t suspect = 0; at < text.len;) {
+        if (at >= suspect) {
+            while (text.len - at > sizeof(lanes) && !may_start_in(scrub, text.data + at))
+                at += sizeof(lanes);
+            suspect = at + sizeof(lanes);
+        }
+        bool unsure = false;
+        const struct scrub_pattern *found =
+            find_at(scrub, (struct bytes){text.data + at, text.len - at}, &unsure);
+        if (unsure && !last)
+            break;
+        if (found) {
+            buf_add(out, text.data + copied, at - copied);
+            buf_add_text(out, found->instead);
+            copied = at + found->len;
+        }
+        at += found ? found->len : 1;
+    }
+    buf_add(out, text.data + copied, at - copied);
+    return at;
+}
+
+void scrub_pass(struct scrub *scrub, struct bytes data, bool last, struct buf *out)
+{
+    struct buf *held = &scrub->held;
+    if (held->len) {
+        out->overflowed |= buf_add(held, data.data, data.len) < 0;
+        buf_consume(held, replace(scrub, buf_bytes(held), last, out));
+        return;
+    }
+    size_t used = replace(scrub, data, last, out);
+    if (used < data.len)
+        buf_add(held, data.data + used, data.len - used);
+}
+
+void scrub_whole(const struct scrub *scrub, struct bytes text, struct buf *out)
+{
+    replace(scrub, text, true, out);
+}
