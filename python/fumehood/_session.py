@@ -206,8 +206,13 @@ class _BaseSession:
         """A session that was paused goes on in another sandbox, with another change set."""
         self._has_moved = False
         with suppress(FumehoodError):  # it has ended, and what we know stays true
-            fields = await self._client.call(f"GET {self._path}", None, "session_id", blocking)
-            self._description().update(fields)
+            await self._ask_anew(blocking)
+
+    async def _ask_anew(self, blocking: bool) -> None:
+        known, client = self._description(), self._client
+        known.update(
+            await client.call(f"GET {self._path}", client.whereabouts(), "session_id", blocking)
+        )
 
     async def _change_set(self, blocking: bool) -> str | None:
         if self._description().get("change_set") and not self._closed:
@@ -474,6 +479,10 @@ class Session(_BaseSession, Closing):
         """Puts its variables and files on disk, for `Executor.session(snapshot=...)`."""
         return finish(self._snapshot())
 
+    def refresh(self) -> None:
+        """Asks again for `state` and `workspace`, which a pause changes. It resumes nothing."""
+        finish(self._ask_anew(True))
+
     def pause(self) -> list[str]:
         """Moves it to disk until its next call, and returns warnings about what will not come back.
         While it is paused, it outlives this object and this process."""
@@ -581,6 +590,9 @@ class AsyncSession(_BaseSession):
 
     async def snapshot(self) -> Snapshot:
         return await self._snapshot()
+
+    async def refresh(self) -> None:
+        await self._ask_anew(False)
 
     async def pause(self) -> list[str]:
         return await self._pause()

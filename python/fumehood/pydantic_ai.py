@@ -25,8 +25,8 @@ from pydantic_ai.workspaces import (
 from pydantic_ai.workspaces.protocol import validate_timeout
 
 from ._adapters import transfer
-from ._adapters.commands import Commands, check_work_dir, unmirrored_executor
-from ._adapters.places import Place, is_within, locate, locate_name, os_error
+from ._adapters.commands import Commands, check_work_dir, current_workspace, unmirrored_executor
+from ._adapters.places import Place, is_within, locate, locate_name, name_in, os_error
 from ._adapters.report import exit_code, remarks
 from ._adapters.settings import SandboxOptions, Settings
 from ._adapters.threads import in_thread
@@ -92,6 +92,11 @@ class FumehoodWorkspaceBackend:
         """For what Pydantic AI has no word for: ports, checkpoints, changes under review."""
         return await self._call(lambda commands, _: commands.session)
 
+    async def pause(self) -> list[str]:
+        """Puts the session on disk, where its ref finds it from any later process. Returns what
+        did not go along, such as running processes."""
+        return await self._call(lambda commands, _: commands.session.pause())
+
     async def close(self) -> None:
         """Ends the session, for every backend that has its ref."""
         if self._ref is not None or self._lock.locked():
@@ -125,7 +130,7 @@ class FumehoodWorkspaceBackend:
         return await self._call(lambda each, cancel: each.run(command, whole, timeout, cancel))
 
     async def working_dir(self) -> str:
-        return (await self.session()).workspace
+        return await self._call(lambda commands, _: current_workspace(commands.session))
 
     async def run(
         self,
@@ -172,7 +177,9 @@ class FumehoodWorkspaceBackend:
             return list(await self._outside.list_dir(path))
         if place.existing().type != "directory":
             raise os_error(errno.ENOTDIR, path)
-        found = await self._on_files(path, lambda s: s.list_files(place.path, recursive=False))
+        found = await self._on_files(
+            path, lambda s: s.list_files(name_in(s, place.path), recursive=False)
+        )
         return [await self._followed(path, entry) for entry in found]
 
     async def _followed(self, folder: str, entry: Entry) -> FileEntry:
@@ -193,7 +200,7 @@ class FumehoodWorkspaceBackend:
             raise ValueError("the workspace, and what lies above it, can't be removed")
         if place := await self._on_files(path, lambda s: locate_name(s, path)):
             place.existing()
-            await self._on_files(path, lambda s: s.remove(place.path))
+            await self._on_files(path, lambda s: s.remove(name_in(s, place.path)))
         else:
             await self._outside.remove(path)
 
@@ -202,7 +209,7 @@ class FumehoodWorkspaceBackend:
             old, new = locate_name(session, src), locate_name(session, dst)
             with suppress(InvalidRequestError):  # it takes a copy, or `mv` can say what is wrong
                 if old and new:
-                    session.move(old.path, new.path)
+                    session.move(name_in(session, old.path), name_in(session, new.path))
                     return True
             return False
 

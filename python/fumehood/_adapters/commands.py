@@ -43,6 +43,15 @@ def unmirrored_executor(settings: Settings, work_dir: StrPath | None) -> Executo
     return settings.executor(work_dir, keys=keys)
 
 
+def current_workspace(session: Session) -> str:
+    """Resumes it if it is paused, which at the landlock level gives the workspace another path."""
+    session.refresh()
+    if session.state == "paused":
+        session.stat(".")
+        session.refresh()
+    return session.workspace
+
+
 def kill(process: Process) -> None:
     with suppress(FumehoodError):  # it has ended with its session
         process.signal(_SIGKILL)

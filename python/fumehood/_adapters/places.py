@@ -38,10 +38,15 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
+def name_in(session: Session, path: str) -> str:
+    """For the session's calls. It stays right if a pause has given the workspace another path."""
+    return posixpath.relpath(path, session.workspace)
+
+
 def _look(session: Session, path: str) -> Place:
     """Raises InvalidRequestError unless all above it is a folder or is missing."""
     try:
-        return Place(path, session.stat(path))
+        return Place(path, session.stat(name_in(session, path)))
     except NotFoundError:
         session.stat(".")  # raises if it is the session that is gone
         return Place(path)

@@ -7,7 +7,6 @@ a program in the sandbox, and the kernel decides as it would for the code.
 from __future__ import annotations
 
 import errno
-import posixpath
 import tempfile
 from binascii import a2b_base64
 from collections.abc import Callable, Iterator
@@ -20,7 +19,7 @@ from .._errors import ForbiddenError, InvalidRequestError, NotFoundError, Unavai
 from .._result import Result, Stat
 from .._session import Session
 from .folder import FILE_MAX
-from .places import Place, locate, os_error
+from .places import Place, locate, name_in, os_error
 
 # For a framework with no bound of its own: the code chooses the size, and we hold it in memory.
 READ_MAX = 512 * 2**20
@@ -104,7 +103,7 @@ def _reach(
             return by_command(session)
         with as_os_errors(session, path):
             wrote = direct(session, place)
-        files = [{"path": posixpath.relpath(place.path, session.workspace)}] if wrote else []
+        files = [{"path": name_in(session, place.path)}] if wrote else []
         return Result({"status": "ok", "files": files, "deleted": []})
 
     check(steps.step(attempt), path)
@@ -126,12 +125,12 @@ def write(steps: Steps, path: str, content: bytes, cancel: Cancellation | None) 
             if not old.mode & 0o200:
                 raise os_error(errno.EACCES, path)
         if len(content) <= FILE_MAX:
-            session.write_file(place.path, content)
+            session.write_file(name_in(session, place.path), content)
         else:
             with _scratch_file() as copy:
                 copy.write_bytes(content)
                 copy.chmod(old.mode if old else 0o644)
-                session.upload(copy, place.path)
+                session.upload(copy, name_in(session, place.path))
         return True
 
     def by_command(session: Session) -> Result:
@@ -150,7 +149,7 @@ def read(steps: Steps, path: str, limit: int, cancel: Cancellation | None) -> by
         if found.size > limit:
             raise os_error(errno.EFBIG, path)
         with _scratch_file() as copy:
-            session.download(place.path, copy)
+            session.download(name_in(session, place.path), copy)
             with copy.open("rb") as file:
                 content = file.read(min(limit + 1, copy.stat().st_size))
         return False
@@ -179,7 +178,7 @@ def make_dir(steps: Steps, path: str, cancel: Cancellation | None) -> None:
 
     def direct(session: Session, place: Place) -> bool:
         if not (old := place.existing_or_free()):
-            session.make_dir(place.path)
+            session.make_dir(name_in(session, place.path))
         elif old.type != "directory":
             raise os_error(errno.EEXIST, path)
         return False

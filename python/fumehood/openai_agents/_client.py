@@ -31,6 +31,7 @@ class FumehoodSandboxClientOptions(BaseSandboxClientOptions):  # type: ignore[mi
 
     type: Literal["fumehood"] = "fumehood"
     exposed_ports: tuple[int, ...] = ()
+    pause_on_exit: bool = False  # keep all of the session on disk, and not only its workspace
 
 
 class FumehoodSandboxClient(BaseSandboxClient[Any]):  # type: ignore[misc, unused-ignore]

@@ -17,7 +17,7 @@ from agents.sandbox.types import ExecResult, ExposedPortEndpoint, User
 from agents.sandbox.util.tar_utils import UnsafeTarMemberError
 
 from .._adapters import transfer
-from .._adapters.commands import Commands
+from .._adapters.commands import Commands, current_workspace
 from .._adapters.places import locate
 from .._adapters.report import exit_code, remarks
 from .._adapters.threads import in_thread
@@ -36,6 +36,7 @@ _WRITE_YIELD_S = 0.25
 class FumehoodSandboxSessionState(SandboxSessionState):  # type: ignore[misc, unused-ignore]
     type: Literal["fumehood"] = "fumehood"
     sandbox_id: str | None = None  # the id of fumehood's session
+    pause_on_exit: bool = False
 
 
 def _refuse_user(user: str | User | None) -> None:
@@ -99,8 +100,12 @@ class FumehoodSandboxSession(BaseSandboxSession):  # type: ignore[misc, unused-i
             if state.sandbox_id:
                 raise InvalidRequestError("a state with a snapshot can't be resumed in a work_dir")
             state.snapshot = NoopSnapshot(id=state.snapshot.id)
-        state.manifest = state.manifest.model_copy(update={"root": session.workspace})
+        self._take_root(session)
         state.sandbox_id = session.id
+
+    def _take_root(self, session: Session) -> None:
+        root = current_workspace(session)
+        self.state.manifest = self.state.manifest.model_copy(update={"root": root})
 
     @property
     def _session(self) -> Session:
@@ -118,14 +123,25 @@ class FumehoodSandboxSession(BaseSandboxSession):  # type: ignore[misc, unused-i
     async def running(self) -> bool:
         """The SDK does not start a session that says it is running."""
         try:
-            await in_thread(lambda _: self._session.stat("."))
+            if self._is_started:
+                await in_thread(lambda _: self._take_root(self._session))
         except NotFoundError:
             self._is_open = self._is_started = False
         return self._is_started
 
     async def _shutdown_backend(self) -> None:
-        self._is_open = self._is_started = False
-        await in_thread(lambda _: self._session.close())
+        if self._is_open:
+            await in_thread(lambda _: self._leave())
+            self._is_open = self._is_started = False
+
+    def _leave(self) -> None:
+        while self._forwards:
+            self._forwards.popitem()[1].close()
+        if not (self.state.pause_on_exit and self.state.workspace_root_ready):
+            self._session.close()
+            return
+        with suppress(NotFoundError):  # it has expired, and the SDK's snapshot is what is left
+            self._session.pause()
 
     # Commands
 

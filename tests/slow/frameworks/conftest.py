@@ -49,9 +49,10 @@ def snippet(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def server():
+def server(tmp_path_factory):
     """Its runs have the packages that a local run has."""
-    with serve_tenant({"python": sys.executable}) as running:
+    store = tmp_path_factory.mktemp("snapshots")
+    with serve_tenant({"python": sys.executable, "snapshots.dir": str(store)}) as running:
         yield running
 
 

@@ -264,6 +264,21 @@ async def test_a_live_session_that_has_expired_starts_again_from_its_snapshot(
         assert word == "plum" and top in model.first_call.system_instructions
 
 
+async def test_a_paused_session_keeps_more_than_its_workspace(client, where):
+    async with await client.create(
+        options=FumehoodSandboxClientOptions(pause_on_exit=True)
+    ) as first:
+        await printed(first, "mkdir a; echo plum > a/note; echo pear > ~/note")
+    await client.delete(first)
+    paused = fumehood.Executor(**where).session(id=first.state.sandbox_id)
+    assert paused.state == "paused"
+    saved = json.loads(json.dumps(client.serialize_session_state(first.state)))
+    state = client.deserialize_session_state(saved)
+    (read,) = await run(client, command("cat note ~/note", workdir="a"), session_state=state)
+    assert read.endswith("Output:\nplum\npear\n")
+    paused.close()
+
+
 async def test_a_snapshot_has_modes_and_links_and_nothing_ephemeral(client, tmp_path):
     manifest = Manifest(entries={"key": File(content=b"fresh", ephemeral=True)})
     first = await client.create(manifest=manifest, snapshot=LocalSnapshotSpec(base_path=tmp_path))

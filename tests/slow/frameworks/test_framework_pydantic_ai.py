@@ -168,18 +168,34 @@ async def test_a_work_dir_is_a_host_folder_with_its_guards(level, tmp_path):
     assert (tmp_path / "work/a").read_text() == "text"
 
 
-async def test_a_session_on_a_server_outlives_the_process_that_opened_it(server):
+async def test_a_ref_outlives_its_process_on_a_server_or_when_paused(server, tmp_path):
+    store = str(tmp_path / "store")
+    places = [
+        {"policy": {"isolation": each, "snapshots.dir": store}}
+        for each in ("namespaces", "landlock")
+    ]
+    places.append({"agent_id": "first", **server.options})
     script = (
         "import asyncio, json, sys, fumehood.pydantic_ai as f\n"
-        "backend = f.FumehoodWorkspaceBackend(agent_id='first', **json.loads(sys.argv[1]))\n"
-        "asyncio.run(backend.run('echo plum > note', shell=True)); print(backend.ref.id)"
+        "for options in json.loads(sys.argv[1]):\n"
+        "    backend = f.FumehoodWorkspaceBackend(**options)\n"
+        "    asyncio.run(backend.run('echo plum > note', shell=True)); print(backend.ref.id)\n"
+        "    'url' in options or asyncio.run(backend.pause())"
     )
-    command = [sys.executable, "-c", script, json.dumps(server.options)]
-    name = subprocess.check_output(command, text=True, cwd=fumehood.__path__[0] + "/..").strip()
+    command = [sys.executable, "-c", script, json.dumps(places)]
+    names = subprocess.check_output(command, text=True, cwd=fumehood.__path__[0] + "/..").split()
     assert server.records()[-1]["agent_id"] == "first"
-    ref = WorkspaceRef(provider="fumehood", id=name)
-    async with FumehoodWorkspaceBackend(ref, **server.options) as backend:
-        assert await Workspace(backend).read_text("note") == "plum\n"
+    for name, options in zip(names, places, strict=True):
+        ref = WorkspaceRef(provider="fumehood", id=name)
+        async with FumehoodWorkspaceBackend(ref, **options) as backend:
+            assert await Workspace(backend).read_text("note") == "plum\n"
+
+
+async def test_a_backend_goes_on_after_something_else_has_paused_its_session(workspace, make):
+    await workspace.write_text("a/note", "plum")
+    await make(workspace.ref).pause()
+    assert (await workspace.run(["cat", "note"], cwd="a")).stdout == "plum"
+    assert await workspace.read_text("a/note") == "plum"
 
 
 def test_without_detach_a_session_ends_with_the_result():
