@@ -21,6 +21,7 @@ LIBRARIES = {
     "jansson": ("jansson", "MIT"),
     "sodium": ("libsodium", "ISC"),
     "yaml": ("libyaml", "MIT"),
+    "z": ("zlib", "Zlib"),
 }
 RUNTIME = {
     "libc.a": ("glibc", "LGPL-2.1-or-later"),

@@ -21,8 +21,8 @@ _fumehood() {
     'changes revert') children='' flags="--help --json --agent-id --server $policy" ;;
     'check') children='' flags="--help --code --language --json --agent-id --server $policy" ;;
     'policy') children='' flags="--help --keys --json $policy" ;;
-    'serve') children='' flags="--help --listen --config --replica-address --private $policy" ;;
-    'token') children='' flags="--help --json" ;;
+    'serve') children='' flags="--help --listen --config --replica-address --e2b --private $policy" ;;
+    'token') children='' flags="--help --e2b --json" ;;
     'mcp') children='' flags="--help --max-output --agent-id $policy" ;;
     'audit') children='verify query alerts report' flags="" ;;
     'audit verify') children='' flags="--help --key-file --head --from --json $policy" ;;

@@ -122,6 +122,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
     specs=(
         '*-h[show this text]'
         '*--help[show this text]'
+        '*--e2b[in the form that E2B'\''s SDKs take as E2B_API_KEY]'
         '*--json[report in JSON]'
     ) depth=1 ;;
 'serve '*)
@@ -131,6 +132,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--listen[unix\:PATH or HOST\:PORT; may be repeated]:ADDRESS: '
         '*--config[tenants, quotas and policy defaults]:FILE:_files'
         '*--replica-address[where other replicas reach this one, so that they can pass on its sessions'\'' requests]:HOST\:PORT: '
+        '*--e2b[also serve programs that use E2B'\''s SDKs]'
         '*--private[serve only the parent process, which states the policy in each request, until standard input ends; this is how the Python client starts its engine]'
         $policy
     ) depth=1 ;;

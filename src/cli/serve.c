@@ -4,6 +4,7 @@
 #include "cli/jobcontrol.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "e2b/door.h"
 #include "server/server.h"
 
 #include <unistd.h>
@@ -14,6 +15,7 @@ static const struct flag flags[] = {
     {"config", 0, FLAG_TEXT, AT(config_file), "FILE", "tenants, quotas and policy defaults"},
     {"replica-address", 0, FLAG_TEXT, AT(replica_address), "HOST:PORT",
      "where other replicas reach this one, so that they can pass on its sessions' requests"},
+    {"e2b", 0, FLAG_SWITCH, AT(e2b), NULL, "also serve programs that use E2B's SDKs"},
     {"private", 0, FLAG_SWITCH, AT(private), NULL,
      "serve only the parent process, which states the policy in each request, until standard "
      "input ends; this is how the Python client starts its engine"},
@@ -64,7 +66,7 @@ static int check_and_serve(const struct options *options, struct server_options 
         return options_refuse(&usage, "give --listen unix:PATH or --listen HOST:PORT");
     if (own->private && (own->listen.count > 1 || !text_starts(own->listen.items[0], "unix:")))
         return options_refuse(&usage, "--private listens on one Unix socket");
-    if (own->private && (own->config_file || own->replica_address || options->profile ||
+    if (own->private && (own->config_file || own->e2b || own->replica_address || options->profile ||
                          options->policy_file || options->settings.count))
         return options_refuse(&usage, "--private takes no option but --listen");
     own->flags = options_sources(options);
@@ -74,7 +76,7 @@ static int check_and_serve(const struct options *options, struct server_options 
 
 int command_serve(int argc, char **argv)
 {
-    struct server_options own = {0};
+    struct server_options own = {.e2b_protocol = &e2b_door};
     AUTO_OPTIONS options = {0};
     int status = options_parse(&usage, argc, argv, &options, &own);
     if (status == OPTIONS_PARSED)

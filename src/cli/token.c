@@ -9,6 +9,11 @@
 #define TOKEN_BYTES 32
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
+static const struct flag flags[] = {
+    {"e2b", 0, FLAG_SWITCH, 0, NULL, "in the form that E2B's SDKs take as E2B_API_KEY"},
+    {0},
+};
+
 static const struct usage usage = {
     .name = "token",
     .operands = "[TENANT]",
@@ -16,15 +21,19 @@ static const struct usage usage = {
              "shown once, on standard error. Standard output gets the lines for the server's "
              "--config file, which hold only its hash.",
     .examples = "fumehood token acme > service.yaml\n"
+                "fumehood token --e2b acme > service.yaml\n"
                 "fumehood token --json\n",
     .groups = OPTIONS_JSON,
+    .flags = flags,
 };
 
-static char *make_token(void)
+static char *make_token(bool for_e2b)
 {
     unsigned char secret[TOKEN_BYTES];
-    char text[sodium_base64_ENCODED_LEN(TOKEN_BYTES, BASE64)];
+    char text[2 * TOKEN_BYTES + 1];
     randombytes_buf(secret, sizeof secret);
+    if (for_e2b)
+        return mem_printf("e2b_%s", sodium_bin2hex(text, sizeof text, secret, sizeof secret));
     return mem_printf(TOKEN_PREFIX "%s",
                       sodium_bin2base64(text, sizeof text, secret, sizeof secret, BASE64));
 }
@@ -32,7 +41,8 @@ static char *make_token(void)
 int command_token(int argc, char **argv)
 {
     AUTO_OPTIONS options = {0};
-    int status = options_parse(&usage, argc, argv, &options, NULL);
+    bool for_e2b = false;
+    int status = options_parse(&usage, argc, argv, &options, &for_e2b);
     if (status != OPTIONS_PARSED)
         return status;
     const char *tenant = options.operands.count ? options.operands.items[0] : "default";
@@ -41,7 +51,7 @@ int command_token(int argc, char **argv)
                               "give one name, of up to %d letters, digits, '.', '_' and '-'",
                               CONFIG_TENANT_NAME_MAX);
 
-    AUTO_FREE char *token = make_token();
+    AUTO_FREE char *token = make_token(for_e2b);
     char hash[CODEC_SHA256_SIZE];
     codec_sha256(hash, bytes_of(token));
     if (options.json) {

@@ -123,20 +123,25 @@ void api_refuse(struct api_call *call, int status, const char *format, ...)
     api_problem(call, status, headers, detail.text);
 }
 
-void api_fail(struct api_call *call, const struct err *err)
+int api_status_of(const struct err *err)
 {
     static const int statuses[] = {
         [ERR_INTERNAL] = 503, [ERR_SHORTAGE] = 503,  [ERR_STOPPING] = 503,
         [ERR_INVALID] = 400,  [ERR_FORBIDDEN] = 403, [ERR_NOT_FOUND] = 404,
         [ERR_BUSY] = 409,     [ERR_TOO_LARGE] = 413, [ERR_QUOTA] = 429,
     };
+    return statuses[err->kind];
+}
+
+void api_fail(struct api_call *call, const struct err *err)
+{
     /* Clients send again on Retry-After, so it goes only with answers after which nothing ran. */
     if (err->kind == ERR_SHORTAGE)
         problems_log_shortage(call->site->problems, err->text);
     if (err->kind == ERR_STOPPING || err->kind == ERR_SHORTAGE)
         api_problem(call, 503, "Retry-After: 1\r\n", err->text);
     else
-        api_refuse(call, statuses[err->kind], "%s", err->text);
+        api_refuse(call, api_status_of(err), "%s", err->text);
 }
 
 void api_finish(struct api_call *call, bool whole)

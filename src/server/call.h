@@ -97,6 +97,7 @@ void api_reply_bytes(struct api_call *call, const struct http_reply *reply, stru
 /* `headers` are whole lines. */
 void api_problem(struct api_call *call, int status, const char *headers, const char *detail);
 void api_refuse(struct api_call *call, int status, const char *format, ...) PRINTF_LIKE(3, 4);
+int api_status_of(const struct err *err);
 /* Refuses with the status that the error's kind stands for. */
 void api_fail(struct api_call *call, const struct err *err);
 /* Ends a reply that the handler sent in parts; `whole` is false if it had to break off. */

@@ -118,17 +118,21 @@ static void on_next_turn(int fd, short what, void *call)
 
 void route_file_get(struct api_call *call)
 {
-    static const struct api_hooks hooks = {.drained = send_pieces, .gone = end_download};
     struct session *session = api_find_session(call);
     if (!session)
         return;
     struct err err;
     uint64_t size;
     int fd = session_open_file(session, api_target(call)->file, &size, &err);
-    if (fd < 0) {
+    if (fd < 0)
         api_fail(call, &err);
-        return;
-    }
+    else
+        route_file_send(call, fd, size);
+}
+
+void route_file_send(struct api_call *call, int fd, uint64_t size)
+{
+    static const struct api_hooks hooks = {.drained = send_pieces, .gone = end_download};
     struct download *download = mem_alloc(sizeof *download);
     uint64_t to_send = strcmp(api_head(call)->method, "HEAD") == 0 ? 0 : size;
     *download =

@@ -120,7 +120,10 @@ static void on_refused(void *context, int status)
 
 static void on_request(void *context, struct connection *connection, const struct http_head *head)
 {
-    router_take(routes, &((struct server *)context)->site, connection, head);
+    const struct server *server = context;
+    bool speaks_e2b = server->options->e2b || config_of(server)->e2b;
+    if (!speaks_e2b || !server->options->e2b_protocol->take(server->site.e2b, connection, head))
+        router_take(routes, &server->site, connection, head);
 }
 
 static int watch_events(struct server *server, struct err *err)
@@ -209,6 +212,7 @@ static int start_site(struct server *server, struct config *config, struct err *
     site->private = server->options->private;
     site->replica = replica_new(&server->replica_address, site->service);
     site->mcp = site->private ? NULL : mcp_new(service_workers(site->service));
+    site->e2b = server->options->e2b_protocol->make(site);
     site->problems = problems_new();
     site->live_runs = live_runs_new();
     site->http = http_new(site->events,
@@ -244,11 +248,13 @@ void server_run(struct server *server)
 }
 
 /* The service stops first, so that clients who are still there get their `cancelled` results. */
-static void free_site(struct site *site)
+static void free_site(struct server *server)
 {
+    struct site *site = &server->site;
     http_freeze(site->http);
     service_stop(site->service);
     http_free(site->http);
+    server->options->e2b_protocol->free(site->e2b);
     mcp_free(site->mcp);
     free(site->problems);
     free(site->live_runs);
@@ -261,7 +267,7 @@ void server_free(struct server *server)
     for (size_t i = 0; i < server->listener_count; i++)
         listener_close(server->listeners[i]);
     if (server->site.service)
-        free_site(&server->site);
+        free_site(server);
     for (size_t i = 0; i < WATCHES_MAX; i++)
         loop_drop(&server->watches[i]);
     loop_drop(&server->drain);

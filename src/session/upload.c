@@ -19,6 +19,7 @@
 struct session_upload {
     struct delivery *delivery;
     struct place *place;
+    struct place *other; /* with user_home, the other folder that callers fill; or NULL */
     struct limits limits;
     uint64_t size;
     bool unbounded;
@@ -73,6 +74,8 @@ int session_upload_begin(struct session *session, const char *path, uint64_t siz
     struct session_upload *upload = mem_alloc(sizeof *upload);
     *upload = (struct session_upload){
         .place = place, .limits = place->workspace.settings->limits, .spool = -1};
+    if (place->is_watched && parts->setup->layout.user_home)
+        place_find(parts, place->own_fd < 0 ? "/tmp" : ".", &upload->other, NULL);
     rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
     if (rc == 0)
         rc = delivery_begin(&place->workspace, place->name, &upload->delivery, err);
@@ -122,8 +125,11 @@ static bool has_room(const struct session_upload *upload)
     if (!place->is_watched || disk == UNLIMITED)
         return true;
     uint64_t coming = upload->rest.len + (upload->spool < 0 ? 0 : upload->size);
+    bool has_other = upload->other && upload->other->is_watched;
     bool fits = workspace_act_as_run(place->workspace.settings, true) == 0 &&
-                listing_count_bytes(place) + coming <= disk;
+                listing_count_bytes(place) + (has_other ? listing_count_bytes(upload->other) : 0) +
+                        coming <=
+                    disk;
     workspace_act_as_run(place->workspace.settings, false);
     return fits;
 }
@@ -200,5 +206,6 @@ void session_upload_abort(struct session_upload *upload)
     fd_close(&upload->spool);
     delivery_free(upload->delivery);
     place_drop(&upload->place);
+    place_drop(&upload->other);
     free(upload);
 }

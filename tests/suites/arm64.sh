@@ -22,7 +22,7 @@ fetch_sysroot() {
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
         -o "APT::Sandbox::User=$(id -un)")
     "${apt[@]}" update &&
-        "${apt[@]}" download lib{jansson,event,yaml,sodium,seccomp,ssl,"$python"}-dev || return
+        "${apt[@]}" download lib{jansson,event,yaml,sodium,seccomp,ssl,"$python"}-dev zlib1g-dev || return
     for package in *.deb; do
         dpkg-deb --extract "$package" "$sysroot" || return
     done
