@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import os
 import sys
+from time import sleep
 
 from channel import first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from channel import Frame
 
 # As multiprocessing reports a process whose status can't be learnt.
 UNKNOWN_STATUS = 255
+LAUNCH_WAITS, LAUNCH_WAIT_S = 1000, 0.0005
 # Each has a process of its own, which it starts again when it has none.
 HELPERS = (
     ("multiprocessing.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
@@ -34,13 +37,29 @@ def renumber_threads(threading: Any, pairs: list[bytes]) -> None:
         thread._native_id = ids.get(getattr(thread, "_native_id", 0), os.getpid())
 
 
+def frames_of_threads() -> Iterator[Any]:
+    frame: Any
+    for frame in sys._current_frames().values():
+        while frame:
+            yield frame
+            frame = frame.f_back
+
+
+def wait_for_launches() -> None:
+    """Before a fork. A thread that is starting a program has both ends of its pipes for a moment,
+    and would wait for ever on one whose other end a mark had kept."""
+    popen = getattr(sys.modules.get("subprocess"), "Popen", None)
+    launch = getattr(getattr(popen, "__init__", None), "__code__", None)
+    for _ in range(LAUNCH_WAITS if launch else 0):
+        if not any(frame.f_code is launch for frame in frames_of_threads()):
+            return
+        sleep(LAUNCH_WAIT_S)
+
+
 def reclaim_loops(events: Any) -> None:
     """Before Python 3.12, a thread's running loop counts only in the process that started it."""
-    for innermost in sys._current_frames().values():
-        frame: Any = innermost
-        while frame and frame.f_code.co_name != "run_forever":
-            frame = frame.f_back
-        loop = frame and frame.f_locals.get("self")
+    for frame in frames_of_threads():
+        loop: Any = frame.f_locals.get("self") if frame.f_code.co_name == "run_forever" else None
         if hasattr(loop, "_ready"):
             loop._ready.appendleft(events.Handle(events._set_running_loop, (loop,), loop))
             loop._write_to_self()

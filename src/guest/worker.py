@@ -6,6 +6,7 @@ import _signal
 import builtins
 import os
 import sys
+from _thread import _count as count_other_threads
 from time import monotonic_ns, process_time_ns
 
 import _fumehood
@@ -127,7 +128,7 @@ class Worker:
                 yield sys.__excepthook__, ending.details(without_our_frames(error, ""))
                 continue
             if first(request, b"") != b"step":
-                others[first(request, b"")](request)
+                others.get(first(request, b""), self.decline)(request)
                 continue
             began = process_time_ns()
             status = yield from self.step(request)
@@ -149,11 +150,19 @@ class Worker:
             self.child_work = _fumehood.child_work()
         self.link.tell(b"done", pairs)
 
+    def decline(self, _: Frame) -> None:
+        """The engine that restores an image may be a later one."""
+        self.link.refuse("the interpreter was restored from an earlier release, and can't do that")
+
     def make_checkpoint(self, _: Frame) -> None:
         """The fork waits in here, and returns as the session's interpreter if it is called on. If
         there can be none, the engine sees the link close that came with the request."""
         answer = None
         if self.keeps_threads and self.link.fds:
+            if count_other_threads():
+                import comeback
+
+                comeback.wait_for_launches()
             answer = _fumehood.fork_mark(self.link.fd, self.link.take_fd())
         elif self.link.fds:
             import checkpoint

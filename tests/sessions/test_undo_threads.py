@@ -85,6 +85,37 @@ watch.register(reader, select.EPOLLIN)
     assert printed(session, look) == "1 b'waiting' 8"
 
 
+def test_a_mark_keeps_no_pipe_from_ending(session):
+    printed(session, "import os; reader, writer = os.pipe()")
+    mark = session.checkpoint()
+    for _ in range(2):
+        assert printed(session, "os.close(writer); print(os.read(reader, 1))") == "b''"
+        session.rollback(mark)
+
+
+def test_a_thread_that_starts_programs_goes_on_beside_marks(session):
+    code = """
+import subprocess, threading
+started = threading.Semaphore(0)
+def start_programs():
+    for _ in range(999):
+        subprocess.run(["true"], capture_output=True)
+        started.release()
+threading.Thread(target=start_programs).start()
+"""
+    printed(session, code)
+    for _ in range(8):
+        session.checkpoint()
+        printed(session, "started = threading.Semaphore(0); started.acquire(); started.acquire()")
+
+
+def test_a_lock_in_shared_memory_is_as_its_threads_left_it(session):
+    printed(session, "import multiprocessing, threading; lock = multiprocessing.Lock()")
+    printed(session, "threading.Timer(99, int).start()")
+    undone(session, "lock.acquire()")
+    assert printed(session, "print(lock.acquire(False))") == "True"
+
+
 def test_a_thread_that_cannot_be_stopped_leaves_the_step_not_undone(session):
     printed(session, DEAF_THREAD)
     with pytest.raises(fumehood.FumehoodError, match="blocks every signal"):

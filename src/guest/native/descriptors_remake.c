@@ -290,6 +290,13 @@ static void reopen_if_moved(const struct descriptor *one, const struct frame *re
     }
 }
 
+void descriptors_let_go(const struct descriptors *all, int stand_in)
+{
+    for (const struct descriptor *one = all->items; one < all->items + all->count; one++)
+        if (!descriptors_is_left_alone(all, one))
+            raw(SYS_dup3, stand_in, one->fd, O_CLOEXEC);
+}
+
 int descriptors_rewind(const struct descriptors *all, const struct frame *request, struct err *err)
 {
     const struct remaking remaking = {all, request};

@@ -3,6 +3,9 @@
 
 #include "guest/native/descriptors.h"
 
+/* In a fork that is to wait: each that a rollback makes anew becomes a duplicate of `stand_in`. Or
+ * the interpreter could close its end of a pipe, and the other end would not notice. */
+void descriptors_let_go(const struct descriptors *all, int stand_in);
 /* In a fork, after a rollback. Each `moved` of the request, "INODE:PATH", is a file that has been
  * made anew. */
 int descriptors_rewind(const struct descriptors *all, const struct frame *request, struct err *err);

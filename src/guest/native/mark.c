@@ -1,6 +1,7 @@
 /* A mark: a fork of the interpreter that waits, with its threads stopped, until it is called on. */
 #include "guest/native/descriptors_remake.h"
 #include "guest/native/native.h"
+#include "guest/native/semaphores.h"
 #include "guest/native/standstill.h"
 
 #include <sys/socket.h>
@@ -56,8 +57,9 @@ static void wait_for_call(const struct standstill *still, struct buf *input, str
     }
 }
 
-static PyObject *be_mark(struct standstill *still)
+static PyObject *be_mark(struct standstill *still, const struct buf *semaphores)
 {
+    descriptors_let_go(&still->descriptors, still->link);
     standstill_begin_frame(still, "paused");
     frame_add_number(&still->frame, "pid", raw(SYS_getpid));
     frame_add_number(&still->frame, "threads", (int64_t)still->threads.count);
@@ -70,6 +72,7 @@ static PyObject *be_mark(struct standstill *still)
     wait_for_call(still, &input, &request);
     if (descriptors_rewind(&still->descriptors, &request, &err) < 0)
         standstill_give_up(still, &err);
+    semaphores_rewind(semaphores);
     threads_skip_ids(&still->threads);
     return standstill_go_on(still, &input);
 }
@@ -83,5 +86,8 @@ PyObject *native_fork_mark(PyObject *module, PyObject *arguments)
         return NULL;
     if (standstill_begin(&still, &err) < 0)
         return standstill_refuse(&still, &err);
-    return standstill_fork(&still) ? be_mark(&still) : standstill_end(&still);
+    AUTO_RAW_BUF semaphores = {0};
+    if (still.threads.count && !still.descriptors.has_company)
+        semaphores = semaphores_note();
+    return standstill_fork(&still) ? be_mark(&still, &semaphores) : standstill_end(&still);
 }

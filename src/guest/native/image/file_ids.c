@@ -1,6 +1,6 @@
 #include "guest/native/image/file_ids.h"
 
-#include "guest/native/image/memory_map.h"
+#include "guest/native/memory_map.h"
 #include "guest/native/moves.h"
 
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "guest/native/image/load.h"
 
 #include "guest/native/image/guard.h"
-#include "guest/native/image/memory_map.h"
+#include "guest/native/memory_map.h"
 #include "guest/native/moves.h"
 #include "guest/native/threads.h"
 

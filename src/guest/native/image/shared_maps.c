@@ -1,7 +1,7 @@
 #include "guest/native/image/shared_maps.h"
 
 #include "guest/native/descriptors_remake.h"
-#include "guest/native/image/memory_map.h"
+#include "guest/native/memory_map.h"
 #include "guest/native/moves.h"
 
 #include <fcntl.h>

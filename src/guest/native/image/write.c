@@ -1,6 +1,6 @@
 #include "guest/native/image/write.h"
 
-#include "guest/native/image/memory_map.h"
+#include "guest/native/memory_map.h"
 
 #include <dlfcn.h>
 #include <limits.h>

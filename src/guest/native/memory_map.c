@@ -1,4 +1,4 @@
-#include "guest/native/image/memory_map.h"
+#include "guest/native/memory_map.h"
 
 #include "base/text.h"
 
