@@ -43,6 +43,10 @@ static const struct {
     FIELD("denials", denials),
     FIELD("touched", touched),
     FIELD("reason", reason),
+    FIELD("limit", limit),
+    FIELD("usage", usage),
+    FIELD("metadata", metadata),
+    FIELD("trace_id", trace_id),
 };
 
 /* After a failure, `at == end` tells that the text was only cut short. */

@@ -27,7 +27,7 @@ struct entry {
     enum status status;
     struct bytes request_id, timestamp, tenant, agent_id, session_id, language, code_hash,
         code_sha256, status_name, exit_code, duration_ms, stdout_bytes, stderr_bytes, error,
-        violations, denials, touched, reason;
+        violations, denials, touched, reason, limit, usage, metadata, trace_id;
 };
 
 enum entry_kind {

@@ -11,8 +11,10 @@ struct filter {
     struct strlist tenants;
     struct strlist sessions;
     struct strlist request_ids;
-    struct strlist hashes; /* starts of code_sha256, in either case */
-    unsigned statuses;     /* 1 << status; 0 is all */
+    struct strlist hashes;    /* starts of code_sha256, in either case */
+    struct strlist trace_ids; /* likewise, of trace_id */
+    struct strlist metadata;  /* NAME=VALUE; unlike the others, every entry must match */
+    unsigned statuses;        /* 1 << status; 0 is all */
     bool has_violations;
 };
 

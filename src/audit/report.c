@@ -11,6 +11,8 @@
 
 #define TOP_ROWS 15
 #define AGENT_ROWS 200
+#define TENANT_ROWS 1000
+#define UNKNOWN_CELL "<td class='number none'>&ndash;</td>"
 
 /* The one way in for text that is not ours. */
 static void add_text(struct buf *page, struct bytes text)
@@ -191,6 +193,53 @@ static void add_action(struct buf *page, const struct summary_row *row, uint64_t
     add_count_cell(page, row->failed);
 }
 
+/* Totals are added up by hand, so they keep more digits than a chart has. */
+static void add_seconds_cell(struct buf *page, double ms, bool is_known)
+{
+    char whole[CHART_NUMBER_SIZE];
+    uint64_t hundredths = ms < 1e18 ? (uint64_t)(ms / 10 + 0.5) : UINT64_MAX;
+    if (is_known)
+        buf_printf(page, "<td class='number'>%s.%02u s</td>", chart_count(whole, hundredths / 100),
+                   (unsigned)(hundredths % 100));
+    else
+        buf_add_text(page, UNKNOWN_CELL);
+}
+
+static void add_tenant(struct buf *page, const struct summary_row *row, uint64_t most)
+{
+    char mib[CHART_NUMBER_SIZE];
+    add_label_cell(page, &row->group);
+    add_count_cell(page, row->runs);
+    add_bar_cell(page, "median", row->runs, most);
+    add_count_cell(page, row->failed);
+    add_count_cell(page, row->rejected);
+    add_seconds_cell(page, row->total_ms, row->timed);
+    add_seconds_cell(page, row->cpu_ms, row->metered);
+    if (row->metered)
+        buf_printf(page, "<td class='number'>%s MiB</td>",
+                   chart_count(mib, ((uint64_t)row->peak_bytes + MIB - 1) / MIB));
+    else
+        buf_add_text(page, UNKNOWN_CELL);
+}
+
+static void add_cause(struct buf *page, const struct summary_row *row, uint64_t most)
+{
+    /* One of our own names, which are classes of the style sheet too. */
+    AUTO_FREE char *status = mem_copy(row->group.text, row->group.len);
+    buf_printf(page, "<td>%s</td>", status);
+    add_label_cell(page, &row->name);
+    add_count_cell(page, row->row.weight);
+    add_bar_cell(page, status, row->row.weight, most);
+}
+
+static void add_limit(struct buf *page, const struct summary_row *row, uint64_t most)
+{
+    add_label_cell(page, &row->name);
+    add_label_cell(page, &row->group);
+    add_count_cell(page, row->row.weight);
+    add_bar_cell(page, "limit", row->row.weight, most);
+}
+
 struct table {
     enum summary_table rows;
     const char *id;
@@ -223,6 +272,24 @@ static const struct table actions = {
     TOP_ROWS,
     add_action};
 
+static const struct table tenants = {
+    SUMMARY_TENANTS,
+    "tenants",
+    "Tenants",
+    "<th>Tenant<th class='number'>Runs<th><th class='number'>Failed<th class='number'>Rejected"
+    "<th class='number'>Run time<th class='number'>CPU time<th class='number'>Peak memory",
+    TENANT_ROWS,
+    add_tenant};
+static const struct table causes = {
+    SUMMARY_CAUSES, "causes", "Causes of failure", "<th>Status<th>Cause<th class='number'>Runs<th>",
+    TOP_ROWS,       add_cause};
+static const struct table limits = {SUMMARY_LIMITS,
+                                    "limits",
+                                    "Limits that were hit",
+                                    "<th>Limit<th>Tenant<th class='number'>Runs<th>",
+                                    AGENT_ROWS,
+                                    add_limit};
+
 static void add_table(struct buf *page, const struct table *table, const struct summary *summary)
 {
     size_t count;
@@ -254,13 +321,19 @@ void report_render(struct buf *page, const struct summary *summary, const char *
     if (all->total.runs) {
         add_figures(page, all);
         add_charts(page, summary);
+        add_table(page, &tenants, summary);
+        buf_add_text(page, "<div class='pair'>\n");
         add_outcomes(page, &all->total);
+        add_table(page, &limits, summary);
+        buf_add_text(page, "</div>\n");
+        add_table(page, &causes, summary);
         buf_add_text(page, "<div class='pair'>\n");
         add_table(page, &violations, summary);
         add_table(page, &denials, summary);
         buf_add_text(page, "</div>\n");
         add_table(page, &agents, summary);
     } else if (all->actions) {
+        add_table(page, &tenants, summary);
         add_table(page, &denials, summary);
     } else {
         buf_add_text(page, "<section><p class='note'>No records match.</p></section>\n");
@@ -272,6 +345,9 @@ void report_render(struct buf *page, const struct summary *summary, const char *
     if (skipped_lines)
         buf_printf(page, "Lines skipped as torn or not records: %s. ",
                    chart_count(skipped, skipped_lines));
+    if (all->unmetered)
+        buf_printf(page, "Runs that add no CPU time, being older or interrupted: %s. ",
+                   chart_count(skipped, all->unmetered));
     buf_add_text(page, "Percentiles are right to about 2%. This page does not check the chain; "
                        "<code>fumehood audit verify</code> does.</footer>\n</html>\n");
 }

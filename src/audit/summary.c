@@ -89,10 +89,8 @@ static void make_room(struct summary *summary, int64_t time_ms)
     summary->all.last_ms = last;
 }
 
-static void set_label(struct label *label, struct bytes value)
+static void set_label(struct label *label, struct bytes text)
 {
-    AUTO_BUF scratch = buf_with_max(value.len);
-    struct bytes text = entry_text(value, &scratch);
     label->is_cut = text.len > sizeof label->text;
     if (label->is_cut)
         text.len = sizeof label->text - text_partial_tail(text.data, sizeof label->text);
@@ -100,13 +98,20 @@ static void set_label(struct label *label, struct bytes value)
     memcpy(label->text, text.data, text.len);
 }
 
+static void label_with_value(struct label *label, struct bytes value)
+{
+    AUTO_BUF scratch = buf_with_max(value.len);
+    set_label(label, entry_text(value, &scratch));
+}
+
+/* `group` and `name` are values of a record. */
 static struct summary_row *count_row(struct tally *tally, struct bytes group, struct bytes name)
 {
     const struct bytes key[] = {group, name};
     struct summary_row *row = tally_find(tally, key, COUNT_OF(key));
     if (!row->row.weight++) {
-        set_label(&row->group, group);
-        set_label(&row->name, name);
+        label_with_value(&row->group, group);
+        label_with_value(&row->name, name);
     }
     return row;
 }
@@ -122,12 +127,70 @@ static void count_action(struct summary *summary, const struct entry *entry)
         entry_failed(entry);
 }
 
+/* Returns whether the record has any. */
+static bool add_usage(struct summary_row *row, const struct entry *entry)
+{
+    double cpu_ms = entry->usage.len ? entry_number(entry_member(entry->usage, "cpu_ms")) : -1;
+    if (cpu_ms < 0)
+        return false;
+    double peak_bytes = entry_number(entry_member(entry->usage, "peak_memory_bytes"));
+    row->metered++;
+    row->cpu_ms += cpu_ms;
+    row->peak_bytes = peak_bytes > row->peak_bytes ? peak_bytes : row->peak_bytes;
+    return true;
+}
+
+static void add_run(struct summary_row *row, const struct entry *entry, bool denied)
+{
+    double ms = entry->status == STATUS_REJECTED ? -1 : entry_number(entry->duration_ms);
+    row->runs++;
+    row->failed += entry_failed(entry);
+    row->rejected += entry->status == STATUS_REJECTED;
+    row->denied += denied;
+    row->timed += ms >= 0;
+    row->total_ms += ms >= 0 ? ms : 0;
+    row->longest_ms = ms > row->longest_ms ? ms : row->longest_ms;
+}
+
+/* A message gives its cause first, and advice after a semicolon. A limit's amount is no part of the
+ * cause, since each call may have its own. */
+static struct bytes cause_in(struct bytes message, bool has_amount)
+{
+    const char *end = memmem(message.data, message.len, "; ", 2);
+    message.len = end ? (size_t)(end - message.data) : message.len;
+    end = has_amount ? memmem(message.data, message.len, " (", 2) : NULL;
+    return (struct bytes){message.data, end ? (size_t)(end - message.data) : message.len};
+}
+
+static void count_failure(struct summary *summary, const struct entry *entry)
+{
+    bool is_limit = entry->status == STATUS_LIMIT, is_timeout = entry->status == STATUS_TIMEOUT;
+    if (is_limit || is_timeout)
+        count_row(summary->tables[SUMMARY_LIMITS], entry->tenant,
+                  is_limit ? entry->limit : entry->status_name);
+    AUTO_BUF scratch = buf_with_max(entry->error.len);
+    const struct bytes key[] = {
+        bytes_of(status_names[entry->status]),
+        is_timeout ? bytes_of("the run reached its timeout")
+                   : cause_in(entry_text(entry->error, &scratch), is_limit),
+    };
+    struct summary_row *row = tally_find(summary->tables[SUMMARY_CAUSES], key, COUNT_OF(key));
+    if (!row->row.weight++) {
+        set_label(&row->group, key[0]);
+        set_label(&row->name, key[1]);
+    }
+}
+
 void summary_feed(struct summary *summary, const struct entry *entry)
 {
     bool denied = false;
     for (struct bytes list = entry->denials, item; entry_next_item(&list, &item); denied = true)
         count_row(summary->tables[SUMMARY_DENIALS], entry_member(item, "kind"),
                   entry_member(item, "target"));
+    /* Some of a session's CPU time is in the record of its end. */
+    struct summary_row *tenant =
+        count_row(summary->tables[SUMMARY_TENANTS], entry->tenant, (struct bytes){0});
+    bool is_metered = add_usage(tenant, entry);
     if (!entry_is_run(entry)) {
         count_action(summary, entry);
         return;
@@ -139,16 +202,12 @@ void summary_feed(struct summary *summary, const struct entry *entry)
     for (struct bytes list = entry->violations, item; entry_next_item(&list, &item);)
         count_row(summary->tables[SUMMARY_VIOLATIONS], (struct bytes){0}, item);
     summary->all.with_denials += denied;
-
-    struct summary_row *agent =
-        count_row(summary->tables[SUMMARY_AGENTS], entry->tenant, entry->agent_id);
-    double ms = entry->status == STATUS_REJECTED ? -1 : entry_number(entry->duration_ms);
-    agent->failed += entry_failed(entry);
-    agent->rejected += entry->status == STATUS_REJECTED;
-    agent->denied += denied;
-    agent->timed += ms >= 0;
-    agent->total_ms += ms >= 0 ? ms : 0;
-    agent->longest_ms = ms > agent->longest_ms ? ms : agent->longest_ms;
+    summary->all.unmetered += !is_metered;
+    add_run(tenant, entry, denied);
+    add_run(count_row(summary->tables[SUMMARY_AGENTS], entry->tenant, entry->agent_id), entry,
+            denied);
+    if (entry_failed(entry))
+        count_failure(summary, entry);
 }
 
 static int compare_rows(const void *left, const void *right)

@@ -14,13 +14,14 @@ struct label {
     bool is_cut;
 };
 
-/* A violation, a denial, an agent or a sort of action. Its weight is its count. */
+/* A violation, a denial, an agent, a tenant, a cause, a limit or a sort of action. Its weight is
+ * its count of records. */
 struct summary_row {
     struct tally_row row;
-    struct label group; /* a denial's or an action's kind, or an agent's tenant */
+    struct label group; /* a denial's or an action's kind, a cause's status, or a tenant */
     struct label name;
-    uint64_t failed, rejected, denied, timed;
-    double total_ms, longest_ms;
+    uint64_t runs, failed, rejected, denied, timed, metered;
+    double total_ms, longest_ms, cpu_ms, peak_bytes;
 };
 
 enum summary_table {
@@ -28,6 +29,9 @@ enum summary_table {
     SUMMARY_DENIALS,
     SUMMARY_AGENTS,
     SUMMARY_ACTIONS,
+    SUMMARY_TENANTS,
+    SUMMARY_CAUSES,
+    SUMMARY_LIMITS,
     SUMMARY_TABLES,
 };
 
@@ -35,6 +39,7 @@ struct overview {
     uint64_t actions;
     struct stats total; /* the rest is of runs */
     uint64_t with_denials;
+    uint64_t unmetered; /* their records have no usage */
     int64_t first_ms, last_ms;
     int64_t period_ms; /* grows, so that the periods always span all the runs */
 };

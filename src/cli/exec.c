@@ -13,7 +13,8 @@ static const struct usage usage = {
                 "fumehood exec --tty --profile coding --work-dir . -- bash\n"
                 "fumehood exec --publish 8000 --timeout 1h -- python3 -m http.server\n"
                 "fumehood exec --allow-host example.com -- curl https://example.com\n",
-    .groups = OPTIONS_POLICY | OPTIONS_SERVER | OPTIONS_JSON | OPTIONS_AGENT_ID | OPTIONS_ACCESS,
+    .groups = OPTIONS_POLICY | OPTIONS_SERVER | OPTIONS_JSON | OPTIONS_AGENT_ID | OPTIONS_METADATA |
+              OPTIONS_ACCESS,
     /* So that the program's own options can never be taken for ours, and loosen its policy. */
     .operand_ends_options = true,
 };

@@ -49,6 +49,12 @@ static const struct flag agent_flags[] = {
     {0},
 };
 
+static const struct flag metadata_flags[] = {
+    {"metadata", 0, FLAG_LIST, FIELD(metadata), "NAME=VALUE",
+     "a label for the audit record; may be repeated"},
+    {0},
+};
+
 static const struct flag json_flags[] = {
     {"json", 0, FLAG_SWITCH, FIELD(json), NULL, "report in JSON"},
     {0},
@@ -63,8 +69,13 @@ static const struct flag access_flags[] = {
 };
 
 static const struct flag_group flag_groups[] = {
-    {OPTIONS_ACCESS, access_flags}, {OPTIONS_JSON, json_flags},     {OPTIONS_AGENT_ID, agent_flags},
-    {OPTIONS_SERVER, server_flags}, {OPTIONS_POLICY, policy_flags}, {0},
+    {OPTIONS_ACCESS, access_flags},
+    {OPTIONS_JSON, json_flags},
+    {OPTIONS_AGENT_ID, agent_flags},
+    {OPTIONS_METADATA, metadata_flags},
+    {OPTIONS_SERVER, server_flags},
+    {OPTIONS_POLICY, policy_flags},
+    {0},
 };
 
 static const struct short_form {
@@ -290,8 +301,22 @@ void options_free(struct options *options)
 {
     strlist_free(&options->settings);
     strlist_free(&options->secrets);
+    strlist_free(&options->metadata);
     strlist_free(&options->publish);
     strlist_free(&options->operands);
+}
+
+/* A pair with no "=" gets a null, which the engine refuses by its name. */
+json_t *options_metadata(const struct options *options)
+{
+    json_t *pairs = options->metadata.count ? json_object() : NULL;
+    for (size_t i = 0; i < options->metadata.count; i++) {
+        const char *pair = options->metadata.items[i], *value = strchr(pair, '=');
+        json_auto_t *name = codec_json_text((struct bytes){pair, strcspn(pair, "=")});
+        json_object_set_new(pairs, json_string_value(name),
+                            codec_json_string(value ? value + 1 : NULL));
+    }
+    return pairs;
 }
 
 int options_refuse(const struct usage *usage, const char *format, ...)

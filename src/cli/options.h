@@ -29,6 +29,7 @@ struct options {
     struct strlist secrets;  /* NAME@HOST; `settings` has them too */
     const char *server;
     const char *agent_id;
+    struct strlist metadata; /* NAME=VALUE */
     bool json;
     bool tty;
     struct strlist publish;
@@ -47,6 +48,8 @@ void options_free(struct options *options);
 /* Prints what is wrong with a call, and where the help is. Returns EXIT_OURS. */
 int options_refuse(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* What --metadata says, as a new object; NULL if it says nothing. */
+json_t *options_metadata(const struct options *options);
 /* What the policy options say; it borrows from them. */
 struct policy_sources options_sources(const struct options *options);
 /* The sealed policy that they make. */

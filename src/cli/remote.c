@@ -407,5 +407,7 @@ int remote_request(const struct options *options, json_t **body, struct err *err
         json_object_set(*body, "policy", policy);
     if (options->agent_id)
         json_object_set_new(*body, "agent_id", codec_json_string(options->agent_id));
+    if (options->metadata.count)
+        json_object_set_new(*body, "metadata", options_metadata(options));
     return 0;
 }

@@ -32,7 +32,8 @@ static const struct usage usage = {
                 "fumehood run --profile strict --json untrusted.py\n"
                 "fumehood run --output-dir figures plot.py\n"
                 "echo 'uname -r' | fumehood run -l bash -\n",
-    .groups = OPTIONS_POLICY | OPTIONS_SERVER | OPTIONS_JSON | OPTIONS_AGENT_ID | OPTIONS_ACCESS,
+    .groups = OPTIONS_POLICY | OPTIONS_SERVER | OPTIONS_JSON | OPTIONS_AGENT_ID | OPTIONS_METADATA |
+              OPTIONS_ACCESS,
     .flags = flags,
 };
 

@@ -2,6 +2,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "service/config.h"
+#include "service/config_edit.h"
 
 #include <sodium.h>
 
@@ -9,8 +10,16 @@
 #define TOKEN_BYTES 32
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
+struct settings {
+    const char *config;
+    bool for_e2b;
+};
+
 static const struct flag flags[] = {
-    {"e2b", 0, FLAG_SWITCH, 0, NULL, "in the form that E2B's SDKs take as E2B_API_KEY"},
+    {"config", 0, FLAG_TEXT, offsetof(struct settings, config), "FILE",
+     "add the tenant to this configuration, and print only the token"},
+    {"e2b", 0, FLAG_SWITCH, offsetof(struct settings, for_e2b), NULL,
+     "in the form that E2B's SDKs take as E2B_API_KEY"},
     {0},
 };
 
@@ -21,6 +30,7 @@ static const struct usage usage = {
              "shown once, on standard error. Standard output gets the lines for the server's "
              "--config file, which hold only its hash.",
     .examples = "fumehood token acme > service.yaml\n"
+                "fumehood token --config service.yaml beta\n"
                 "fumehood token --e2b acme > service.yaml\n"
                 "fumehood token --json\n",
     .groups = OPTIONS_JSON,
@@ -41,8 +51,8 @@ static char *make_token(bool for_e2b)
 int command_token(int argc, char **argv)
 {
     AUTO_OPTIONS options = {0};
-    bool for_e2b = false;
-    int status = options_parse(&usage, argc, argv, &options, &for_e2b);
+    struct settings settings = {0};
+    int status = options_parse(&usage, argc, argv, &options, &settings);
     if (status != OPTIONS_PARSED)
         return status;
     const char *tenant = options.operands.count ? options.operands.items[0] : "default";
@@ -51,13 +61,22 @@ int command_token(int argc, char **argv)
                               "give one name, of up to %d letters, digits, '.', '_' and '-'",
                               CONFIG_TENANT_NAME_MAX);
 
-    AUTO_FREE char *token = make_token(for_e2b);
+    AUTO_FREE char *token = make_token(settings.for_e2b);
     char hash[CODEC_SHA256_SIZE];
     codec_sha256(hash, bytes_of(token));
+    struct err err;
+    if (settings.config && config_add_tenant(settings.config, tenant, hash, &err) < 0)
+        return output_error(&err);
     if (options.json) {
         json_auto_t *made =
             json_pack("{ss ss ss}", "tenant", tenant, "token", token, "token_sha256", hash);
         return output_json(made);
+    }
+    if (settings.config) {
+        AUTO_FREE char *line = mem_printf("%s\n", token);
+        err_log("added %s to %s; SIGHUP makes a server read it. The token is kept nowhere:", tenant,
+                settings.config);
+        return output_bytes(bytes_of(line));
     }
     AUTO_FREE char *lines =
         mem_printf("tenants:\n  %s:\n    token_sha256: [\"%s\"]\n", tenant, hash);

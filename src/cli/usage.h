@@ -30,6 +30,7 @@ enum option_group {
     OPTIONS_JSON = 1 << 2,
     OPTIONS_AGENT_ID = 1 << 3,
     OPTIONS_ACCESS = 1 << 4, /* --tty and --publish */
+    OPTIONS_METADATA = 1 << 5,
 };
 
 struct usage {

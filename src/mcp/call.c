@@ -193,8 +193,9 @@ void mcp_call_undo(struct mcp_call *call, struct session *session)
 {
     const struct mcp_session *known = call->session;
     struct err err = known->why_no_undo;
-    if (!known->undo_mark || session_rollback(session, known->undo_mark,
-                                              (struct session_reply){on_undone, call}, &err) < 0)
+    if (!known->undo_mark ||
+        session_rollback(session, known->undo_mark,
+                         (struct session_reply){on_undone, call, call->options.trace_id}, &err) < 0)
         mcp_call_fail(call, err.text[0] ? err.text : "there is nothing to undo");
 }
 
@@ -221,6 +222,7 @@ static void open_session(struct mcp_call *call)
     call->session->holder = call;
     struct session_options options = {.policy = tenant_policy(call->options.tenant),
                                       .agent_id = call->options.agent_id,
+                                      .tags.trace_id = call->options.trace_id,
                                       .id_prefix = call->options.session_prefix};
     if (tenant_open_session(call->options.tenant, options, (struct session_reply){on_opened, call},
                             &err) < 0)

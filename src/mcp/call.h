@@ -34,6 +34,7 @@ struct mcp_call_options {
     struct policy *policy;
     const char *agent_id;       /* may be NULL */
     const char *session_prefix; /* likewise */
+    const char *trace_id;       /* likewise */
     size_t max_output_bytes;
     /* Called once, and takes over the result. The call is gone after it. */
     void (*done)(void *context, json_t *result);

@@ -65,6 +65,7 @@ struct pending {
     struct mcp_call *call;
     json_t *message;
     char *agent_id;
+    char trace_id[TAGS_TRACE_ID_SIZE];
     bool stateless; /* of the revision without `initialize` */
     bool cancelled;
 };
@@ -254,6 +255,10 @@ static void start_call(const struct rpc *rpc, const struct mcp_tool *tool, const
                              .message = json_incref(rpc->message),
                              .agent_id = agent_of(rpc),
                              .stateless = rpc->stateless};
+    const char *traceparent =
+        text_of(json_object_get(json_object_get(rpc->params, "_meta"), "traceparent"));
+    if (!tags_read_traceparent(traceparent, call->trace_id) && rpc->source->trace_id)
+        memcpy(call->trace_id, rpc->source->trace_id, sizeof call->trace_id);
     exchange->unfinished++;
     TAILQ_INSERT_TAIL(&exchange->mcp->calls, call, link);
     struct mcp_call_options options = {
@@ -262,6 +267,7 @@ static void start_call(const struct rpc *rpc, const struct mcp_tool *tool, const
         .tenant = exchange->tenant,
         .policy = exchange->policy,
         .agent_id = call->agent_id,
+        .trace_id = call->trace_id[0] ? call->trace_id : NULL,
         .session_prefix = exchange->session_prefix,
         .max_output_bytes = exchange->max_output_bytes,
         .done = on_call_done,

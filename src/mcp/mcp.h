@@ -28,6 +28,7 @@ struct mcp_message {
     const char *agent_id;           /* NULL takes the name that the client gives itself */
     const struct mcp_headers *http; /* NULL on standard input, which has one client */
     uint64_t max_output_bytes;      /* of text for the model; 0 takes the default */
+    const char *trace_id;           /* for a call whose _meta has no traceparent; may be NULL */
 };
 
 /* Borrowed for the call. The body will not change, so a reference to it may be kept. */

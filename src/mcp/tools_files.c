@@ -46,8 +46,9 @@ static void store_content(struct mcp_call *call, struct session *session)
 {
     const char *path = mcp_call_bytes(call, "path").data;
     struct err err;
-    if (session_write_file(session, path, content_of(call),
-                           (struct session_reply){on_written, call}, &err) < 0)
+    if (session_write_file(
+            session, path, content_of(call),
+            (struct session_reply){on_written, call, mcp_call_options(call)->trace_id}, &err) < 0)
         mcp_call_fail(call, err.text);
 }
 

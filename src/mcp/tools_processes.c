@@ -131,6 +131,7 @@ static void start_process(struct mcp_call *call, struct session *session)
 {
     struct request request = {
         .agent_id = mcp_call_options(call)->agent_id,
+        .tags.trace_id = mcp_call_options(call)->trace_id,
         .language = "bash",
         .code = mcp_call_bytes(call, "command"),
         .session = session,

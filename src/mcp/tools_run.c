@@ -48,6 +48,7 @@ static void submit(struct mcp_call *call, struct session *session, struct reques
     uint64_t timeout = (uint64_t)timeout_ms(call);
     request.policy = policy;
     request.agent_id = mcp_call_options(call)->agent_id;
+    request.tags.trace_id = mcp_call_options(call)->trace_id;
     /* A session keeps the policy that it began with, which may be the tighter. */
     request.timeout_ms = timeout < policy->limits.timeout_ms ? timeout : 0;
     request.session = session;

@@ -133,7 +133,9 @@ static void on_edited(void *context)
     struct session *session = mcp_call_session(context);
     if (session && (edit->rc < 0 ||
                     session_write_file(session, edit->path, buf_bytes(&edit->edited),
-                                       (struct session_reply){on_stored, context}, &edit->err) < 0))
+                                       (struct session_reply){on_stored, context,
+                                                              mcp_call_options(context)->trace_id},
+                                       &edit->err) < 0))
         mcp_call_fail(context, edit->err.text);
 }
 

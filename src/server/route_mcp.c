@@ -33,7 +33,8 @@ static void receive(struct api_call *call, const void *body)
     struct mcp_message message = {.body = (json_t *)body,
                                   .tenant = api_tenant(call),
                                   .session_prefix = prefix,
-                                  .http = &headers};
+                                  .http = &headers,
+                                  .trace_id = api_trace_id(call)};
     struct mcp_exchange *exchange =
         mcp_receive(site->mcp, &message, (struct mcp_replier){on_reply, call});
     if (exchange)

@@ -442,11 +442,11 @@ static void set_defaults(struct config *config)
 }
 
 static int read_document(struct document *document, const struct policy_sources *flags,
-                         struct config *config, struct err *err)
+                         bool with_keys, struct config *config, struct err *err)
 {
     json_auto_t *ours = json_object();
     int rc = document ? take_own_keys(document, config, ours, err) : 0;
-    if (rc == 0 && document)
+    if (rc == 0 && document && with_keys)
         rc = read_replica_key(document, config, err);
     if (rc < 0)
         return rc;
@@ -472,16 +472,28 @@ static int guard_secrets(struct config *config, struct err *err)
     return 0;
 }
 
-int config_from_document(struct document *document, const struct policy_sources *flags,
-                         struct config *out, struct err *err)
+static int make_config(struct document *document, const struct policy_sources *flags,
+                       bool with_keys, struct config *out, struct err *err)
 {
     set_defaults(out);
-    int rc = read_document(document, flags, out, err);
-    if (rc == 0)
+    int rc = read_document(document, flags, with_keys, out, err);
+    if (rc == 0 && with_keys)
         rc = guard_secrets(out, err);
     if (rc < 0)
         config_free(out);
     return rc;
+}
+
+int config_from_document(struct document *document, const struct policy_sources *flags,
+                         struct config *out, struct err *err)
+{
+    return make_config(document, flags, true, out, err);
+}
+
+int config_inspect(struct document *document, const struct policy_sources *flags,
+                   struct config *out, struct err *err)
+{
+    return make_config(document, flags, false, out, err);
 }
 
 int config_load(const char *path, const struct policy_sources *flags, struct config *out,

@@ -1,5 +1,7 @@
 """A request's `metadata` and `traceparent`, on their way to its audit record."""
 
+import json
+
 import pytest
 
 import fumehood
@@ -83,6 +85,30 @@ def test_every_record_of_a_session_has_its_metadata_beneath_the_calls_own(servic
 def test_a_traceparent_gives_its_trace_id_or_is_ignored(service, header, trace_id):
     reply = service.request("POST /v1/exec", {"argv": ["true"]}, headers={"Traceparent": header})
     assert record_of(service, reply.json["request_id"])["trace_id"] == trace_id
+
+
+def test_an_mcp_call_has_the_trace_of_its_meta_or_else_of_its_header(service):
+    own = "1" * 32
+    for meta, trace_id in ({}, TRACE), ({"traceparent": PARENT.replace(TRACE, own)}, own):
+        params = {"name": "run_code", "arguments": {"code": "pass"}, "_meta": meta}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        headers = {"traceparent": PARENT, "Content-Type": "application/json"}
+        assert "result" in service.request("POST /mcp", message, headers=headers).json
+        assert service.records()[-1]["trace_id"] == trace_id
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_command_line_labels_a_run_and_finds_it(service, cli, remote):
+    where = ["--server", service.address] if remote else ["--audit", service.audit_path]
+    env, labels = (
+        {"FUMEHOOD_TOKEN": service.tokens["acme"]},
+        [f"--metadata=é={remote}", "--metadata=b=c=d"],
+    )
+    assert cli("exec", *where, *labels, "true", env=env).returncode == 0
+    found = cli("audit", "query", "--json", *labels, service.audit_path).stdout
+    assert json.loads(found)["metadata"] == {"é": str(remote), "b": "c=d"}
+    wrong = cli("exec", *where, "--metadata=task", "true", env=env)
+    assert (wrong.returncode, "the value of 'task'" in wrong.stderr) == (125, True)
 
 
 def test_each_call_on_a_session_is_recorded_under_its_own_trace(service):

@@ -61,7 +61,6 @@ struct watch {
     struct printer *printer;
     const struct filter *filter;
     struct alerts *current;
-    uint64_t skipped_lines;
     bool json;
     bool fired;
 };
@@ -129,7 +128,7 @@ static int skip_rule(struct thresholds *limits, const char *name, struct err *er
 static int settle(struct settings *settings, struct err *err)
 {
     struct thresholds *limits = &settings->limits;
-    int rc = audit_choice_settle(&settings->choice, err);
+    int rc = 0;
     for (size_t i = 0; rc == 0 && i < settings->skipped.count; i++)
         rc = skip_rule(limits, settings->skipped.items[i], err);
     if (rc < 0)
@@ -143,9 +142,6 @@ static int settle(struct settings *settings, struct err *err)
         return err_set(err, -EINVAL,
                        "--repeats must be at least 2, --min-runs at least 1, and "
                        "--repeat-window finite");
-    /* Earlier records still make the baseline. */
-    limits->since_ms = settings->choice.filter.since_ms;
-    settings->choice.filter.since_ms = 0;
     return 0;
 }
 
@@ -160,42 +156,50 @@ static bool wait_for_more(void)
     return sigtimedwait(&stops, NULL, &(struct timespec){.tv_nsec = POLL_NS}) < 0;
 }
 
-static int watch_logs(struct watch *watch, struct readers *readers, struct alerts **alerts,
+static int watch_logs(struct watch *watch, struct logs *logs, struct alerts **alerts,
                       struct err *err)
 {
     struct visitor visitor = {watch->filter, feed, watch};
-    for (bool going = true;; going = wait_for_more()) {
+    for (bool going = true, is_first = true;; going = wait_for_more(), is_first = false) {
         bool growing = false;
-        for (size_t i = 0; i < readers->count; i++) {
+        for (size_t i = 0; i < logs->readers.count; i++) {
             watch->current = alerts[i];
-            int rc = audit_walk(readers->items[i], visitor, &watch->skipped_lines, err);
+            int rc = logs_walk(logs, logs->readers.items[i], visitor, err);
             if (rc < 0)
                 return rc;
             alerts_compare(alerts[i]);
-            growing |= reader_follows(readers->items[i]);
+            growing |= reader_follows(logs->readers.items[i]);
         }
-        if (!going || !growing || printer_has_failed(watch->printer))
+        if (!going || printer_has_failed(watch->printer))
             return 0;
+        if (!growing)
+            return logs_check_tenants(logs, err);
+        /* Its first record may be still to come. */
+        if (is_first && logs_check_tenants(logs, err) < 0)
+            err_log("so far, %s", err->text);
     }
 }
 
 static int raise_alerts(const struct options *options, struct settings *settings)
 {
-    AUTO_READERS readers = {0};
+    AUTO_LOGS logs = {0};
     struct err err;
     if (settle(settings, &err) < 0 ||
-        audit_open_logs(options, settings->follow, &readers, NULL, &err) < 0)
+        audit_choice_open(&settings->choice, options, settings->follow, &logs, &err) < 0)
         return output_error(&err);
+    /* Earlier records still make the baseline. */
+    settings->limits.since_ms = settings->choice.filter.since_ms;
+    settings->choice.filter.since_ms = 0;
     struct watch watch = {printer_new(settings->follow), &settings->choice.filter,
                           .json = options->json};
-    AUTO_FREE struct alerts **alerts = mem_alloc(readers.count * sizeof *alerts);
-    for (size_t i = 0; i < readers.count; i++)
+    AUTO_FREE struct alerts **alerts = mem_alloc(logs.readers.count * sizeof *alerts);
+    for (size_t i = 0; i < logs.readers.count; i++)
         alerts[i] = alerts_new(&settings->limits, print_alert, &watch);
-    int rc = watch_logs(&watch, &readers, alerts, &err);
-    for (size_t i = 0; i < readers.count; i++)
+    int rc = watch_logs(&watch, &logs, alerts, &err);
+    for (size_t i = 0; i < logs.readers.count; i++)
         alerts_free(alerts[i]);
     int status = printer_close(watch.printer);
-    audit_warn_of_skipped(watch.skipped_lines);
+    logs_warn_of_skipped(&logs);
     return rc < 0 ? output_error(&err) : status ? status : watch.fired;
 }
 

@@ -45,7 +45,7 @@ static int add_status(struct filter *filter, const char *name, struct err *err)
     return err_set(err, -EINVAL, "--status: '%s' is not one of %s", name, known.data);
 }
 
-int audit_choice_settle(struct choice *choice, struct err *err)
+static int settle(struct choice *choice, struct err *err)
 {
     struct filter *filter = &choice->filter;
     filter->until_ms = INT64_MAX;
@@ -61,7 +61,19 @@ int audit_choice_settle(struct choice *choice, struct err *err)
         if (!hash[0] || hash[strspn(hash, "0123456789abcdefABCDEF")])
             rc = err_set(err, -EINVAL, "--hash: '%s' is not hexadecimal", hash);
     }
+    for (size_t i = 0; rc == 0 && i < filter->metadata.count; i++)
+        if (!strchr(filter->metadata.items[i], '='))
+            rc = err_set(err, -EINVAL, "--metadata: '%s' is not NAME=VALUE",
+                         filter->metadata.items[i]);
     return rc;
+}
+
+int audit_choice_open(struct choice *choice, const struct options *options, bool follow,
+                      struct logs *logs, struct err *err)
+{
+    struct logs_order order = {options, choice->config, &choice->filter.tenants, follow};
+    int rc = settle(choice, err);
+    return rc < 0 ? rc : logs_open(logs, order, err);
 }
 
 static void describe_list(struct buf *text, const char *what, const struct strlist *names)
@@ -77,6 +89,7 @@ void audit_choice_describe(const struct choice *choice, struct buf *text)
     char stamp[STAMP_SIZE];
     describe_list(text, "tenant", &filter->tenants);
     describe_list(text, "agent", &filter->agents);
+    describe_list(text, "with", &filter->metadata);
     if (choice->since)
         buf_printf(text, "; since %s", stamp_format(stamp, STAMP_RFC3339, filter->since_ms));
     if (choice->until)

@@ -12,6 +12,8 @@ static const struct flag flags[] = {
     {"session", 0, FLAG_LIST, AUDIT_CHOICE(filter.sessions), "ID", "of this session; may repeat"},
     {"request-id", 0, FLAG_LIST, AUDIT_CHOICE(filter.request_ids), "ID",
      "of this request; may repeat"},
+    {"trace-id", 0, FLAG_LIST, AUDIT_CHOICE(filter.trace_ids), "HEX",
+     "whose trace's id starts so; may repeat"},
     {"has-violations", 0, FLAG_SWITCH, AUDIT_CHOICE(filter.has_violations), NULL,
      "in which the validator found something"},
     {0},
@@ -23,7 +25,8 @@ static const struct usage usage = {
     .about = "Prints the records that meet all the conditions, one a line: time, request, status, "
              "exit code, milliseconds, code hash, tenant, agent and error, separated by tabs. "
              "With --json it prints them whole.\n" AUDIT_FILES_HELP,
-    .examples = "fumehood audit query --since 24h --status rejected --agent coder\n",
+    .examples = "fumehood audit query --since 24h --status rejected --agent coder\n"
+                "fumehood audit query --config service.yaml --tenant beta --json\n",
     .groups = OPTIONS_POLICY | OPTIONS_JSON,
     .flags = flags,
 };
@@ -61,19 +64,19 @@ static bool print_record(void *context, const struct entry *entry)
 
 static int query_logs(const struct options *options, struct choice *choice)
 {
-    AUTO_READERS readers = {0};
+    AUTO_LOGS logs = {0};
     struct err err;
-    if (audit_choice_settle(choice, &err) < 0 ||
-        audit_open_logs(options, false, &readers, NULL, &err) < 0)
+    if (audit_choice_open(choice, options, false, &logs, &err) < 0)
         return output_error(&err);
     struct query query = {printer_new(false), options->json};
     struct visitor visitor = {&choice->filter, print_record, &query};
-    uint64_t skipped = 0;
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < readers.count; i++)
-        rc = audit_walk(readers.items[i], visitor, &skipped, &err);
+    for (size_t i = 0; rc == 0 && i < logs.readers.count; i++)
+        rc = logs_walk(&logs, logs.readers.items[i], visitor, &err);
+    if (rc == 0 && !printer_has_failed(query.printer))
+        rc = logs_check_tenants(&logs, &err);
     int status = printer_close(query.printer);
-    audit_warn_of_skipped(skipped);
+    logs_warn_of_skipped(&logs);
     return rc < 0 ? output_error(&err) : status;
 }
 

@@ -26,10 +26,11 @@ static const struct flag flags[] = {
 static const struct usage usage = {
     .name = "audit report",
     .operands = "[FILE...]",
-    .about =
-        "Writes one self-contained HTML page: volume, latency and outcomes, the top violations "
-        "and denials, and a table by agent.\n" AUDIT_FILES_HELP,
-    .examples = "fumehood audit report --since 7d -o report.html\n",
+    .about = "Writes one self-contained HTML page: volume, latency and outcomes, usage by tenant, "
+             "the causes of failure, the limits that were hit, the top violations "
+             "and denials, and a table by agent.\n" AUDIT_FILES_HELP,
+    .examples = "fumehood audit report --since 7d -o report.html\n"
+                "fumehood audit report --config service.yaml -o report.html\n",
     .groups = OPTIONS_POLICY,
     .flags = flags,
 };
@@ -76,37 +77,36 @@ static bool feed(void *summary, const struct entry *entry)
     return true;
 }
 
-static int render(struct buf *page, const struct readers *readers, const struct choice *choice,
-                  struct err *err)
+static int render(struct buf *page, struct logs *logs, const struct choice *choice, struct err *err)
 {
     struct summary *summary = summary_new();
     struct visitor visitor = {&choice->filter, feed, summary};
     AUTO_BUF scope = buf_with_max(8 * MIB);
-    uint64_t skipped = 0;
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < readers->count; i++) {
-        buf_printf(&scope, "%s%s", i ? ", " : "", reader_name(readers->items[i]));
-        rc = audit_walk(readers->items[i], visitor, &skipped, err);
+    for (size_t i = 0; rc == 0 && i < logs->readers.count; i++) {
+        buf_printf(&scope, "%s%s", i ? ", " : "", reader_name(logs->readers.items[i]));
+        rc = logs_walk(logs, logs->readers.items[i], visitor, err);
     }
+    for (size_t i = 0; i < logs->unread.count; i++)
+        buf_printf(&scope, "%s%s", i ? ", " : "; without the log of ", logs->unread.items[i]);
     audit_choice_describe(choice, &scope);
-    report_render(page, summary, buf_text(&scope), skipped);
+    report_render(page, summary, buf_text(&scope), logs->skipped_lines);
     summary_free(summary);
-    audit_warn_of_skipped(skipped);
-    return rc;
+    logs_warn_of_skipped(logs);
+    return rc < 0 ? rc : logs_check_tenants(logs, err);
 }
 
 static int write_report(const struct options *options, struct settings *settings)
 {
-    AUTO_READERS readers = {0};
+    AUTO_LOGS logs = {0};
     struct err err;
-    if (audit_choice_settle(&settings->choice, &err) < 0 ||
-        audit_open_logs(options, false, &readers, NULL, &err) < 0)
+    if (audit_choice_open(&settings->choice, options, false, &logs, &err) < 0)
         return output_error(&err);
     /* A slip such as `report -o audit.jsonl*` must not cost a log. */
-    if (settings->output && readers_know_as_log(&readers, settings->output))
+    if (settings->output && readers_know_as_log(&logs.readers, settings->output))
         return options_refuse(&usage, "--output names an audit log: %s", settings->output);
     AUTO_BUF page = buf_with_max(64 * MIB);
-    if (render(&page, &readers, &settings->choice, &err) < 0)
+    if (render(&page, &logs, &settings->choice, &err) < 0)
         return output_error(&err);
     return save(settings->output, buf_bytes(&page));
 }

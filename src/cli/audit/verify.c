@@ -8,12 +8,14 @@
 #include <string.h>
 
 struct settings {
+    const char *config;
     struct strlist key_files;
     const char *head;
     uint64_t from_seq;
 };
 
 static const struct flag flags[] = {
+    AUDIT_CONFIG_FLAG(offsetof(struct settings, config)),
     {"key-file", 0, FLAG_LIST, offsetof(struct settings, key_files), "FILE",
      "the HMAC key (default: the policy's audit.key_file); repeat it if the key has changed"},
     {"head", 0, FLAG_TEXT, offsetof(struct settings, head), "SEQ:HASH",
@@ -100,41 +102,44 @@ static int print_report(const json_t *report, bool json)
     return output_bytes(buf_bytes(&text));
 }
 
-static int verify_each(struct readers *readers, const struct verify_options *how, bool json)
+static int verify_one(struct reader *reader, const struct strlist *key_files,
+                      struct verify_options how, bool json)
 {
-    int status = 0;
-    for (size_t i = 0; i < readers->count && status <= 1; i++) {
-        json_t *report;
-        struct err err;
-        if (verify_log(readers->items[i], how, &report, &err) < 0)
+    struct err err;
+    AUTO_FREE struct chain_key *keys = mem_alloc((key_files->count + 1) * sizeof *keys);
+    for (how.keys = keys; how.key_count < key_files->count; how.key_count++)
+        if (chain_key_load(&keys[how.key_count], key_files->items[how.key_count], &err) < 0)
             return output_error(&err);
-        int printed = print_report(report, json);
-        status = printed ? printed : status || !json_is_true(json_object_get(report, "ok"));
-        json_decref(report);
-    }
-    return status;
+    json_t *report;
+    if (verify_log(reader, &how, &report, &err) < 0)
+        return output_error(&err);
+    int status = print_report(report, json);
+    bool ok = json_is_true(json_object_get(report, "ok"));
+    json_decref(report);
+    return status ? status : !ok;
 }
 
-static int verify(const struct options *options, struct settings *settings)
+static int verify(const struct options *options, const struct settings *settings)
 {
     struct verify_options how = {.from_seq = settings->from_seq};
     if (settings->head && !parse_head(settings->head, &how.anchor))
         return options_refuse(&usage, "--head takes SEQ:HASH, as this command prints it");
-    AUTO_READERS readers = {0};
-    AUTO_FREE char *policy_key = NULL;
+    AUTO_LOGS logs = {0};
     struct err err;
-    if (audit_open_logs(options, false, &readers, &policy_key, &err) < 0)
+    if (logs_open(&logs, (struct logs_order){options, settings->config}, &err) < 0)
         return output_error(&err);
-    if (readers.count > 1 && (settings->head || settings->from_seq))
+    if (logs.readers.count > 1 && (settings->head || settings->from_seq))
         return options_refuse(&usage, "--head and --from are for one log at a time");
-    if (policy_key)
-        strlist_add(&settings->key_files, policy_key);
-    AUTO_FREE struct chain_key *keys = mem_alloc((settings->key_files.count + 1) * sizeof *keys);
-    for (how.keys = keys; how.key_count < settings->key_files.count; how.key_count++)
-        if (chain_key_load(&keys[how.key_count], settings->key_files.items[how.key_count], &err) <
-            0)
-            return output_error(&err);
-    return verify_each(&readers, &how, options->json);
+    /* To delete a log is the simplest way to edit it. */
+    int worst = logs.has_missing;
+    for (size_t i = 0; i < logs.readers.count && worst <= 1; i++) {
+        AUTO_STRLIST key_files = {0};
+        strlist_add_all(&key_files, &settings->key_files);
+        logs_add_key_files(&logs, logs.readers.items[i], &key_files);
+        int status = verify_one(logs.readers.items[i], &key_files, how, options->json);
+        worst = status > worst ? status : worst;
+    }
+    return worst;
 }
 
 int audit_verify(int argc, char **argv)

@@ -76,6 +76,8 @@ def test_markup_in_every_text_field_stays_text(show, report):
     assert rows(page, "denials") == [[MARKUP, MARKUP, "1"]]
     assert rows(page, "agents")[0][:3] == [MARKUP, MARKUP, "1"]
     assert rows(page, "outcomes") == [["other", "1", "100.0%"]]
+    assert rows(page, "tenants")[0][:2] == [MARKUP, "1"]
+    assert rows(page, "causes") == [["other", MARKUP, "1"]]
     assert page.locator("header p").inner_text().endswith(name)
 
 
@@ -85,6 +87,36 @@ def test_long_and_reversing_text_keeps_the_layout(show, report, width):
     page, _ = show(report(records), width)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert [row[0] for row in rows(page, "agents")] == ["W" * 160 + "…", r"\u202eevil\n"]
+
+
+def test_tenants_causes_and_limits_add_up(show, report):
+    def used(cpu_ms, mib):
+        return {"cpu_ms": cpu_ms, "peak_memory_bytes": mib * 2**20}
+
+    def over(amount):
+        error = f"the run went over its limit on memory ({amount}); use less"
+        return record(tenant="acme", status="limit", limit="memory", error=error, usage=used(5, 64))
+
+    crash = "the program exited with code 1 after an uncaught KeyError"
+    records = [
+        *(record(tenant="acme", usage=used(600_000, 10)) for _ in range(2)),
+        *(over(amount) for amount in ("64MiB", "1GiB", "2GiB")),
+        record(tenant="acme", language="session", touched=[], usage=used(1235, 300)),
+        *(record(tenant="beta", status="error", error=f"{crash}; see stderr") for _ in range(2)),
+        record(tenant=MARKUP, status="timeout", error="the run reached its timeout of 3s"),
+    ]
+    page, _ = show(report(records))
+    assert rows(page, "tenants")[:2] == [
+        ["acme", "5", "3", "0", "0.05 s", "1,201.25 s", "300 MiB"],
+        ["beta", "2", "2", "0", "0.02 s", "\N{EN DASH}", "\N{EN DASH}"],
+    ]
+    assert rows(page, "causes") == [
+        ["limit", "the run went over its limit on memory", "3"],
+        ["error", crash, "2"],
+        ["timeout", "the run reached its timeout", "1"],
+    ]
+    assert rows(page, "limits") == [["memory", "acme", "3"], ["timeout", MARKUP, "1"]]
+    assert "being older or interrupted: 3." in page.locator("footer").inner_text()
 
 
 def test_the_charts_and_tables_show_the_log(show, report):
