@@ -8,6 +8,8 @@ import tarfile
 import pytest
 
 import fumehood
+from fumehood._adapters import transfer
+from fumehood._adapters.commands import Commands
 from support.service import serve_tenant, wait_for
 
 
@@ -81,3 +83,9 @@ def test_a_tar_goes_out_and_in_with_every_link(session, server):
 
     assert b"hi\n" in asyncio.run(copy())
     assert session.stat("b/out").target == "/usr/bin"
+
+
+def test_an_adapter_still_moves_files_where_a_server_does_not_tell_its_workspace(session):
+    del session._description()["workspace"]
+    transfer.write(Commands(session), "a/b", b"\xff", None)
+    assert transfer.read(Commands(session), "a/b", 1, None) == session.read_file("a/b") == b"\xff"

@@ -99,7 +99,8 @@ def _reach(
     """`direct` returns whether it wrote a file, which a mirror must then fetch."""
 
     def attempt(session: Session) -> Result:
-        if (place := locate(session, path)) is None:
+        is_told = "workspace" in session._description()  # an older server does not say where it is
+        if not is_told or (place := locate(session, path)) is None:
             return by_command(session)
         with as_os_errors(session, path):
             wrote = direct(session, place)
