@@ -1,8 +1,7 @@
 """The first process of a session. It outlives every interpreter, and runs none of their code.
 
 That is why the validator's verdict on a step is taken here. It also starts programs, reaps and
-signals, and keeps the copies of files that a rollback needs. src/session/supervisor.h is the
-other side.
+signals. src/session/supervisor.h is the other side.
 """
 
 from __future__ import annotations
@@ -19,7 +18,6 @@ import cells
 import ending
 import runner
 import script
-import snapshot
 import worker
 from channel import first
 from link import Link
@@ -35,12 +33,18 @@ if TYPE_CHECKING:
 RESTORED_SIGNALS = (_signal.SIGPIPE, _signal.SIGXFSZ)
 GROUPS_MAX = 256
 ENOEXEC = 8
-ENOMEM = 12
 TIOCSCTTY = 0x540E
 
 
 def number(frame: Frame, key: bytes) -> int:
     return int(first(frame, key) or b"0")
+
+
+def remove_quietly(path: bytes) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        return
 
 
 def signal_group(group: int, signal: int = 0) -> bool:
@@ -123,8 +127,6 @@ class Supervisor:
         self.workspace = os.getcwdb()
         shared = os.environb.get(b"FUMEHOOD_SHM", b"/dev/shm")
         self.folder = shared + b"/.fumehood"
-        roots, mounts = settings.get(b"undo_root", []), not number(settings, b"brokered")
-        self.store = snapshot.Store(self.folder, roots, number(settings, b"disk"), mounts)
         self.groups: list[int] = []
         self.moves: dict[bytes, bytes] = {}
         self.scripts: dict[int, bytes] = {}
@@ -286,29 +288,9 @@ class Supervisor:
                 continue
         self.answer(request, [])
 
-    def answer_for_files(self, request: Frame) -> None:
-        mark = first(request, b"mark")
-        moved = []
-        try:
-            if first(request, b"") == b"save":
-                self.store.save(mark, set(map(int, request.get(b"writing", ()))))
-            else:
-                moved = self.store.restore(mark)
-        except (OSError, MemoryError) as error:
-            reason = getattr(error, "strerror", None) or "out of memory"
-            code = b"%d" % (getattr(error, "errno", None) or ENOMEM)
-            self.answer(request, [(b"errno", code), (b"text", reason.encode())])
-            return
-        self.groups = list(filter(signal_group, self.groups))
-        pairs = [(b"moved", b"%d:%s" % pair) for pair in moved]
-        self.answer(request, [(b"processes", b"%d" % len(self.groups)), *pairs])
-
     def count_groups(self, request: Frame) -> None:
         self.groups = list(filter(signal_group, self.groups))
         self.answer(request, [(b"processes", b"%d" % len(self.groups))])
-
-    def drop(self, request: Frame) -> None:
-        self.store.drop(first(request, b"mark"))
 
     def reap(self) -> None:
         os.read(self.wakeup[0], 4096)
@@ -323,7 +305,7 @@ class Supervisor:
             facts[b"cpu_us"] = int((usage.ru_utime + usage.ru_stime) * 1e6)
             facts[b"at_us"] = monotonic_ns() // 1000
             self.link.tell(b"exited", [(key, b"%d" % value) for key, value in facts.items()])
-            snapshot.remove_quietly(self.scripts.pop(pid, b""))
+            remove_quietly(self.scripts.pop(pid, b""))
 
     def serve(self) -> tuple[Link, Frame]:
         """Returns only in a fork, with the request that it was made for."""
@@ -338,9 +320,6 @@ class Supervisor:
             b"kill_group": self.kill_group,
             b"signal": self.send_signal,
             b"signal_each": self.signal_each,
-            b"save": self.answer_for_files,
-            b"restore": self.answer_for_files,
-            b"drop": self.drop,
             b"groups": self.count_groups,
         }
         watch = select.poll()

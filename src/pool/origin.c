@@ -14,7 +14,7 @@ static int open_in(const char *top, const char *beneath, int flags)
 
 bool origin_hides(const struct origin *origin, const char *beneath)
 {
-    AUTO_FREE char *path = origin->hidden->count ? path_absolute(origin->folder, beneath) : NULL;
+    AUTO_FREE char *path = origin->folder && origin->hidden->count ? path_absolute(origin->folder, beneath) : NULL;
     return path && path_holder(origin->hidden, path);
 }
 
@@ -29,5 +29,5 @@ bool origin_is_untouched(const struct origin *origin, const char *beneath)
 
 int origin_open(const struct origin *origin, const char *beneath)
 {
-    return open_in(origin->folder, beneath, O_RDONLY | O_DIRECTORY);
+    return origin->folder ? open_in(origin->folder, beneath, O_RDONLY | O_DIRECTORY) : -ENOENT;
 }

@@ -204,18 +204,6 @@ void guest_send_run(struct box *box, const struct staging *staging)
     frame_stream_send_all(box_channel(box), &frames);
 }
 
-/* The folders that a rollback restores. Under a private root, a grant can put the host's own folder
- * in the place of one. */
-static void add_undo_roots(const struct layout *layout, const struct box *box, struct buf *frames)
-{
-    bool mounts = plan_traits(box_plan(box))->private_root;
-    const char *own[] = {box_folders(box)->temp,
-                         layout->work_dir ? NULL : box_folders(box)->workspace};
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (own[i] && !(mounts && path_holder(&layout->writable, own[i])))
-            frame_add_text(frames, "undo_root", own[i]);
-}
-
 static void add_plain_supervisor(const struct variables *variables, struct buf *frames)
 {
     AUTO_STRLIST env = {0};
@@ -230,7 +218,6 @@ static void add_plain_supervisor(const struct variables *variables, struct buf *
 void guest_send_session(struct box *box, const struct pool_setup *setup, const struct strlist *env,
                         const struct strlist *inherited)
 {
-    uint64_t disk = setup->policy->limits.disk_bytes;
     AUTO_VARIABLES variables = variables_new(setup, box, env, inherited, true);
     AUTO_BUF frames = buf_with_max(FRAMES_MAX);
     if (!review_allows_python(setup)) {
@@ -240,9 +227,7 @@ void guest_send_session(struct box *box, const struct pool_setup *setup, const s
     }
     size_t mark = begin_for_runner(&variables, "session", false, &frames);
     frame_add_text(&frames, "path0", box_folders(box)->workspace);
-    add_undo_roots(&setup->layout, box, &frames);
     frame_add_number(&frames, "brokered", plan_traits(box_plan(box))->brokered);
-    frame_add_number(&frames, "disk", disk == UNLIMITED ? INT64_MAX : (int64_t)disk);
     frame_end(&frames, mark);
     frame_stream_send_all(box_channel(box), &frames);
 }

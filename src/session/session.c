@@ -236,9 +236,8 @@ struct session *session_new(const struct session_start *start)
     parts->worker = worker_new(parts->events, parts->supervisor,
                                review_allows_python(parts->setup) && !parts->options->is_restored);
     parts->news = &session->news;
-    struct workspace workspace = staging_workspace(parts->setup, parts->box);
     parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker,
-                           folder_marks_new(parts->workers, &workspace));
+                           folder_marks_new(parts->workers, parts->setup, parts->box));
     parts->output = output_pipes_new(parts->events, parts->box);
     box_attach(parts->box, &hooks, session);
     on_activity(session);

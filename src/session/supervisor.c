@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-/* For a verdict, or a copy of all the files. */
+/* For a verdict on the longest code. */
 #define ANSWER_MS 30000
 
 struct question {

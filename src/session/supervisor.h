@@ -1,5 +1,5 @@
 /* The first process of a session, from the engine's side. It runs none of the session's code: it
- * validates, starts programs, reaps, signals and copies files. src/guest/supervisor.py is the other
+ * validates, starts programs, reaps and signals. src/guest/supervisor.py is the other
  * side. Each question has an id that its answer repeats, so any number can be open. */
 #pragma once
 

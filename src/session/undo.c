@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 
 /* The supervisor, the worker, an atomic step's fork, and the go-between that makes a fork. */
 #define PROCESSES_BESIDE_MARKS 4
@@ -21,7 +20,7 @@ struct undo {
     const struct pool_setup *setup;
     struct supervisor *supervisor;
     struct worker *worker;
-    struct folder_marks *folder; /* NULL unless the workspace is under review */
+    struct folder_marks *folder;
 
     struct mark marks[UNDO_MARKS_MAX];
     size_t mark_count;
@@ -34,7 +33,7 @@ struct undo {
     struct part_reply reply;
     struct mark *target;
     struct peer *returning;
-    struct buf files; /* the supervisor's answer, while the reviewed folder has its turn */
+    bool has_processes; /* in the background */
     bool leaves_folder;
     bool has_setback;
     struct setback setback;
@@ -67,43 +66,10 @@ static bool is_step(const struct mark *mark)
     return strcmp(mark->name, STEP_MARK) == 0;
 }
 
-static void copy_pairs(struct bytes pairs, const char *wanted, struct buf *frame)
-{
-    struct bytes key, value;
-    while (frame_next(&pairs, &key, &value))
-        if (bytes_equal(key, wanted))
-            frame_add(frame, wanted, value);
-}
-
 static struct frame facts_of(const struct mark *mark)
 {
     return (struct frame){.pairs = mark->fork ? buf_bytes(&peer_state(mark->fork)->facts)
                                               : bytes_of("")};
-}
-
-/* With no private root, the copies lie on the host's disk. */
-static bool is_host_full(const struct undo *undo)
-{
-    const char *folder = zone_scratch_dir(undo->setup->zone);
-    uint64_t limit = undo->setup->policy->limits.disk_bytes;
-    struct statvfs info;
-    return !plan_traits(&undo->setup->layout.box)->private_root && statvfs(folder, &info) == 0 &&
-           info.f_bavail * info.f_frsize < limit / 2;
-}
-
-/* `files` is the supervisor's answer. */
-static void check_files(struct undo *undo, const struct frame *files, const char *what)
-{
-    struct bytes text = files ? frame_get(files, "text") : bytes_of("the sandbox has ended");
-    int64_t error = files ? frame_get_number(files, "errno", 0) : 0;
-    if (error == ENOSPC && is_host_full(undo))
-        err_set(set_back(undo, NULL), -ENOSPC, "the host's disk has no room to %s", what);
-    else if (error == ENOSPC)
-        err_refuse(set_back(undo, "disk"), ERR_TOO_LARGE, "limits.disk leaves no room to %s", what);
-    else if (text.data)
-        err_refuse(set_back(undo, error == ENOMEM ? "memory" : NULL),
-                   files ? ERR_TOO_LARGE : ERR_INTERNAL, "can't %s: %.*s", what, (int)text.len,
-                   text.data);
 }
 
 static bool is_direct(const struct undo *undo)
@@ -112,11 +78,14 @@ static bool is_direct(const struct undo *undo)
     return policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT;
 }
 
-static void keep_answer(struct undo *undo, const struct frame *files)
+/* Returns false if the box has ended. */
+static bool take_count(struct undo *undo, const struct frame *count, const char *what)
 {
-    buf_free(&undo->files);
-    undo->files = buf_with_max(FRAME_STREAM_MAX / 2);
-    buf_add(&undo->files, files->pairs.data, files->pairs.len);
+    if (count)
+        undo->has_processes = frame_get_number(count, "processes", 0) > 0;
+    else
+        err_set(set_back(undo, NULL), -EIO, "can't %s: the sandbox has ended", what);
+    return count;
 }
 
 static void check_folder(struct undo *undo, const struct folder_outcome *outcome)
@@ -126,12 +95,9 @@ static void check_folder(struct undo *undo, const struct folder_outcome *outcome
         *set_back(undo, outcome->is_past_limit ? "disk" : NULL) = *outcome->err;
     if (outcome->warning)
         strlist_add(&undo->warnings, outcome->warning);
-    for (size_t i = 0; i < outcome->moved->count; i++)
-        frame_add_text(&undo->files, "moved", outcome->moved->items[i]);
 }
 
-static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
-                               const struct frame *files)
+static void warn_of_what_stays(struct undo *undo, const struct mark *mark)
 {
     const struct pool_setup *setup = undo->setup;
     struct frame fork = facts_of(mark);
@@ -142,7 +108,7 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
         {is_direct(undo), "changes to the host work directory are not undone"},
         {setup->policy->home != NULL, "changes to the lasting home are not undone"},
         {setup->policy->write.count > 0, "changes under filesystem.write are not undone"},
-        {frame_get_number(files, "processes", 0) > 0,
+        {undo->has_processes,
          "background processes are running, and are not rolled back"},
         {frame_get_number(&fork, "sockets", 0) > 0,
          "sockets were open at the checkpoint, and what passed through them is not undone"},
@@ -155,17 +121,9 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark,
             strlist_add(&undo->warnings, warnings[i].text);
 }
 
-static void drop_files(struct undo *undo, const char *name)
-{
-    struct frame_stream *stream = supervisor_stream(undo->supervisor);
-    folder_marks_drop(undo->folder, name);
-    frame_add_text(frame_stream_begin(stream, "drop"), "mark", name);
-    frame_stream_send(stream);
-}
-
 static void drop_mark(struct undo *undo, size_t at)
 {
-    drop_files(undo, undo->marks[at].name);
+    folder_marks_drop(undo->folder, undo->marks[at].name);
     peer_free(undo->marks[at].fork);
     memmove(&undo->marks[at], &undo->marks[at + 1],
             (--undo->mark_count - at) * sizeof *undo->marks);
@@ -195,7 +153,7 @@ static void keep_fresh(struct undo *undo)
     undo->fresh.fork = NULL;
 }
 
-static void finish_mark(struct undo *undo, const struct frame *files)
+static void finish_mark(struct undo *undo)
 {
     struct frame fork = facts_of(&undo->fresh);
     if (frame_get_number(&fork, "threads", 0) > 0)
@@ -203,40 +161,39 @@ static void finish_mark(struct undo *undo, const struct frame *files)
     if (undo->has_setback) {
         peer_free(mem_take(&undo->fresh.fork));
     } else if (!is_step(&undo->fresh)) {
-        warn_of_what_stays(undo, &undo->fresh, files);
+        warn_of_what_stays(undo, &undo->fresh);
         keep_fresh(undo);
     }
     answer(undo);
 }
 
-static void on_folder_saved(void *context, const struct folder_outcome *outcome)
+static void on_saved(void *context, const struct folder_outcome *outcome)
 {
-    struct undo *undo = context;
-    check_folder(undo, outcome);
-    if (undo->has_setback)
-        drop_files(undo, undo->fresh.name);
-    finish_mark(undo, &(struct frame){.pairs = buf_bytes(&undo->files)});
+    check_folder(context, outcome);
+    finish_mark(context);
 }
 
-static void on_saved(void *context, const struct frame *files)
+static void copy_files(struct undo *undo)
 {
-    struct undo *undo = context;
-    check_files(undo, files, "copy the files for a checkpoint");
-    if (undo->has_setback || !undo->folder) {
-        finish_mark(undo, files);
-        return;
-    }
-    keep_answer(undo, files);
     folder_marks_save(undo->folder, undo->fresh.name, facts_of(&undo->fresh).pairs,
-                      (struct folder_reply){on_folder_saved, undo});
+                      (struct folder_reply){on_saved, undo});
 }
 
+static void on_counted(void *undo, const struct frame *count)
+{
+    if (take_count(undo, count, "make a checkpoint"))
+        copy_files(undo);
+    else
+        finish_mark(undo);
+}
+
+/* An atomic step gives its warnings only if it is undone. */
 static void save_files(struct undo *undo)
 {
-    struct buf *frame = frame_stream_begin(supervisor_stream(undo->supervisor), "save");
-    frame_add_text(frame, "mark", undo->fresh.name);
-    copy_pairs(facts_of(&undo->fresh).pairs, "writing", frame);
-    supervisor_ask(undo->supervisor, frame, (struct supervisor_reply){on_saved, undo});
+    if (is_step(&undo->fresh))
+        copy_files(undo);
+    else
+        supervisor_count_groups(undo->supervisor, (struct supervisor_reply){on_counted, undo});
 }
 
 static void on_forked(void *context, const struct setback *none)
@@ -329,7 +286,7 @@ static void on_returned(void *context, const struct setback *none)
 }
 
 /* An atomic step's fork is used once, and goes on itself. A mark's makes another. */
-static void wake_fork(struct undo *undo, const struct frame *files)
+static void wake_fork(struct undo *undo, const struct strlist *moved)
 {
     struct frame_stream *stream = peer_stream(undo->target->fork);
     struct part_reply reply = {on_returned, undo};
@@ -342,48 +299,40 @@ static void wake_fork(struct undo *undo, const struct frame *files)
         answer(undo);
         return;
     }
-    copy_pairs(files->pairs, "moved", frame_stream_begin(stream, once ? "resume" : "copy"));
+    struct buf *frame = frame_stream_begin(stream, once ? "resume" : "copy");
+    for (size_t i = 0; i < moved->count; i++)
+        frame_add_text(frame, "moved", moved->items[i]);
     frame_stream_send(stream);
     (once ? peer_await_again : peer_await)(undo->returning, reply);
 }
 
-static void finish_restoring(struct undo *undo, const struct frame *files)
+static void on_restored(void *context, const struct folder_outcome *outcome)
 {
-    if (files)
-        warn_of_what_stays(undo, undo->target, files);
-    if (files && undo->target->fork)
-        wake_fork(undo, files);
+    struct undo *undo = context;
+    check_folder(undo, outcome);
+    warn_of_what_stays(undo, undo->target);
+    if (undo->target->fork)
+        wake_fork(undo, outcome->moved);
     else
         answer(undo);
 }
 
-static void on_folder_restored(void *context, const struct folder_outcome *outcome)
+static void on_counted_again(void *context, const struct frame *count)
 {
     struct undo *undo = context;
-    check_folder(undo, outcome);
-    finish_restoring(undo, &(struct frame){.pairs = buf_bytes(&undo->files)});
+    if (take_count(undo, count, "restore the files"))
+        folder_marks_restore(undo->folder, undo->target->name,
+                             (struct folder_reply){on_restored, undo});
+    else
+        answer(undo);
 }
 
-static void on_restored(void *context, const struct frame *files)
-{
-    struct undo *undo = context;
-    check_files(undo, files, "restore the files");
-    if (!files || !undo->folder) {
-        finish_restoring(undo, files);
-        return;
-    }
-    keep_answer(undo, files);
-    folder_marks_restore(undo->folder, undo->target->name,
-                         (struct folder_reply){on_folder_restored, undo});
-}
-
+/* The supervisor's answer also says that it has killed what it was told to. */
 static void restore_files(void *context, const struct setback *none)
 {
     (void)none;
     struct undo *undo = context;
-    struct buf *frame = frame_stream_begin(supervisor_stream(undo->supervisor), "restore");
-    frame_add_text(frame, "mark", undo->target->name);
-    supervisor_ask(undo->supervisor, frame, (struct supervisor_reply){on_restored, undo});
+    supervisor_count_groups(undo->supervisor, (struct supervisor_reply){on_counted_again, undo});
 }
 
 static void go_back(struct undo *undo, struct mark *target, struct part_reply reply)
@@ -438,7 +387,7 @@ void undo_end_step(struct undo *undo)
 void undo_drop_step_files(struct undo *undo)
 {
     if (undo->keeps_step_files)
-        drop_files(undo, STEP_MARK);
+        folder_marks_drop(undo->folder, STEP_MARK);
     undo->keeps_step_files = false;
 }
 
@@ -493,7 +442,6 @@ void undo_free(struct undo *undo)
     for (size_t i = 0; i < undo->mark_count; i++)
         peer_free(undo->marks[i].fork);
     folder_marks_free(undo->folder);
-    buf_free(&undo->files);
     strlist_free(&undo->warnings);
     free(undo);
 }

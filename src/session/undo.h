@@ -1,4 +1,4 @@
-/* Marks to go back to. Each is a paused fork of the interpreter, and the supervisor's copy of the
+/* Marks to go back to. Each is a paused fork of the interpreter, and the engine's copy of the
  * files. Each of the calls that answer comes only after the last has answered. */
 #pragma once
 
@@ -11,14 +11,14 @@
 
 struct undo;
 
-/* Takes over `folder`, which may be NULL. */
+/* Takes over `folder`. */
 struct undo *undo_new(struct event_base *events, const struct pool_setup *setup,
                       struct supervisor *supervisor, struct worker *worker,
                       struct folder_marks *folder);
 /* Accepts NULL. */
 void undo_free(struct undo *undo);
 
-/* Refuses in a session that has no Python, which is what copies the files. */
+/* Refuses in a session that has no Python. */
 int undo_check_possible(const struct undo *undo, struct err *err);
 /* Makes a mark, which is then the last of undo_list_marks(). The interpreter must be usable. */
 void undo_checkpoint(struct undo *undo, struct part_reply reply);

@@ -153,16 +153,30 @@ def test_marks_are_bounded(session):
             session.rollback(wrong)
 
 
-def test_copies_count_toward_the_disk_limit(session):
-    printed(session, "x = 1; open('big', 'wb').write(b'x' * (9 << 20));")
+def test_copies_take_none_of_the_disk_and_may_hold_twice_as_much(session):
+    fill = "open('big', 'wb').write(b'%s' * (12 << 20)); time.sleep(0.05)"
+    printed(session, "import os, time; x = 1; " + fill % "a")
+    marks = [session.checkpoint() for _ in range(4)]  # they share one copy
+    swap = "os.remove('big'); open('/tmp/other', 'wb').write(bytes(12 << 20)); 1 / 0"
+    assert session.run(swap, atomic=True).rolled_back
+    printed(session, fill % "b")
+    session.checkpoint()
+    printed(session, fill % "c")
     with pytest.raises(fumehood.FumehoodError, match=r"limits\.disk"):
         session.checkpoint()
     refused = session.run("x = 2", atomic=True)
     assert (refused.status, refused.limit) == ("limit", "disk")
-    assert printed(session, "import os, time; os.truncate('big', 5 << 20); print(x)") == "1"
-    printed(session, "time.sleep(0.05)")
-    for _ in range(4):  # they share one copy
-        session.checkpoint()
+    session.rollback(marks[0])
+    assert printed(session, "print(x, open('big').read() == 'a' * (12 << 20))") == "1 True"
+
+
+def test_holes_stay_holes(session):
+    printed(session, "f = open('s', 'wb', 0); f.seek(99 << 20); f.write(b'x'); f.truncate(200 << 20)")
+    assert session.run("f.seek(1 << 20); f.write(b'y' * 9999); 1 / 0", atomic=True).rolled_back
+    look = "import os; s = os.stat('s'); print(s.st_size >> 20, s.st_blocks < 99)"
+    assert printed(session, look) == "200 True"
+    look = "r = open('s', 'rb'); print([(r.seek(at << 20), r.read(1))[1] for at in (1, 99)])"
+    assert printed(session, look) == r"[b'\x00', b'x']"
 
 
 def test_paused_interpreters_count_toward_the_memory_limit(session):

@@ -1,5 +1,5 @@
-/* Copies of files, in one file that has no name, so that a crash leaves nothing behind. Marks share
- * the copy of a file that has not changed. Failures are negative errnos. */
+/* Copies of files: the first few small ones in memory, and the rest in one file that has no name, so
+ * that a crash leaves nothing behind. Marks share the copy of a file that has not changed. Failures are negative errnos. */
 #pragma once
 
 #include "base/mem.h"
@@ -26,5 +26,5 @@ int copies_write(const struct copies *copies, const struct copy *copy, int fd);
 /* Accepts NULL. */
 void copies_release(struct copies *copies, struct copy *copy);
 
-/* Makes `size` bytes of `from`, from `offset` on, the whole content of `to`. */
+/* Makes `size` bytes of `from`, from `offset` on, the whole content of `to`, holes and all. */
 int copies_transfer(int from, off_t offset, off_t size, int to);

@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #define NAMES_MAX 1000000
+/* Pictures are in the engine's memory, and a session's own code decides what these hold. */
+#define OWN_NAMES_MAX 100000
+#define BYTES_OF_NAME 256
 /* A walk holds two descriptors for each. */
 #define DEPTH_MAX 100
 
@@ -38,7 +41,7 @@ bool picture_same_time(struct timespec left, struct timespec right)
     return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
 }
 
-static bool is_later(struct timespec left, struct timespec right)
+bool picture_is_later(struct timespec left, struct timespec right)
 {
     return left.tv_sec != right.tv_sec ? left.tv_sec > right.tv_sec : left.tv_nsec > right.tv_nsec;
 }
@@ -62,11 +65,16 @@ static struct picture *add_child(struct picture *folder, int fd, const char *nam
     return child;
 }
 
+static bool has_too_many(struct picture_walk *walk, size_t more)
+{
+    return (walk->names += more) > (walk->workspace->origin.folder ? NAMES_MAX : OWN_NAMES_MAX);
+}
+
 static int list_for(struct picture_walk *walk, struct picture *folder, int fd,
                     struct strlist *names)
 {
     int rc = picture_walk_list(fd, names);
-    if (rc == 0 && (walk->names += names->count) > NAMES_MAX)
+    if (rc == 0 && has_too_many(walk, names->count))
         return -E2BIG;
     folder->children = mem_resize(NULL, names->count + 1, sizeof *folder->children);
     return rc;
@@ -78,7 +86,7 @@ static bool is_as_in_origin(const struct picture_walk *walk, int origin_fd,
                             const struct picture *file)
 {
     struct stat there;
-    return !is_later(file->changed, walk->began) && origin_fd >= 0 &&
+    return !picture_is_later(file->changed, walk->began) && origin_fd >= 0 &&
            fstatat(origin_fd, file->name, &there, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISREG(there.st_mode) && there.st_size == file->size &&
            picture_same_time(there.st_mtim, file->modified) &&
@@ -91,16 +99,20 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     char number[24];
     snprintf(number, sizeof number, "%lu", (unsigned long)info->st_ino);
     file->open_as = strlist_has(walk->writing, number) ? info->st_ino : 0;
+    file->twin_of = info->st_nlink > 1 && !walk->workspace->origin.folder ? info->st_ino : 0;
+    walk->has_twins |= file->twin_of != 0;
     if (!file->open_as &&
         (is_as_in_origin(walk, origin_fd, file) || (file->copy = copies_find(walk->copies, info))))
         return 0;
-    if (is_later(file->changed, walk->newest))
-        walk->newest = file->changed;
+    /* Stamps are coarse, and a write within the same tick would leave no trace. */
+    bool has_settled = picture_is_later(walk->now, file->changed);
+    if (!has_settled)
+        file->changed = (struct timespec){0};
     AUTO_FD source = workspace_open_as_owner(walk->workspace, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
     return source < 0 ? source
-                      : copies_add(walk->copies, source, info, !file->open_as, &file->copy);
+                      : copies_add(walk->copies, source, info, has_settled && !file->open_as, &file->copy);
 }
 
 static int take_folder(struct picture_walk *walk, int parent, struct picture *folder, int depth);
@@ -117,7 +129,7 @@ static int take_children(struct picture_walk *walk, int fd, struct picture *fold
         rc = !child                  ? -errno
              : S_ISDIR(info.st_mode) ? take_folder(walk, fd, child, depth + 1)
              : S_ISREG(info.st_mode) ? take_file(walk, fd, origin_fd, &info, child)
-                                     : 0;
+             : child->target && has_too_many(walk, strlen(child->target) / BYTES_OF_NAME) ? -E2BIG : 0;
         /* A background process is at work. */
         if (rc == -ENOENT && child)
             picture_free(&folder->children[--folder->count], walk->copies);
@@ -150,10 +162,9 @@ int picture_take(struct picture_walk *walk, struct picture *top)
     if (fstat(walk->workspace->fd, &info) < 0)
         return -errno;
     *top = (struct picture){mem_strdup("."), info.st_mode, .modified = info.st_mtim};
+    walk->now = workspace_now();
     int rc = take_folder(walk, walk->workspace->fd, top, 0);
-    /* Stamps are coarse, and a write within the same tick would leave no trace. */
-    for (int waits = 0; waits < 20 && !is_later(workspace_now(), walk->newest); waits++)
-        usleep(1000);
+    top->has_twins = walk->has_twins;
     return rc;
 }
 

@@ -1,5 +1,5 @@
-/* What a reviewed workspace held at one moment. Only what differs from its origin is copied; the
- * rest can be had from there again. Code in the sandbox controls every name, and may be at work
+/* What a folder of a session held at one moment. Under review, only what differs from its origin is
+ * copied; the rest can be had from there again. Code in the sandbox controls every name, and may be at work
  * meanwhile, so no link is followed. Failures are negative errnos. */
 #pragma once
 
@@ -12,13 +12,15 @@ struct picture {
     mode_t mode;
     off_t size;
     struct timespec modified;
-    struct timespec changed;
+    struct timespec changed; /* zero if it was too fresh to be sure by */
     ino_t inode;
     ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
+    ino_t twin_of; /* its first inode, if it had other names; else 0 */
     char *target;             /* of a link */
     struct copy *copy;        /* of a file, unless that was as in the origin */
     bool is_unread;           /* a folder that was as in the origin */
     bool is_closed;           /* a folder that neither we nor the run may enter */
+    bool has_twins; /* of the top: some file in it has */
     struct picture *children; /* by name */
     size_t count;
 };
@@ -31,7 +33,8 @@ struct picture_walk {
     const struct strlist *writing; /* inode numbers of files that may change with no new stamp */
     struct buf path;               /* where it is, or failed */
     size_t names;
-    struct timespec newest;
+    bool has_twins;
+    struct timespec now; /* as the walk began */
 };
 
 int picture_take(struct picture_walk *walk, struct picture *top);
@@ -43,4 +46,5 @@ void picture_free(struct picture *picture, struct copies *copies);
 /* For walks. The first returns the length to go back to. */
 size_t picture_walk_enter(struct picture_walk *walk, const char *name);
 int picture_walk_list(int folder, struct strlist *names);
+bool picture_is_later(struct timespec left, struct timespec right);
 bool picture_same_time(struct timespec left, struct timespec right);

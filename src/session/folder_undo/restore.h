@@ -1,5 +1,5 @@
-/* Makes a reviewed workspace look as in a picture again. A file that is still there is written in
- * place, so that open descriptors stay good. */
+/* Makes a folder look as in a picture again. A file that is still there is written in place, so that
+ * open descriptors stay good. Failures are negative errnos. */
 #pragma once
 
 #include "session/folder_undo/picture.h"
@@ -8,7 +8,10 @@ struct restore_notes {
     struct strlist moved; /* "INODE:PATH" of each file that is open, and had to be made anew */
     size_t unrestored;    /* names that the origin no longer has as they were, */
     char *first;          /* and the first of them */
+    uint64_t written_bytes;
 };
 
-/* Returns 0 or a negative errno. It brings the picture's stamps up to date. */
-int restore_picture(struct picture_walk *walk, struct picture *top, struct restore_notes *notes);
+/* Takes away what has come since. Do it for every folder first, to make room on a full disk. */
+int restore_clear(struct picture_walk *walk, struct picture *top, struct restore_notes *notes);
+/* Then brings back the rest, and the picture's stamps up to date. */
+int restore_fill(struct picture_walk *walk, struct picture *top, struct restore_notes *notes);
