@@ -20,8 +20,8 @@ need_library(jansson jansson.h libjansson-dev jansson-devel)
 need_library(event event2/event.h libevent-dev libevent-devel)
 need_library(yaml yaml.h libyaml-dev libyaml-devel)
 need_library(sodium sodium.h libsodium-dev libsodium-devel)
-need_library(xxhash xxhash.h libxxhash-dev xxhash-devel) # only its header is used
 need_library(seccomp seccomp.h libseccomp-dev libseccomp-devel)
+need_library(xxhash xxhash.h libxxhash-dev xxhash-devel) # only its header is used
 need_library(ssl openssl/ssl.h libssl-dev openssl-devel)
 find_library(crypto_SHARED crypto)
 find_library(crypto_STATIC libcrypto.a)

@@ -85,7 +85,8 @@ def libraries(cache: dict[str, str], binary: Path) -> list[dict[str, Any]]:
     files = {about: cache[f"{name}_{linkage.upper()}"] for name, about in LIBRARIES.items()}
     for name, about in RUNTIME.items():
         files[about] = output_of(cache["CMAKE_C_COMPILER"], f"-print-file-name={name}")
-    return [library(*about, file, linkage) for about, file in files.items()]
+    header = library("xxhash", "BSD-2-Clause", cache["xxhash_INCLUDE"] + "/xxhash.h", "static")
+    return [*(library(*about, file, linkage) for about, file in files.items()), header]
 
 
 def bill(build: Path) -> dict[str, Any]:

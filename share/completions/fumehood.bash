@@ -5,12 +5,12 @@ _fumehood() {
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         [[ $word != -- ]] || { compopt -o default; return; }
         case ${command:+$command }$word in
-        'run' | 'exec' | 'changes' | 'changes list' | 'changes diff' | 'changes apply' | 'changes discard' | 'changes revert' | 'check' | 'policy' | 'serve' | 'token' | 'mcp' | 'audit' | 'audit verify' | 'audit query' | 'audit alerts' | 'audit report' | 'doctor' | 'selftest' | 'setup')
+        'run' | 'exec' | 'changes' | 'changes list' | 'changes diff' | 'changes apply' | 'changes discard' | 'changes revert' | 'snapshots' | 'snapshots list' | 'snapshots delete' | 'check' | 'policy' | 'serve' | 'token' | 'mcp' | 'audit' | 'audit verify' | 'audit query' | 'audit alerts' | 'audit report' | 'doctor' | 'selftest' | 'setup')
             command=${command:+$command }$word ;;
         esac
     done
     case $command in
-    '') children='run exec changes check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
+    '') children='run exec changes snapshots check policy serve token mcp audit doctor selftest setup' flags="--help --version" ;;
     'run') children='' flags="--help --code --language --output-dir --tty --publish --json --agent-id --server $policy" ;;
     'exec') children='' flags="--help --tty --publish --json --agent-id --server $policy" ;;
     'changes') children='list diff apply discard revert' flags="" ;;
@@ -19,6 +19,9 @@ _fumehood() {
     'changes apply') children='' flags="--help --ignored --json --agent-id --server $policy" ;;
     'changes discard') children='' flags="--help --json --agent-id --server $policy" ;;
     'changes revert') children='' flags="--help --json --agent-id --server $policy" ;;
+    'snapshots') children='list delete' flags="" ;;
+    'snapshots list') children='' flags="--help --paused --json --server $policy" ;;
+    'snapshots delete') children='' flags="--help --paused --agent-id --server $policy" ;;
     'check') children='' flags="--help --code --language --json --agent-id --server $policy" ;;
     'policy') children='' flags="--help --keys --json $policy" ;;
     'serve') children='' flags="--help --listen --config --replica-address --e2b --private $policy" ;;
@@ -51,6 +54,9 @@ _fumehood() {
     'changes discard':--server) words='' ;;
     'changes revert':--agent-id) words='' ;;
     'changes revert':--server) words='' ;;
+    'snapshots list':--server) words='' ;;
+    'snapshots delete':--agent-id) words='' ;;
+    'snapshots delete':--server) words='' ;;
     'check':-c | 'check':--code) words='' ;;
     'check':-l | 'check':--language) words='python bash sh node' ;;
     'check':--agent-id) words='' ;;

@@ -157,6 +157,31 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
         $policy
     ) depth=1 ;;
+'snapshots delete '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--paused[paused sessions, in place of snapshots]'
+        '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        $policy
+    ) depth=2 ;;
+'snapshots list '*)
+    specs=(
+        '*-h[show this text]'
+        '*--help[show this text]'
+        '*--paused[paused sessions, in place of snapshots]'
+        '*--json[report in JSON]'
+        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        $policy
+    ) depth=2 ;;
+'snapshots '*)
+    specs=(
+    )
+    children=(
+        'list:list the snapshots, or the paused sessions'
+        'delete:delete some'
+    ) depth=1 ;;
 'changes revert '*)
     specs=(
         '*-h[show this text]'
@@ -253,6 +278,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
         'run:run Python, shell or JavaScript code in a sandbox'
         'exec:run a program in a sandbox'
         'changes:list, diff, apply or discard what a reviewed run changed'
+        'snapshots:list or delete snapshots and paused sessions'
         'check:validate code without running it'
         'policy:print the policy in force'
         'serve:serve runs over HTTP'

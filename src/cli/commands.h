@@ -7,6 +7,7 @@
 int command_run(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_changes(int argc, char **argv);
+int command_snapshots(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_serve(int argc, char **argv);

@@ -19,6 +19,7 @@ static const struct command {
     {"run", command_run, "run Python, shell or JavaScript code in a sandbox"},
     {"exec", command_exec, "run a program in a sandbox"},
     {"changes", command_changes, "list, diff, apply or discard what a reviewed run changed"},
+    {"snapshots", command_snapshots, "list or delete snapshots and paused sessions"},
     {"check", command_check, "validate code without running it"},
     {"policy", command_policy, "print the policy in force"},
     {"serve", command_serve, "serve runs over HTTP", true, true},

@@ -14,7 +14,8 @@ static int open_in(const char *top, const char *beneath, int flags)
 
 bool origin_hides(const struct origin *origin, const char *beneath)
 {
-    AUTO_FREE char *path = origin->folder && origin->hidden->count ? path_absolute(origin->folder, beneath) : NULL;
+    AUTO_FREE char *path =
+        origin->folder && origin->hidden->count ? path_absolute(origin->folder, beneath) : NULL;
     return path && path_holder(origin->hidden, path);
 }
 

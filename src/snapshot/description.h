@@ -34,6 +34,7 @@ struct snapshot_description {
     char *change_set;
     struct strlist folders; /* ROOT=PATH, as the session's code saw them */
     struct strlist shells;  /* the names of those whose state is among the files */
+    struct strlist names;   /* of hosts that its code has been given addresses for */
     struct snapshot_part files;
     struct snapshot_part image; /* absent with no interpreter, */
     char *no_image;             /* or for this reason */

@@ -171,7 +171,9 @@ def test_copies_take_none_of_the_disk_and_may_hold_twice_as_much(session):
 
 
 def test_holes_stay_holes(session):
-    printed(session, "f = open('s', 'wb', 0); f.seek(99 << 20); f.write(b'x'); f.truncate(200 << 20)")
+    printed(
+        session, "f = open('s', 'wb', 0); f.seek(99 << 20); f.write(b'x'); f.truncate(200 << 20)"
+    )
     assert session.run("f.seek(1 << 20); f.write(b'y' * 9999); 1 / 0", atomic=True).rolled_back
     look = "import os; s = os.stat('s'); print(s.st_size >> 20, s.st_blocks < 99)"
     assert printed(session, look) == "200 True"

@@ -67,11 +67,12 @@ def test_only_what_has_changed_takes_room(reviewing, folder):
         assert printed(session, "cat README", "sh") == "read me"
 
 
-def test_copies_are_bounded_by_the_disk_limit(reviewing):
+def test_copies_are_bounded_by_twice_the_disk_limit(reviewing):
     with reviewing({"limits.disk": "4MiB"}).session() as session:
         printed(session, "import os; open('a', 'wb').write(os.urandom(3 << 20));")
-        session.checkpoint()
-        printed(session, "open('a', 'r+b').write(b'x');")
+        for _ in range(2):
+            session.checkpoint()
+            printed(session, "open('a', 'r+b').write(b'x');")
         result = session.run("pass", atomic=True)
         assert (result.status, result.limit) == ("limit", "disk")
 

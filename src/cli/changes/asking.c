@@ -2,25 +2,9 @@
 
 #include "changeset/names.h"
 #include "cli/remote.h"
+#include "cli/waiting.h"
 
 #include <string.h>
-
-struct waiting {
-    bool is_answered;
-    int rc;
-    json_t **answer;
-    struct err *err;
-};
-
-static void on_answer(void *context, json_t *answer, const struct err *err)
-{
-    struct waiting *waiting = context;
-    waiting->is_answered = true;
-    if (err)
-        waiting->rc = err_refuse(waiting->err, err->kind, "%s", err->text);
-    else
-        *waiting->answer = json_incref(answer);
-}
 
 static int ask_engine(struct backend *backend, const struct changeset_task *order, json_t **answer,
                       struct err *err)
@@ -28,12 +12,8 @@ static int ask_engine(struct backend *backend, const struct changeset_task *orde
     struct waiting waiting = {.answer = answer, .err = err};
     struct change_request request = {*order, backend_policy(backend),
                                      backend_options(backend)->agent_id};
-    int rc = engine_changes(backend_engine(backend), &request,
-                            (struct session_reply){on_answer, &waiting}, err);
-    while (rc == 0 && !waiting.is_answered)
-        if (event_base_loop(backend_events(backend), EVLOOP_ONCE) != 0)
-            abort(); /* the engine holds pointers into this frame */
-    return rc < 0 ? rc : waiting.rc;
+    int rc = engine_changes(backend_engine(backend), &request, waiting_reply(&waiting), err);
+    return waiting_finish(&waiting, backend, rc);
 }
 
 static int ask_server(const struct options *options, const struct changeset_task *order,

@@ -19,7 +19,7 @@ struct copy {
     off_t offset;
     off_t size;
     uint64_t charge; /* against the room */
-    char *content; /* if it is in memory */
+    char *content;   /* if it is in memory */
     unsigned holders;
     bool shared;
 };

@@ -1,5 +1,6 @@
-/* Copies of files: the first few small ones in memory, and the rest in one file that has no name, so
- * that a crash leaves nothing behind. Marks share the copy of a file that has not changed. Failures are negative errnos. */
+/* Copies of files: the first few small ones in memory, and the rest in one file that has no name,
+ * so that a crash leaves nothing behind. Marks share the copy of a file that has not changed.
+ * Failures are negative errnos. */
 #pragma once
 
 #include "base/mem.h"

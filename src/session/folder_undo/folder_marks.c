@@ -82,7 +82,8 @@ static void explain(struct folder_marks *marks, const struct picture_walk *walk,
         err_refuse(&marks->err, ERR_TOO_LARGE, "can't %s: %s has %s", what, walk->workspace->path,
                    rc == -E2BIG ? "too many files" : "folders nested too deeply");
     else if (rc < 0)
-        err_set(&marks->err, rc, "can't %s: %.200s: %s", what, buf_text(&walk->path), strerror(-rc));
+        err_set(&marks->err, rc, "can't %s: %.200s: %s", what, buf_text(&walk->path),
+                strerror(-rc));
 }
 
 typedef int walk_work(struct picture_walk *walk, struct picture *top, struct restore_notes *notes);

@@ -1,5 +1,6 @@
 /* The part of a session's marks that covers its workspace and /tmp. The engine keeps it outside the
- * sandbox, where it takes none of the session's room, and its code can't reach it. Each call that answers comes only after the last has answered. */
+ * sandbox, where it takes none of the session's room, and its code can't reach it. Each call that
+ * answers comes only after the last has answered. */
 #pragma once
 
 #include "base/frame.h"
@@ -23,7 +24,8 @@ struct folder_reply {
 };
 
 /* `setup` and `box` must last while a call is open. It does no work before the first mark. */
-struct folder_marks *folder_marks_new(struct workers *workers, const struct pool_setup *setup, struct box *box);
+struct folder_marks *folder_marks_new(struct workers *workers, const struct pool_setup *setup,
+                                      struct box *box);
 /* Accepts NULL. */
 void folder_marks_free(struct folder_marks *marks);
 

@@ -111,8 +111,9 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     AUTO_FD source = workspace_open_as_owner(walk->workspace, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
-    return source < 0 ? source
-                      : copies_add(walk->copies, source, info, has_settled && !file->open_as, &file->copy);
+    return source < 0
+               ? source
+               : copies_add(walk->copies, source, info, has_settled && !file->open_as, &file->copy);
 }
 
 static int take_folder(struct picture_walk *walk, int parent, struct picture *folder, int depth);
@@ -129,7 +130,8 @@ static int take_children(struct picture_walk *walk, int fd, struct picture *fold
         rc = !child                  ? -errno
              : S_ISDIR(info.st_mode) ? take_folder(walk, fd, child, depth + 1)
              : S_ISREG(info.st_mode) ? take_file(walk, fd, origin_fd, &info, child)
-             : child->target && has_too_many(walk, strlen(child->target) / BYTES_OF_NAME) ? -E2BIG : 0;
+             : child->target && has_too_many(walk, strlen(child->target) / BYTES_OF_NAME) ? -E2BIG
+                                                                                          : 0;
         /* A background process is at work. */
         if (rc == -ENOENT && child)
             picture_free(&folder->children[--folder->count], walk->copies);

@@ -1,6 +1,6 @@
 /* What a folder of a session held at one moment. Under review, only what differs from its origin is
- * copied; the rest can be had from there again. Code in the sandbox controls every name, and may be at work
- * meanwhile, so no link is followed. Failures are negative errnos. */
+ * copied; the rest can be had from there again. Code in the sandbox controls every name, and may be
+ * at work meanwhile, so no link is followed. Failures are negative errnos. */
 #pragma once
 
 #include "run/workspace.h"
@@ -15,12 +15,12 @@ struct picture {
     struct timespec changed; /* zero if it was too fresh to be sure by */
     ino_t inode;
     ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
-    ino_t twin_of; /* its first inode, if it had other names; else 0 */
+    ino_t twin_of;            /* its first inode, if it had other names; else 0 */
     char *target;             /* of a link */
     struct copy *copy;        /* of a file, unless that was as in the origin */
     bool is_unread;           /* a folder that was as in the origin */
     bool is_closed;           /* a folder that neither we nor the run may enter */
-    bool has_twins; /* of the top: some file in it has */
+    bool has_twins;           /* of the top: some file in it has */
     struct picture *children; /* by name */
     size_t count;
 };

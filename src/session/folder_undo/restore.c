@@ -57,7 +57,8 @@ static bool is_same_kind(int fd, const struct picture *then)
         return readlinkat(fd, then->name, target, sizeof target - 1) > 0 &&
                strcmp(target, then->target) == 0;
     /* Writing in place would change its other names too. */
-    return !S_ISREG(now.st_mode) || (now.st_nlink == 1 && !then->twin_of) || now.st_ino == then->inode;
+    return !S_ISREG(now.st_mode) || (now.st_nlink == 1 && !then->twin_of) ||
+           now.st_ino == then->inode;
 }
 
 static int remove_newcomers(struct restore *restore, int fd, const struct picture *folder)
@@ -96,11 +97,13 @@ static void note_twin(struct restore *restore, const struct picture *file)
 /* Gives a file that is gone its name beside the one that its twin has. */
 static bool link_to_twin(struct restore *restore, int fd, const struct picture *file)
 {
-    struct twin **twin = file->twin_of ? tfind(&file->twin_of, &restore->twins, compare_twins) : NULL;
+    struct twin **twin =
+        file->twin_of ? tfind(&file->twin_of, &restore->twins, compare_twins) : NULL;
     if (!twin || act(restore, true) < 0)
         return false;
     AUTO_FD parent = workspace_open_parent(restore->workspace, (*twin)->path, NULL);
-    bool is_linked = parent >= 0 && linkat(parent, path_name((*twin)->path), fd, file->name, 0) == 0;
+    bool is_linked =
+        parent >= 0 && linkat(parent, path_name((*twin)->path), fd, file->name, 0) == 0;
     act(restore, false);
     return is_linked;
 }
@@ -264,7 +267,8 @@ int restore_clear(struct picture_walk *walk, struct picture *top, struct restore
 
 int restore_fill(struct picture_walk *walk, struct picture *top, struct restore_notes *notes)
 {
-    static const struct pass finding = {false, NULL, find_twins}, filling = {true, NULL, bring_back};
+    static const struct pass finding = {false, NULL, find_twins},
+                             filling = {true, NULL, bring_back};
     const char *origin = walk->workspace->origin.folder;
     struct stat info = {0};
     if (origin && stat(origin, &info) < 0)

@@ -1,5 +1,5 @@
-/* Makes a folder look as in a picture again. A file that is still there is written in place, so that
- * open descriptors stay good. Failures are negative errnos. */
+/* Makes a folder look as in a picture again. A file that is still there is written in place, so
+ * that open descriptors stay good. Failures are negative errnos. */
 #pragma once
 
 #include "session/folder_undo/picture.h"

@@ -23,6 +23,7 @@ static void note_session(const struct inventory_order *order)
     about->template = mem_strdup(options->template);
     about->metadata = json_deep_copy(parts->tags.metadata);
     strlist_add_all(&about->env, &options->env);
+    strlist_add_all(&about->names, box_names(parts->box));
     about->steps = session_count_steps(order->session);
     about->marks = undo_count_made(parts->undo);
     if (!order->is_pause)

@@ -102,6 +102,7 @@ static void on_unpacked(void *context)
         return;
     }
     box_charge(restoring->parts->box, restoring->outcome.disk_bytes);
+    box_give_names(restoring->parts->box, &restoring->about->names);
     if (restoring->image_fd >= 0)
         image_restore(restoring->parts, fd_take(&restoring->image_fd), restoring->order.reseed,
                       (struct image_reply){on_image_restored, restoring});
