@@ -112,6 +112,8 @@ static void warn_of_what_stays(struct undo *undo, const struct mark *mark)
         {frame_get_number(&fork, "sockets", 0) > 0,
          "sockets were open at the checkpoint, and what passed through them is not undone"},
         {setup->layout.box.settings.proxy_port != 0, "what is sent over the network is not undone"},
+        {frame_get_number(&fork, "unknown_events", 0) > 0,
+         "the sandbox has no /proc, so changes to what an event loop waits for are not undone"},
         {frame_get_number(&fork, "unnamed_files", 0) > 0,
          "changes to open files that have no name are not undone"},
     };

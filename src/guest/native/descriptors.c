@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
@@ -214,14 +216,19 @@ static void look_by_name(struct look *look, const struct stat *info)
             return;
         }
     }
-    if (text_starts(name, "pipe:") && (one->flags & O_ACCMODE) != O_RDWR) {
+    struct statfs home = {0};
+    raw(SYS_fstatfs, one->fd, &home);
+    if (home.f_type == PIPEFS_MAGIC && (one->flags & O_ACCMODE) != O_RDWR) {
         one->kind = DESCRIPTOR_PIPE;
         one->number = raw(SYS_fcntl, one->fd, F_GETPIPE_SZ);
         one->has_ended = poll_now(one->fd) & (POLLHUP | POLLERR);
-    } else if (S_ISCHR(one->mode) ? major(info->st_rdev) == MEMORY_DEVICES : name[0] == '/') {
+    } else if (S_ISCHR(one->mode) ? major(info->st_rdev) == MEMORY_DEVICES
+                                  : name[0] == '/' || (!name[0] && S_ISREG(one->mode) &&
+                                                       home.f_type != ANON_INODE_FS_MAGIC)) {
         look_at_file(look, info);
     } else {
         one->name = raw_keep(&look->all->store, name, strlen(name));
+        look->all->has_unknown_events |= !name[0] && home.f_type == ANON_INODE_FS_MAGIC;
     }
 }
 
@@ -416,6 +423,9 @@ void descriptors_free(struct descriptors *all)
 /* Of sockets, only the pair with which an event loop wakes itself is made anew. */
 bool descriptors_is_left_alone(const struct descriptors *all, const struct descriptor *one)
 {
+    /* An epoll set that stays would go on watching the old ones. */
+    if (all->has_unknown_events)
+        return true;
     one = one->original ? one->original : one;
     bool is_shared = !one->has_ended && (all->has_company || !one->partner);
     switch (one->kind) {
@@ -442,6 +452,7 @@ static void add_mark_facts(const struct descriptors *all, struct buf *frame)
         has_sockets |= S_ISSOCK(one->mode) && one->kind != DESCRIPTOR_STREAM && !one->original &&
                        !(one->partner && one->flags & O_NONBLOCK);
     }
+    frame_add_number(frame, "unknown_events", all->has_unknown_events);
     frame_add_number(frame, "sockets", has_sockets);
     frame_add_number(frame, "unnamed_files", has_unnamed_files);
 }

@@ -62,8 +62,9 @@ struct descriptor_lock {
 struct descriptors {
     struct descriptor *items;
     size_t count;
-    bool has_company;   /* other processes may hold its pipes too */
-    const char *folder; /* the current one, or NULL */
+    bool has_company;        /* other processes may hold its pipes too */
+    const char *folder;      /* the current one, or NULL */
+    bool has_unknown_events; /* such as an epoll set, with no /proc to tell what is in it */
     bool is_for_image;
     struct buf table, store;
 };
