@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sized
 from contextvars import copy_context
 from itertools import zip_longest
@@ -61,6 +62,26 @@ def width(concurrency: int | None) -> int:
     return concurrency
 
 
+class _Results:
+    """In their programs' order. They share their `isolation`, which is most of a result's size."""
+
+    def __init__(self) -> None:
+        self.all: list[Any] = []
+        self._isolations: deque[object] = deque(maxlen=4)
+
+    def reserve(self) -> int:
+        self.all.append(None)
+        return len(self.all) - 1
+
+    def put(self, place: int, result: Result) -> None:
+        own = result.get("isolation")
+        if own in self._isolations:
+            result._fields["isolation"] = self._isolations[self._isolations.index(own)]
+        elif own is not None:
+            self._isolations.append(own)
+        self.all[place] = result
+
+
 def in_threads(
     run: Callable[[Data, Mapping[str, Any]], Result],
     todo: Iterator[Job],
@@ -71,13 +92,13 @@ def in_threads(
     from concurrent.futures import ThreadPoolExecutor
     from queue import SimpleQueue
 
-    results: list[Any] = []
+    results = _Results()
     places: dict[Future[Result], int] = {}
     ended: SimpleQueue[Future[Result]] = SimpleQueue()
 
     def collect() -> None:
         future = ended.get()
-        results[places.pop(future)] = future.result()  # raises at once, whichever it is
+        results.put(places.pop(future), future.result())  # raises at once, whichever it is
 
     abandon = Cancellation()
     if cancel and not cancel._subscribe(abandon.cancel):
@@ -86,14 +107,13 @@ def in_threads(
     try:
         for code, options in todo:
             future = pool.submit(copy_context().run, run, code, {**options, "cancel": abandon})
-            places[future] = len(results)
-            results.append(None)
+            places[future] = results.reserve()
             future.add_done_callback(ended.put)
             while len(places) >= 2 * threads or not ended.empty():
                 collect()
         while places:
             collect()
-        return results
+        return results.all
     finally:
         abandon.cancel()  # after Ctrl-C or an error, those in flight
         pool.shutdown(cancel_futures=True)
@@ -106,25 +126,24 @@ async def in_tasks(
 ) -> list[Result]:
     import asyncio
 
-    results: list[Any] = []
+    results = _Results()
     places: dict[asyncio.Future[Result], int] = {}
     ended: asyncio.Queue[asyncio.Future[Result]] = asyncio.Queue()
 
     async def collect() -> None:
         task = await ended.get()
-        results[places.pop(task)] = task.result()
+        results.put(places.pop(task), task.result())
 
     try:
         for code, options in todo:
             task = asyncio.ensure_future(run(code, options))
-            places[task] = len(results)
-            results.append(None)
+            places[task] = results.reserve()
             task.add_done_callback(ended.put_nowait)
             if len(places) >= most:
                 await collect()
         while places:
             await collect()
-        return results
+        return results.all
     finally:
         for left in places:
             if not left.cancel() and not left.cancelled():

@@ -47,10 +47,12 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*-o[write the page here, not to standard output]:FILE:_files'
         '*--output[write the page here, not to standard output]:FILE:_files'
+        '*--config[a server'\''s configuration, for its tenants'\'' logs]:FILE:_files'
         '*--since[from this time on\: a date, an RFC 3339 time, or how long ago, such as 24h]:TIME: '
         '*--until[before this time]:TIME: '
         '*--agent[of this agent; may repeat]:ID: '
         '*--tenant[of this tenant; may repeat]:NAME: '
+        '*--metadata[with this in its metadata; if repeated, with all of them]:NAME=VALUE: '
         $policy
     ) depth=2 ;;
 'audit alerts '*)
@@ -59,10 +61,12 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*-f[go on as the log grows and rotates, until interrupted]'
         '*--follow[go on as the log grows and rotates, until interrupted]'
+        '*--config[a server'\''s configuration, for its tenants'\'' logs]:FILE:_files'
         '*--since[from this time on\: a date, an RFC 3339 time, or how long ago, such as 24h]:TIME: '
         '*--until[before this time]:TIME: '
         '*--agent[of this agent; may repeat]:ID: '
         '*--tenant[of this tenant; may repeat]:NAME: '
+        '*--metadata[with this in its metadata; if repeated, with all of them]:NAME=VALUE: '
         '*--max-duration[slow\: a run took longer (default 5s)]:TIME: '
         '*--max-output[large_output\: a run printed more (default 100KB)]:SIZE: '
         '*--repeats[repeated_code\: one agent sent the same code this often (default 5)]:N: '
@@ -79,14 +83,17 @@ case "${(j: :)words[2,CURRENT-1]} " in
     specs=(
         '*-h[show this text]'
         '*--help[show this text]'
+        '*--config[a server'\''s configuration, for its tenants'\'' logs]:FILE:_files'
         '*--since[from this time on\: a date, an RFC 3339 time, or how long ago, such as 24h]:TIME: '
         '*--until[before this time]:TIME: '
         '*--agent[of this agent; may repeat]:ID: '
         '*--tenant[of this tenant; may repeat]:NAME: '
+        '*--metadata[with this in its metadata; if repeated, with all of them]:NAME=VALUE: '
         '*--status[with this status; may repeat]:STATUS: '
         '*--hash[whose code'\''s SHA-256 starts so; may repeat]:HEX: '
         '*--session[of this session; may repeat]:ID: '
         '*--request-id[of this request; may repeat]:ID: '
+        '*--trace-id[whose trace'\''s id starts so; may repeat]:HEX: '
         '*--has-violations[in which the validator found something]'
         '*--json[report in JSON]'
         $policy
@@ -95,6 +102,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
     specs=(
         '*-h[show this text]'
         '*--help[show this text]'
+        '*--config[a server'\''s configuration, for its tenants'\'' logs]:FILE:_files'
         '*--key-file[the HMAC key (default\: the policy'\''s audit.key_file); repeat it if the key has changed]:FILE:_files'
         '*--head[a head that an earlier check printed; the log must still hold that record]:SEQ\:HASH: '
         '*--from[start at this record, which must be there]:SEQ: '
@@ -122,6 +130,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
     specs=(
         '*-h[show this text]'
         '*--help[show this text]'
+        '*--config[add the tenant to this configuration, and print only the token]:FILE:_files'
         '*--e2b[in the form that E2B'\''s SDKs take as E2B_API_KEY]'
         '*--json[report in JSON]'
     ) depth=1 ;;
@@ -247,6 +256,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--publish[carry 127.0.0.1\:HOST_PORT to its PORT; 0 picks a free one; may be repeated]:\[HOST_PORT\:\]PORT: '
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--metadata[a label for the audit record; may be repeated]:NAME=VALUE: '
         '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
         $policy
     ) depth=1 ;;
@@ -265,6 +275,7 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--publish[carry 127.0.0.1\:HOST_PORT to its PORT; 0 picks a free one; may be repeated]:\[HOST_PORT\:\]PORT: '
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
+        '*--metadata[a label for the audit record; may be repeated]:NAME=VALUE: '
         '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
         $policy
     ) depth=1 ;;
