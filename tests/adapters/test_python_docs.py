@@ -9,7 +9,9 @@ import pytest
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["python.md", "files.md", "autogen.md", "notebooks.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "files.md", "autogen.md", "notebooks.md", "batches.md", "usage.md"]
+)
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     snippets = re.findall(r"^```python\n(.*?)^```$", (DOCS / page).read_text(), re.S | re.M)

@@ -49,7 +49,7 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
         for path, operations in document["paths"].items()
         for method in operations.keys() - {"parameters"}
     }
-    rows = re.findall(r'\{"(\w+)", read_\w+, (.*)\}', (SOURCE / "body.c").read_text())
+    rows = re.findall(r'\{"(\w+)", read_\w+,([^}]*)\}', (SOURCE / "body.c").read_text())
     public = {name for name, rest in rows if "BODY_PRIVATE" not in rest}
     schemas = document["components"]["schemas"]
     assert public == {"mark"} | {name[6:] for name in schemas if name.startswith("field.")}
@@ -73,7 +73,12 @@ lines.map((line): string => (line.event == "output" ? line.data_base64 : line.re
 def fuzz(service, *options, session=None):
     parameters = f'[parameters]\n"path.session_id" = "{session}"\n' if session else ""
     (service.folder / "schemathesis.toml").write_text(SETTINGS + parameters)
-    command = ["schemathesis", "--no-color", "run", f"{service.url}/openapi.json", *options]
+    # No schema can say that `executable` names only what is in `files`.
+    document = service.request("GET /openapi.json").json
+    for schema in document["components"]["schemas"].values():
+        schema.get("properties", {}).pop("executable", None)
+    (service.folder / "api.json").write_text(json.dumps(document))
+    command = ["schemathesis", "--no-color", "run", "api.json", "--url", service.url, *options]
     command += ["--checks", "all", "--max-examples", "10", "--generation-deterministic"]
     command += ["--header", f"Authorization: Bearer {service.tokens['acme']}"]
     result = subprocess.run(command, cwd=service.folder, capture_output=True, text=True)
