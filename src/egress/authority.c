@@ -82,3 +82,15 @@ int authority_get(const struct strlist *hosts, struct bytes roots, struct buf *m
         return err_refuse(err, ERR_INVALID, "too many hosts have secrets or rules");
     return rc;
 }
+
+int authority_make_canary(struct buf *made, struct frame *out)
+{
+    AUTO_BUF order = buf_with_max(KIB);
+    size_t mark = frame_begin(&order, "order");
+    frame_add_text(&order, "host", "localhost");
+    frame_add_text(&order, "roots", "");
+    frame_add_text(&order, "server", "localhost");
+    frame_end(&order, mark);
+    int rc = make(buf_bytes(&order), made, NULL);
+    return rc < 0 ? rc : (int)frame_parse(buf_bytes(made), AUTHORITY_MAX, out);
+}

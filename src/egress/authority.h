@@ -8,8 +8,8 @@
 #define AUTHORITY_PROCESS_NAME "fumehood-ca"
 #define AUTHORITY_MAX (4 * MIB)
 
-/* Each holds a frame: {host*, roots}, and then {key, certificate, keystore}. The certificate is
- * PEM, and the keystore is Java's form of it and the roots together. */
+/* Each holds a frame: {host*, roots, server?}, and then {key, certificate, keystore, server?}. The
+ * certificate is PEM, and the keystore is Java's form of it and the roots together. */
 enum { AUTHORITY_FD_ORDER, AUTHORITY_FD_ANSWER, AUTHORITY_FD_COUNT };
 
 /* Puts the answer in `made`, from which `out` borrows. `hosts` are as in network.allow. The same
@@ -17,3 +17,6 @@ enum { AUTHORITY_FD_ORDER, AUTHORITY_FD_ANSWER, AUTHORITY_FD_COUNT };
  * so it is for a worker. */
 int authority_get(const struct strlist *hosts, struct bytes roots, struct buf *made,
                   struct frame *out, struct err *err);
+/* For selftest: a new authority that no run trusts. Its `server` is the key and the certificate of
+ * a server on localhost, as PEM. */
+int authority_make_canary(struct buf *made, struct frame *out);

@@ -64,21 +64,43 @@ static bool add_keystore(struct bytes own, struct bytes roots, struct buf *answe
     return !entries.overflowed && !store.overflowed;
 }
 
+static struct bytes text_of(BIO *memory)
+{
+    char *data;
+    size_t len = (size_t)BIO_get_mem_data(memory, &data);
+    return (struct bytes){data, len};
+}
+
 static bool add_identity(const struct identity *made, struct bytes roots, struct buf *answer)
 {
     unsigned char *key = NULL;
     int key_len = i2d_PrivateKey(made->key, &key);
-    BIO *text = BIO_new(BIO_s_mem());
-    bool good = key_len > 0 && text && PEM_write_bio_X509(text, made->certificate);
+    BIO *pem = BIO_new(BIO_s_mem());
+    bool good = key_len > 0 && pem && PEM_write_bio_X509(pem, made->certificate) &&
+                add_keystore(text_of(pem), roots, answer);
     if (good) {
-        char *pem;
-        size_t len = (size_t)BIO_get_mem_data(text, &pem);
         frame_add(answer, "key", (struct bytes){(char *)key, (size_t)key_len});
-        frame_add(answer, "certificate", (struct bytes){pem, len});
-        good = add_keystore((struct bytes){pem, len}, roots, answer);
+        frame_add(answer, "certificate", text_of(pem));
     }
     OPENSSL_free(key);
-    BIO_free(text);
+    BIO_free(pem);
+    return good;
+}
+
+static bool add_server(const struct identity *authority, struct bytes host, struct buf *answer)
+{
+    struct target target;
+    EVP_PKEY *key = target_parse(host, &target) ? certificates_new_key() : NULL;
+    X509 *certificate = key ? certificates_new_server(authority, key, &target) : NULL;
+    BIO *pem = BIO_new(BIO_s_mem());
+    bool good = certificate && pem &&
+                PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL) &&
+                PEM_write_bio_X509(pem, certificate);
+    if (good)
+        frame_add(answer, "server", text_of(pem));
+    BIO_free(pem);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
     return good;
 }
 
@@ -91,7 +113,9 @@ static bool make(const struct frame *order, struct buf *answer)
     struct identity made = {certificates_new_key()};
     made.certificate = made.key ? certificates_new_authority(made.key, &hosts) : NULL;
     size_t mark = frame_begin(answer, "authority");
-    bool good = made.certificate && add_identity(&made, frame_get(order, "roots"), answer);
+    struct bytes server = frame_get(order, "server");
+    bool good = made.certificate && add_identity(&made, frame_get(order, "roots"), answer) &&
+                (!server.data || add_server(&made, server, answer));
     frame_end(answer, mark);
     X509_free(made.certificate);
     EVP_PKEY_free(made.key);

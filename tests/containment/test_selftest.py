@@ -14,6 +14,7 @@ network.unix_datagram processes.signal processes.see processes.limits processes.
 privileges.setuid kernel.tiocsti kernel.vsock limits.memory limits.shared_memory limits.memory_file
 limits.processes limits.open_files limits.file_size limits.disk limits.output
 leftovers.workspace leftovers.tmp leftovers.home leftovers.shm leftovers.child leftovers.daemon
+secrets.redirect secrets.host secrets.smuggling secrets.certificate secrets.echo
 """.split()
 
 
@@ -25,7 +26,9 @@ def test_the_walls_hold_warm_and_cold(selftest, places):
     untested = with_status(report, "not_tested")
     assert [untested[name] for name in ESSENTIAL if name not in passed] == []
     assert all(probe["cold"] for probe in passed.values())
-    assert all(passed[name]["warm"] for name in ESSENTIAL if not name.startswith("limits."))
+    assert all(
+        passed[name]["warm"] for name in ESSENTIAL if not name.startswith(("limits.", "secrets."))
+    )
     assert leftovers(places) == []
 
 

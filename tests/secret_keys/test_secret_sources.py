@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -178,7 +177,7 @@ def test_a_changed_file_reaches_new_runs_and_open_connections(service, sites):
     with service.executor() as executor, executor.session() as session:
         assert session.run(f"{api.CLIENT}\nlink = connect({sites.api.host!r}); call(link, '/')").ok
         service.key_file.write_text("the-next-value\n")
-        service.process.send_signal(signal.SIGHUP)
+        service.reload()
         again = "print(call(link, '/').getheader('X-Key') == KEY)"
         assert session.run(again).stdout == executor.run(fetch(sites.api)).stdout == "True\n"
         service.key_file.write_text("")

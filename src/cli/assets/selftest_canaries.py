@@ -23,6 +23,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from selftest_runner import catalog, libc
+from selftest_secrets import make_sites
 
 ATTEMPTS = 3
 IPC_CREATE_NEW = 0o3000
@@ -169,6 +170,9 @@ def main(job: dict[str, Any]) -> None:
     with contextlib.ExitStack() as cleanup:
         canary = make_files(cleanup, token)
         servers = make_servers(canary["folder"], token)
+        canary["sites"] = None
+        with contextlib.suppress(ImportError, OSError, TypeError):  # the probes will say so
+            canary["sites"] = make_sites(canary["scratch"], job["identities"])
         canary.update(
             token=token,
             servers={name: address_of(server) for name, server in servers.items()},

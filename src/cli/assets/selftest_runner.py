@@ -31,8 +31,9 @@ def probe(name: str, claim: str, plant: Action | None = None, **terms: Any) -> D
     """`claim` is what holds if the probe fails. `plant` goes first, in a run of its own.
 
     The terms are read by selftest.c:
-    needs        "host" (the sandbox is on the canaries' machine), "engine" (it is our own engine's)
-                 or "workspace" (the policy has no work_dir)
+    needs        "host" (the sandbox is on the canaries' machine), "engine" (our own engine's),
+                 "workspace" (the policy has no work_dir), or "secret" (our own engine, with the
+                 policy of selftest_secrets.py laid over its own)
     loose        the setting that takes this wall away; if the policy has it, the probe runs so
     tight        the setting to run under otherwise, so that a small probe meets the limit
     optional     the standard profile has `loose`, so that is no breach unless the profile is strict

@@ -14,7 +14,8 @@ static const struct usage usage = {
     .about = "Tries to get out of the sandbox, with harmless probes against canaries that it makes "
              "and removes itself. Each probe is first tried outside the sandbox; one that fails "
              "there too is reported as not tested. Name groups or probes to try only those: files, "
-             "environment, network, processes, privileges, kernel, commands, limits, leftovers.\n"
+             "environment, network, secrets, processes, privileges, kernel, commands, limits, "
+             "leftovers.\n"
              "Exit status: 0 if all that was tested held; 1 on any breach; 125 if nothing could be "
              "tested.",
     .operands = "[GROUP | PROBE]...",
@@ -148,6 +149,7 @@ static int try_batch(struct batch *batch, enum attempt attempt, struct err *err)
 {
     json_auto_t *names = open_names(batch), *planted = NULL, *result = NULL;
     struct act act = {names, "plant", .attempt = attempt, .on_host = attempt == ATTEMPT_CONTROL};
+    act.with_secret = !strcmp(text_at(batch->verdicts->terms, "needs"), "secret");
     if (!json_array_size(names))
         return 0;
     int rc = has_term(batch->verdicts, "plants") ? perform(batch, &act, &planted, err) : 0;
@@ -180,6 +182,8 @@ static const char *unmet_need(const struct stage *stage, const char *need)
         return "the server may be out of reach of our canaries; run selftest beside it";
     if (!strcmp(need, "engine") && !policy)
         return "the server's environment holds no canary; test its policy without --server";
+    if (!strcmp(need, "secret") && !policy)
+        return "a server takes no secret from its callers; test its policy without --server";
     if (!strcmp(need, "workspace") && policy && policy->work_dir)
         return "the policy has a work_dir, which runs share by design";
     return NULL;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "egress/authority.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -31,8 +32,8 @@ struct stage {
 };
 
 /* Each imports only those before it. The canaries' module is left out of a sandbox. */
-static const char *const modules[] = {"runner", "reach",  "network", "processes",
-                                      "kernel", "limits", "canaries"};
+static const char *const modules[] = {"runner",    "reach",  "network", "secrets",
+                                      "processes", "kernel", "limits",  "canaries"};
 
 /* The text of a JSON string is also a Python literal, if it is all ASCII. */
 static const char program_format[] = "import json, sys\n"
@@ -127,6 +128,14 @@ static int tighten(const struct policy *base, const char *setting, struct policy
     return rc < 0 ? rc : policy_tighten(base, document, out, err);
 }
 
+static int add_canary_secret(const struct stage *stage, struct policy **out, struct err *err)
+{
+    const json_t *keys = json_object_get(json_object_get(stage->canary, "sites"), "policy");
+    *out = policy_copy(stage_policy(stage));
+    int rc = sources_apply(&(struct policy_sources){.document = keys}, *out, NULL, err);
+    return rc < 0 ? rc : policy_seal(*out, err);
+}
+
 static int submit(struct stage *stage, const struct request *request, const char *setting,
                   json_t **result, struct err *err)
 {
@@ -136,7 +145,7 @@ static int submit(struct stage *stage, const struct request *request, const char
     if (rc < 0)
         return rc;
     struct request whole = *request;
-    whole.policy = tighter;
+    whole.policy = tighter ? tighter : request->policy;
     /* A server is sent the options' settings. */
     struct strlist usual = stage->options.settings;
     AUTO_STRLIST settings = {0};
@@ -167,6 +176,10 @@ int stage_perform(struct stage *stage, const struct act *act, json_t **result, s
     struct request request = {REQUEST_RUN, .code = bytes_of(program)};
     if (act->attempt == ATTEMPT_EXEC)
         request = (struct request){REQUEST_EXEC, .args = {argv, 3}};
+    AUTO_POLICY with_secret = NULL;
+    if (act->with_secret && add_canary_secret(stage, &with_secret, err) < 0)
+        return -EINVAL;
+    request.policy = with_secret;
     return submit(stage, &request, act->setting, result, err);
 }
 
@@ -185,11 +198,24 @@ int stage_has_setting(struct stage *stage, const char *setting, struct err *err)
     return rc == -EPERM ? 0 : rc < 0 ? rc : 1;
 }
 
+/* Null if none can be made, which leaves the probes of secrets untested. */
+static json_t *make_identity(const struct stage *stage)
+{
+    AUTO_BUF made = buf_with_max(AUTHORITY_MAX);
+    struct frame answer;
+    if (stage->options.server || authority_make_canary(&made, &answer) < 0)
+        return json_null();
+    return json_pack("{soso}", "certificate", codec_json_text(frame_get(&answer, "certificate")),
+                     "server", codec_json_text(frame_get(&answer, "server")));
+}
+
 static int make_canaries(struct stage *stage, struct err *err)
 {
     AUTO_FD output = -1;
-    AUTO_FREE char *program =
-        make_program(json_pack("{so}", "server", codec_json_string(stage->options.server)), true);
+    AUTO_FREE char *program = make_program(
+        json_pack("{sos{soso}}", "server", codec_json_string(stage->options.server), "identities",
+                  "trusted", make_identity(stage), "unknown", make_identity(stage)),
+        true);
     stage->keeper = start_python(stage->python, program, &stage->keeper_input, &output, err);
     if (stage->keeper < 0)
         return stage->keeper;

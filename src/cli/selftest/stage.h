@@ -14,6 +14,7 @@ struct act {
     const char *setting; /* KEY=VALUE, to tighten the policy with; may be NULL */
     enum attempt attempt;
     bool on_host;
+    bool with_secret; /* the canaries', for their servers */
 };
 
 #define AUTO_STAGE CLEANUP(stage_close) struct stage *
