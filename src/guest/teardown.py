@@ -43,8 +43,10 @@ def clear_module(module: Any) -> Step:
 
 
 def has_finalizer(kind: type) -> bool:
-    """Not by hasattr(), which would run a metaclass's code."""
-    return id(kind) not in PLAIN_TYPES and any("__del__" in vars(base) for base in kind.__mro__)
+    """Not by hasattr(), which would run a metaclass's code. A class that is its own type, as h11's
+    are, outlives the collection that empties it, and then has no bases."""
+    bases = vars(type)["__mro__"].__get__(kind) or ()
+    return id(kind) not in PLAIN_TYPES and any("__del__" in vars(base) for base in bases)
 
 
 def unfinalized() -> list[Any]:

@@ -259,6 +259,14 @@ ENDINGS = programs(
         next(g)
         weakref.finalize(a, print, "finalize")
     """,
+    a_class_that_is_its_own_type="""
+        class Own(type):
+            pass
+        class Sentinel(Own, metaclass=Own):
+            pass
+        Sentinel.__class__ = Sentinel
+        print("made")
+    """,
     forked_child_reaches_the_end="""
         import atexit, os, sys, time
         atexit.register(print, "exit")
