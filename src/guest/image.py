@@ -13,6 +13,7 @@ from time import monotonic_ns
 import _fumehood
 import library
 import moves
+import trust
 from channel import first, pack, unpack
 
 TYPE_CHECKING = False
@@ -63,6 +64,7 @@ class Departure:
     def __init__(self, request: Frame, settings: Frame) -> None:
         self.made_ns = monotonic_ns()
         self.has_threads = len(sys._current_frames()) > 1
+        self.authority = trust.authority(first(request, b"own"))
         modules = list(sys.modules.items())
         paths = ((name, read_module(module, "__file__")) for name, module in modules)
         files = {name: path for name, path in paths if type(path) is str}
@@ -167,6 +169,7 @@ def settle(
     renew_environment(given, answer, rules)
     if rules:
         renew_paths(departure, [sys.path, library.folders, module_folders], rules)
+    trust.renew(departure.authority, first(answer, b"own"))
     renew_randomness(first(answer, b"reseed") == b"1")
     warnings = []
     if departure.has_threads and monotonic_ns() < departure.made_ns:

@@ -70,6 +70,14 @@ static void add_network(struct buf *text, const struct policy *policy)
     else
         add_names(text, "The network, through a preset HTTP proxy, reaches only",
                   &policy->network.allow);
+    AUTO_STRLIST secrets = {0};
+    for (size_t i = 0; has_network(policy) && i < policy->secret_count; i++) {
+        AUTO_FREE char *hosts = strlist_join(&policy->secrets[i].hosts, " or ");
+        strlist_push(&secrets, mem_printf("$%s for %s", policy->secrets[i].name, hosts));
+    }
+    if (secrets.count)
+        add_names(text,
+                  "These hold placeholders that work as keys in a request's headers:", &secrets);
     if (policy->network.allow_package_index)
         buf_add_text(text, " `pip install` works; use it in a session to keep the packages.");
 }

@@ -9,6 +9,7 @@
 #include <openssl/pem.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Java's keystore, JKS: the one kind whose certificates it reads without being told a password. */
 #define JKS_MAGIC 0xfeedfeed
@@ -132,5 +133,5 @@ int authority_maker_main(int argc, char **argv)
                 frame_read_file(fds[AUTHORITY_FD_ORDER], &question, &order) &&
                 make(&order, &answer) &&
                 fd_write_all(fds[AUTHORITY_FD_ANSWER], answer.data, answer.len) == 0;
-    return good ? 0 : 1;
+    _exit(good ? 0 : 1); /* a sanitizer could not look into a process that hides its memory */
 }

@@ -61,7 +61,7 @@ def session(level, all_sites, key_file, certificate, log):
     hosts = [sites.api, sites.forged, sites.plain]
     others = [sites.other, sites.ruled, sites.plain_ruled]
     policy = api.with_secret(key_file, certificate, hosts, others, rules=rules)
-    by_address = f"127.0.0.1:{sites.api.server_port}"
+    by_address = f"127.0.0.1:{sites.other.server_port}"
     policy["secrets"]["KEY"]["hosts"].append(by_address)
     policy["network"]["allow"].append(by_address)
     policy |= {"isolation": level, "audit": {"sink": str(log)}}
@@ -69,7 +69,7 @@ def session(level, all_sites, key_file, certificate, log):
         names = {name.upper(): site.host for name, site in vars(sites).items()}
         files = {"real.pem": certificate.read_bytes()}
         result = session.run(f"{api.CLIENT}\nglobals().update({names})", files=files)
-        assert result.ok, result
+        assert result.ok, result.stderr
         yield session
 
 
@@ -81,7 +81,7 @@ def ask(session, sites):
         *steps, last = code.strip().splitlines()
         show = f"print(repr(({last})).replace(KEY, 'KEY'))"
         run.result = result = session.run("\n".join([*steps, show]))
-        assert result.ok, result
+        assert result.ok, result.stderr
         assert api.VALUE not in repr(result)
         return ast.literal_eval(result.stdout)
 

@@ -75,10 +75,10 @@ direct.headers["X-Key"], call(connect(PLAIN, None), "/").getheader("X-Key")
     assert api.keys_seen(sites.plain) == [BEARER] * 2
 
 
-@pytest.mark.parametrize("host", ["FORGED", "API.replace('localhost', '127.0.0.1')"])
+@pytest.mark.parametrize("host", ["FORGED", "OTHER.replace('localhost', '127.0.0.1')"])
 def test_a_server_with_a_wrong_certificate_gets_nothing(ask, sites, log, host):
     assert ask(f"call({host}, '/').status") == 502
-    assert sites.forged.requests == sites.api.requests == []
+    assert sites.forged.requests == sites.other.requests == []
     assert reasons(log) == {"bad_certificate"}
     assert "network.ca_file" in ask.result.denials[0].hint
 

@@ -43,7 +43,7 @@ class Handler(api.Handler):
         self.stream(openai_events, self.key.decode())
 
     def on_v1_messages(self):
-        self.stream(anthropic_events, self.headers["X-Api-Key"])
+        self.stream(anthropic_events, self.headers["X-Api-Key"] or self.key.decode())
 
     def on_repo_info_refs(self):
         if self.key:

@@ -1,0 +1,99 @@
+"""Hosts with a secret, together with the proxy's other parts, and with forks and snapshots."""
+
+import os
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import fumehood
+from support import api, web
+from support.service import Service
+
+
+def copy(source, sink):
+    with suppress(OSError):
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+        sink.shutdown(socket.SHUT_WR)
+
+
+class Company(api.Handler):
+    """Answers plain requests itself, and tunnels to the one server `behind` it."""
+
+    def do_CONNECT(self):
+        with socket.create_connection(self.server.behind) as far:
+            self.begin()
+            threading.Thread(target=copy, args=(far, self.connection), daemon=True).start()
+            copy(self.connection, far)
+        self.close_connection = True
+
+
+def test_behind_a_company_proxy_only_tls_carries_it(make_executor, sites, key_file, certificate):
+    with api.serve(handler=Company) as company:
+        company.behind = sites.api.server_address
+        hosts = [sites.api, sites.plain]
+        policy = api.with_secret(key_file, certificate, hosts, proxy=f"http://u:p@{company.host}")
+        policy["network"]["allow_private"].append("::1")
+        code = f"call({sites.api.host!r}, '/'); call(to_proxy(), '{sites.plain.url}/')"
+        assert make_executor(policy).run(api.CLIENT + code).ok
+    assert api.keys_seen(sites.api) == [f"Bearer {api.VALUE}"]
+    assert "Proxy-Authorization" not in sites.api.requests[0][2]
+    assert [path for _, path, _ in company.requests] == [sites.api.host, f"{sites.plain.url}/"]
+    assert "placeholder" in api.keys_seen(company)[1]
+    assert all("Proxy-Authorization" in headers for _, _, headers in company.requests)
+
+
+def test_a_client_that_knows_of_no_proxy(ask, sites):
+    assert ask("call(http.client.HTTPSConnection(API), '/').getheader('X-Key')") == "KEY"
+    assert ask("call(http.client.HTTPSConnection(RULED), '/admin').status") == 403
+    assert api.keys_seen(sites.api) == [f"Bearer {api.VALUE}"]
+
+
+def test_more_connections_than_the_proxy_serves_at_once(ask):
+    code = "[call(connect(PLAIN, None), '/unsized').status for _ in range(140)]"
+    assert ask(code) == [200] * 140
+
+
+@pytest.mark.parametrize("request_", ["'/big'", "'/', 'PUT', bytes(2 << 20)"])
+def test_bytes_are_counted(make_executor, sites, key_file, certificate, request_):
+    policy = api.with_secret(key_file, certificate, [sites.api], max_bytes="1MiB")
+    code = f"assert call({sites.api.host!r}, {request_}).status == 200"
+    result = make_executor(policy).run(api.CLIENT + code)
+    assert not result.ok and "network.max_bytes" in result.denials[0].hint
+
+
+def test_the_proxy_is_as_confined_as_any(ask):
+    ask("call(API, '/').status")
+    for proxy in (proxies := web.proxies_of(fumehood._engine.ENGINE.pid)):
+        status = Path(f"/proc/{proxy}/status").read_text()
+        for line in "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2":
+            assert line in status
+    assert proxies
+
+
+def test_a_fork_and_a_later_engine_can_use_what_a_session_holds(
+    binary, level, tmp_path, sites, key_file, certificate
+):
+    config = api.with_secret(key_file, certificate, [sites.api]) | {"tenants": {"acme": {}}}
+    config |= {
+        "isolation": level,
+        "python": sys.executable,
+        "snapshots.dir": str(tmp_path / "kept"),
+    }
+    use = f"call({sites.api.host!r}, '/'); print(open(os.environ['NODE_EXTRA_CA_CERTS']).read())"
+    with Service(binary, tmp_path / "first", config) as first, first.executor() as executor:
+        session = executor.session()
+        before = session.run(api.CLIENT + use)
+        (fork,) = session.fork(1)
+        assert fork.run(use).stdout == before.stdout
+        snapshot = session.snapshot()
+    for file in filter(os.path.isfile, (tmp_path / "kept").rglob("*")):
+        assert api.VALUE.encode() not in file.read_bytes()
+    with Service(binary, tmp_path / "later", config) as later, later.executor() as executor:
+        after = executor.session(snapshot=snapshot.id).run(use)
+    assert after.ok and after.stdout != before.stdout, after.stderr
+    assert api.keys_seen(sites.api) == [f"Bearer {api.VALUE}"] * 3
