@@ -1,5 +1,6 @@
 #include "engine/paused.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "engine/pausing.h"
 #include "io/loop.h"
@@ -9,6 +10,8 @@
 
 /* Each takes a processor and a disk for a while. */
 #define PAUSES_AT_ONCE 4
+/* For the call that has had a session resumed to get into it, before the next pause. */
+#define GRACE_MS 50
 
 enum cause { ASKED, IDLE, SHUTDOWN };
 
@@ -30,6 +33,7 @@ struct sleeper {
     TAILQ_HEAD(, call) calls; /* the first is under way */
     struct event *next;
     bool is_changing;
+    uint64_t grace_ends_ms;
     bool was_tried; /* for the shutdown */
     /* Where each caller states its own policy, the calls that resume a session state none. */
     struct session_options *remembered;
@@ -92,6 +96,8 @@ static void finish(void *context, json_t *answer, const struct err *err)
     struct call *call = context;
     struct sleeper *sleeper = call->sleeper;
     sleeper->is_changing = false;
+    if (call->request.verb == PAUSED_RESUME && !err)
+        sleeper->grace_ends_ms = clock_ms() + GRACE_MS;
     if (call->reply.done)
         call->reply.done(call->reply.context, answer, err);
     else if (err && err->kind != ERR_NOT_FOUND)
@@ -220,8 +226,13 @@ static void on_next(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct sleeper *sleeper = context;
-    if (!TAILQ_EMPTY(&sleeper->calls)) {
-        serve(TAILQ_FIRST(&sleeper->calls));
+    struct call *call = TAILQ_FIRST(&sleeper->calls);
+    uint64_t now = clock_ms();
+    if (now < sleeper->grace_ends_ms && (!call || call->request.verb == PAUSED_PAUSE)) {
+        loop_set_timer(sleeper->next, sleeper->grace_ends_ms - now);
+    } else if (call) {
+        event_del(sleeper->next);
+        serve(call);
     } else if (!sleeper->remembered && !sleeper->was_tried) {
         tdelete(sleeper, &sleeper->paused->sleepers, compare);
         sleeper_free(sleeper);

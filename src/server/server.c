@@ -66,8 +66,10 @@ static bool has_left_sessions(struct server *server)
 {
     if (!config_of(server)->sessions.pause_on_shutdown)
         return true;
-    if (!service_pause_sessions(server->site.service))
+    if (!service_pause_sessions(server->site.service)) {
         server->pausing_ms = clock_ms();
+        return false;
+    }
     return !server->site.replica || clock_ms() - server->pausing_ms >= LINGER_MS;
 }
 

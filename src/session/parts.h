@@ -29,5 +29,6 @@ struct session_parts {
     struct worker *worker;
     struct undo *undo;
     struct output_pipes *output;
+    uint64_t serial;      /* tells it from the same session before or after a pause */
     struct strlist *news; /* warnings for its next result */
 };

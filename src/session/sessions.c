@@ -34,6 +34,7 @@ struct sessions {
     struct entries ended; /* the oldest first */
     unsigned ended_count;
     bool closed;
+    uint64_t opened; /* how many have been */
 };
 
 static void entry_free(struct entries *list, struct entry *entry)
@@ -101,6 +102,7 @@ static void on_opened(void *context, struct pool *pool, struct box *box, const s
                                   box,
                                   options->tags,
                                   options};
+    parts.serial = ++sessions->opened;
     entry->session = session_new(&(struct session_start){
         parts, or_default(options->idle_ms, SESSION_DEFAULT_IDLE_MS),
         or_default(options->age_ms, SESSION_DEFAULT_AGE_MS), on_gone, on_idle, entry});

@@ -21,6 +21,7 @@ struct session_upload {
     struct place *place;
     struct place *other; /* with user_home, the other folder that callers fill; or NULL */
     struct limits limits;
+    uint64_t serial; /* of its session */
     uint64_t size;
     bool unbounded;
     int spool; /* holds what has come, where the watchdog would count a draft; or -1 */
@@ -72,8 +73,10 @@ int session_upload_begin(struct session *session, const char *path, uint64_t siz
     if (rc < 0)
         return rc;
     struct session_upload *upload = mem_alloc(sizeof *upload);
-    *upload = (struct session_upload){
-        .place = place, .limits = place->workspace.settings->limits, .spool = -1};
+    *upload = (struct session_upload){.place = place,
+                                      .serial = parts->serial,
+                                      .limits = place->workspace.settings->limits,
+                                      .spool = -1};
     if (place->is_watched && parts->setup->layout.user_home)
         place_find(parts, place->own_fd < 0 ? "/tmp" : ".", &upload->other, NULL);
     rc = size == UNLIMITED ? 0 : check_size(upload, size, err);
@@ -174,7 +177,11 @@ static void on_record_begun(void *context, const struct setback *setback)
 static int finish(const struct session_parts *parts, struct session_upload *upload,
                   struct bytes rest, struct session_reply reply, struct err *err)
 {
-    int rc = session_call_begin(parts, GATE_SHARED, reply, &upload->call, err);
+    int rc =
+        upload->serial == parts->serial
+            ? session_call_begin(parts, GATE_SHARED, reply, &upload->call, err)
+            : err_refuse(err, ERR_STOPPING,
+                         "the session was paused while the file was on its way; send it again");
     if (rc < 0) {
         session_upload_abort(upload);
         return rc;

@@ -2,7 +2,9 @@
 
 #include "base/fd.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree_walk.h"
+#include "base/whole_file.h"
 #include "changeset/handover.h"
 
 #include <fcntl.h>
@@ -195,6 +197,14 @@ static int enter(const struct packing *packing, struct tree_walk *walk,
     return rc;
 }
 
+/* Packages are a root of their own, and a draft is of an upload that is still on its way. */
+static bool is_left_out(const struct packing *packing, const struct tree_entry *entry)
+{
+    return (packing->root == ROOT_HOME && packing->roots->packages_in_home &&
+            strcmp(entry->path, ROOT_PACKAGES_IN_HOME) == 0) ||
+           (S_ISREG(entry->info.stx_mode) && text_starts(entry->name, WHOLE_FILE_PREFIX));
+}
+
 /* `top` is in `holder`, and may be ".". */
 static int add_tree(struct packing *packing, int holder, const char *top)
 {
@@ -212,8 +222,7 @@ static int add_tree(struct packing *packing, int holder, const char *top)
             close_again(&folders[--depth]);
             continue;
         }
-        if (packing->root == ROOT_HOME && packing->roots->packages_in_home &&
-            strcmp(entry.path, ROOT_PACKAGES_IN_HOME) == 0)
+        if (is_left_out(packing, &entry))
             continue;
         rc = entry.depth ? add_entry(packing, &entry, NULL) : 0;
         if (rc == 0 && S_ISDIR(entry.info.stx_mode))
@@ -237,6 +246,8 @@ static int add_change(struct packing *packing, const struct ledger_entry *change
                  : 0;
     if (rc < 0 && !has_gone(packing, rc))
         return rc;
+    if (is_left_out(packing, &entry))
+        return 0;
     AUTO_FREE char *host = handover_spell_state(&change->host);
     rc = add_entry(packing, &entry, host);
     return has_gone(packing, rc) ? 0 : rc;

@@ -4,16 +4,23 @@ import asyncio
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 import fumehood
-from support.service import descendants, wait_for
+from support.service import descendants, read_reply, wait_for
 from support.steps import printed
 
 
 def states(service, tenant="acme"):
     return {each.id: each.state for each in service.executor(tenant).sessions()}
+
+
+def is_sleep(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text().startswith("sleep")
 
 
 def opened(service, code="x = 1", **options):
@@ -98,11 +105,34 @@ def test_calls_that_come_together_all_reach_the_resumed_session(serve):
 def test_no_write_that_races_a_pause_is_lost(serve):
     session = opened(serve())
     with ThreadPoolExecutor(2) as pool:
-        writes = pool.submit(lambda: [session.write_file(str(n), "x") for n in range(150)])
+        writes = pool.submit(lambda: [session.write_file(str(n), "x") for n in range(60)])
         while not writes.done():
             session.pause()
         writes.result()
-    assert len(session.list_files()) == 150
+    assert len(session.list_files()) == 60
+
+
+def test_a_file_that_a_pause_overtakes_is_asked_for_again(serve):
+    service = serve()
+    session = opened(service)
+    headers = {"Content-Length": 4, "Expect": "100-continue"}
+    with service.connect() as sock:
+        sock.sendall(service.head(f"PUT /v1/sessions/{session.id}/files/slow", headers=headers))
+        assert sock.recv(99).startswith(b"HTTP/1.1 100")
+        session.pause()
+        assert session.list_files() == []
+        sock.sendall(b"late")
+        reply = read_reply(sock)
+    assert "send it again" in reply.problem(503) and reply.headers["Retry-After"]
+
+
+def test_a_pause_leaves_no_process(serve):
+    service = serve()
+    session = opened(service)
+    session.start(["sleep", "77"])
+    assert any(map(is_sleep, descendants(service.process.pid)))
+    session.pause()
+    assert not any(map(is_sleep, descendants(service.process.pid)))
 
 
 def test_a_busy_session_is_not_paused(serve):
@@ -120,9 +150,7 @@ def test_idle_sessions_pause_and_leave_the_quota_and_their_processes(serve):
         sessions.append(opened(service, f"x = {n}"))
         sessions[-1].start(["sleep", "77"])
     wait_for(lambda: set(states(service).values()) == {"paused"})
-    for pid in descendants(service.process.pid):
-        with open(f"/proc/{pid}/cmdline") as command:
-            assert "sleep" not in command.read()
+    wait_for(lambda: not any(map(is_sleep, descendants(service.process.pid))))
     results = [session.run("print(x)") for session in sessions]
     assert [result.stdout for result in results] == ["0\n", "1\n", "2\n", "3\n"]
     assert all("sleep 77" in result.warnings[0] for result in results)

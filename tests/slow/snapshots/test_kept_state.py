@@ -9,18 +9,25 @@ from support.steps import printed
 
 def test_a_large_file_leaves_room_for_an_atomic_step(make_executor):
     with make_executor({"limits.file_size": "300MiB"}).session() as session:
-        fill = "with open('a.csv', 'wb') as f:\n  for _ in range(280): f.write(b'1,2\\n' * (1 << 18))"
+        fill = (
+            "with open('a.csv', 'wb') as f:\n  for _ in range(280): f.write(b'1,2\\n' * (1 << 18))"
+        )
         printed(session, fill)
         printed(session, "x = 1", atomic=True)
         assert session.run("open('a.csv', 'w').write('lost'); 1 / 0", atomic=True).rolled_back
-        assert printed(session, "wc -lc < a.csv", "bash").split() == [str(280 << 18), str(280 << 20)]
+        assert printed(session, "wc -lc < a.csv", "bash").split() == [
+            str(280 << 18),
+            str(280 << 20),
+        ]
 
 
 def test_installed_packages_come_along_with_or_without_a_network(keeper, tmp_path):
     wheel = tmp_path / "tiny-1-py3-none-any.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         archive.writestr("tiny.py", "answer = 42")
-        archive.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
+        archive.writestr(
+            "tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1"
+        )
         archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         archive.writestr("tiny-1.dist-info/RECORD", "")
     online, offline = keeper({"network.allow": ["unused.invalid"]}), keeper()
