@@ -33,7 +33,7 @@ FORK_SERVER = ("multiprocessing.forkserver", "_forkserver", ("_forkserver_pid",)
 
 def renumber_threads(threading: Any, pairs: list[bytes]) -> None:
     ids = {int(old): int(new) for old, _, new in (pair.partition(b":") for pair in pairs)}
-    for thread in list(threading._active.values()):
+    for thread in list(getattr(threading, "_active", {}).values()):
         thread._native_id = ids.get(getattr(thread, "_native_id", 0), os.getpid())
 
 

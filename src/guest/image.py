@@ -35,12 +35,13 @@ def describe_interpreter() -> bytes:
     return os.fsencode(f"Python {sys.version} at {sys.executable}")
 
 
-def read_module(module: Any, key: str) -> Any:
+def names_of(module: Any) -> dict[str, Any]:
     """Without waking one that loads lazily."""
     try:
-        return object.__getattribute__(module, "__dict__").get(key)
+        names: dict[str, Any] = object.__getattribute__(module, "__dict__")
     except AttributeError:
-        return None
+        return {}
+    return names
 
 
 def installed_files(files: dict[str, str]) -> list[str]:
@@ -66,7 +67,7 @@ class Departure:
         self.has_threads = len(sys._current_frames()) > 1
         self.authority = trust.authority(first(request, b"own"))
         modules = list(sys.modules.items())
-        paths = ((name, read_module(module, "__file__")) for name, module in modules)
+        paths = ((name, names_of(module).get("__file__")) for name, module in modules)
         files = {name: path for name, path in paths if type(path) is str}
         folders = tuple(os.fsdecode(first(request, role)) + "/" for role in moves.ROLES)
         self.modules = [
@@ -120,12 +121,12 @@ def renew_environment(given: dict[bytes, bytes], answer: Frame, rules: moves.Rul
             os.environb.pop(name, None)
         elif value != old:
             os.environb[name] = value
+    if given.get(b"TZ") != fresh.get(b"TZ"):
+        sys.modules["time"].tzset()
     given.clear()
     given.update(fresh)
     if moved := first(answer, b"moved"):
         os.environb[moves.VARIABLE] = moved
-    if "time" in sys.modules:
-        sys.modules["time"].tzset()
 
 
 def renew_paths(departure: Departure, lists: list[Any], rules: moves.Rules) -> None:
@@ -135,8 +136,8 @@ def renew_paths(departure: Departure, lists: list[Any], rules: moves.Rules) -> N
         return os.fsdecode(moves.follow(rules, os.fsencode(path))) if type(path) is str else path
 
     for module in departure.modules:
-        module.__file__ = follow(module.__file__)
-    for paths in (*lists, *(read_module(module, "__path__") for module in departure.modules)):
+        names_of(module)["__file__"] = follow(names_of(module).get("__file__"))
+    for paths in (*lists, *(names_of(module).get("__path__") for module in departure.modules)):
         if type(paths) is list:
             paths[:] = map(follow, paths)
     for folder in [folder for folder in sys.path_importer_cache if follow(folder) != folder]:
@@ -157,7 +158,7 @@ def renew_randomness(reseed: bool) -> None:
         sys.modules["tempfile"]._name_sequence = None  # type: ignore[attr-defined]
     for name in ("random", "numpy.random") if reseed else ():
         generator = sys.modules.get(name)
-        if library.holds(read_module(generator, "__file__") or ""):  # and not a step's own file
+        if library.holds(names_of(generator).get("__file__") or ""):  # and not a step's own file
             generator.seed()  # type: ignore[union-attr]
 
 

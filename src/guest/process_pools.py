@@ -35,7 +35,8 @@ class Pool:
 
     @staticmethod
     def is_open(pool: Any) -> bool:
-        return bool(pool._state == "RUN" and hasattr(pool._inqueue, "_reader"))
+        has_work = pool._state == "RUN" or (pool._state == "CLOSE" and pool._cache)
+        return bool(has_work and hasattr(pool._inqueue, "_reader"))
 
     @staticmethod
     def let_go(pool: Any) -> list[Any]:
@@ -46,10 +47,12 @@ class Pool:
 
     @staticmethod
     def start_again(pool: Any, kind: Any) -> int:
-        jobs = list(pool._cache.values())
+        jobs, was_closed = list(pool._cache.values()), pool._state == "CLOSE"
         dict.clear(pool._cache)
         arguments = pool._processes, pool._initializer, pool._initargs, pool._maxtasksperchild
         kind.__init__(pool, *arguments, pool._ctx)
+        if was_closed:
+            pool.close()
         for job in jobs:
             if hasattr(job, "_items"):
                 with job._cond:

@@ -42,8 +42,9 @@ def test_pools_of_processes_get_new_workers(session):
 def test_a_task_that_a_pool_had_in_hand_fails_and_does_not_hang(session):
     printed(session, PROCESS_POOLS.make)
     printed(session, "tasks = executor.submit(time.sleep, 99), pool.apply_async(time.sleep, [99])")
+    printed(session, "naps = pool.imap(time.sleep, [99]); pool.close()")
     assert "had in hand" in undone(session, "").message
-    for wait in ("tasks[0].result()", "tasks[1].get()"):
+    for wait in ("tasks[0].result()", "tasks[1].get()", "pool.join(); next(naps)"):
         assert "did not come back" in session.run(wait).stderr
 
 
