@@ -1,4 +1,4 @@
-"""The snippets of the pages on Python and AutoGen run as they stand."""
+"""The Python snippets of these pages run as they stand."""
 
 import re
 import warnings
@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+PAGES = "autogen batches concepts files notebooks programs python usage".split()
 
 
-@pytest.mark.parametrize(
-    "page", ["python.md", "files.md", "autogen.md", "notebooks.md", "batches.md", "usage.md"]
-)
+@pytest.mark.parametrize("page", [f"{name}.md" for name in PAGES])
 def test_snippets(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     snippets = re.findall(r"^```python\n(.*?)^```$", (DOCS / page).read_text(), re.S | re.M)
