@@ -160,7 +160,7 @@ static void add_in_block(const char *shadow, const struct layout *layout, const 
     int step = layout->tenants.has_keys ? (int)layout->tenants.key.column - margin : 2;
     step = step > 0 ? step : 2;
     addition->at = layout->names_tenants
-                       ? line_after(shadow, layout->tenants.end, (size_t)(margin + step))
+                       ? line_after(shadow, layout->tenants.end, (size_t)margin + (size_t)step)
                    : layout->root.is_there ? line_after(shadow, layout->root.end, (size_t)margin)
                                            : strlen(shadow);
     if (!starts_line(shadow, addition->at))

@@ -1,11 +1,15 @@
 """Standard input as a file, and files that arrive executable."""
 
+import errno
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import fumehood
+from support.hosts import HELPERS
 
 FAST_READ = "import os, sys; sys.stdout.write(os.read(0, os.fstat(0).st_size).decode())"
 TAMPER = """
@@ -125,3 +129,30 @@ def test_executable_does_not_lift_a_policy_that_forbids_executing(make_executor)
 def test_a_wrong_executable_is_refused(executable, cause):
     with pytest.raises(fumehood.InvalidRequestError, match=cause):
         fumehood.run("pass", files={"a": ""}, executable=executable)
+
+
+@pytest.mark.parametrize(
+    ("failure", "commands", "outcome"),
+    [
+        # As before Linux 6.3, which can't make a file in memory that may not be executed.
+        (errno.EINVAL, "any", ("ok", "regular file\n")),
+        (errno.EINVAL, "[stat]", ("ok", "fifo\n")),
+        (errno.EPERM, "any", ("internal_error", "")),
+    ],
+)
+def test_where_the_kernel_refuses_the_file(binary, tmp_path, failure, commands, outcome):
+    (tmp_path / "in").write_text("abc")
+    command = [binary, "exec", "--json", f"--set=allowed_commands={commands}", "stat", "-c%F", "-"]
+
+    def run(*tampering):
+        tracer = [HELPERS / "tamper", "-c", "memfd_create", "-o", tmp_path / "log", *tampering]
+        with open(tmp_path / "in") as file:
+            done = subprocess.run([*tracer, "--", *command], stdin=file, capture_output=True)
+        result = json.loads(done.stdout)
+        return result["status"], result["stdout"]
+
+    run()  # the first may also ask the interpreter where it lives
+    (tmp_path / "log").unlink()
+    assert run() == ("ok", "regular file\n")
+    last = re.findall(r"memfd_create:\d+@0", (tmp_path / "log").read_text())[-1]
+    assert run("-e", str(failure), "-f", last) == outcome

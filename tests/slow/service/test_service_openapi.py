@@ -42,7 +42,7 @@ def test_the_document_has_every_route_and_field(binary, tmp_path):
     for name, path in (("PROCESS", "processes"), ("SHELL", "shells")):
         whole = f'"/v1/sessions/{{}}/{path}/{{}}'
         table = table.replace(f'{name} "', whole).replace(f", {name},", f', {whole}",')
-    table = table.replace("{set}", "{}")
+    table = table.replace("{set}", "{}").replace("{snapshot}", "{}")
     table = table.replace("{session}", "{}")
     assert set(re.findall(r'\{"([A-Z]+)", "([^"]+)"', table)) == {
         (method.upper(), re.sub(r"\{\w+\}", "{}", path))
