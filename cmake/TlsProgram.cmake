@@ -4,7 +4,7 @@ file(GLOB tls_sources CONFIGURE_DEPENDS src/tls/*.c)
 add_executable(fumehood-tls ${tls_sources} src/cli/no_nss.c)
 target_compile_definitions(fumehood-tls PRIVATE OPENSSL_API_COMPAT=30000 OPENSSL_NO_DEPRECATED)
 target_link_libraries(fumehood-tls PRIVATE fumehood_lower)
-target_link_options(fumehood-tls PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${sanitize}>>>:-s>)
+target_link_options(fumehood-tls PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${FUMEHOOD_SANITIZE}>>>:-s>)
 if(link_tls_statically)
   target_link_libraries(fumehood-tls PRIVATE ${ssl_STATIC} ${crypto_STATIC})
   # OpenSSL names two more, which src/tls/no_modules.c replaces.
