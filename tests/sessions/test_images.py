@@ -127,6 +127,23 @@ print(grows.count(b"x"), abs(time.time() - os.stat(open("now", "w").name).st_mti
     assert printed(fork_of(session), code) == "handled\nTrue 0o71 True\nTrue\n5000000 True"
 
 
+def test_a_mapping_can_grow_where_restored_memory_was(session):
+    code = """
+import ctypes, mmap
+old = mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE); old.write(b"x" * (1 << 20))
+address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(old)))
+"""
+    printed(session, code)
+    code = """
+libc, fixed, may_move = ctypes.CDLL(None), 0x10, 1
+libc.mremap.restype = ctypes.c_long
+print(libc.mremap(address, 4096, 8192, may_move))
+libc.mmap(address, 4096, mmap.PROT_READ, mmap.MAP_SHARED | mmap.MAP_ANON | fixed, -1, 0)
+print(libc.mremap(address, 4096, 8192, may_move) > 0)
+"""
+    assert printed(fork_of(session), code) == "-1\nTrue"
+
+
 def test_old_paths_lead_to_the_forks_own_files(session):
     printed(
         session,

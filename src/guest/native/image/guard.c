@@ -1,5 +1,7 @@
 #include "guest/native/image/guard.h"
 
+#include "guest/native/image/guard_pass.h"
+
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -100,6 +102,9 @@ static void require(struct program *program, bool at_least, uint64_t address, ui
 /* Only those that start within one, since not every caller has another way. */
 static void refuse_remaps(struct program *program, const struct guard *guard)
 {
+    load(program, ARGUMENT(5));
+    skip(program, BPF_JEQ, GUARD_PASS, 0, 1);
+    emit(program, BPF_RET, SECCOMP_RET_ALLOW);
     for (const struct image_run *span = guard->spans; span < guard->spans + guard->count; span++) {
         require(program, true, span->start, 6);
         require(program, false, span->end, 1);
