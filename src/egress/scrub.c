@@ -12,12 +12,16 @@ enum {
 
 typedef unsigned char lanes __attribute__((vector_size(16)));
 
+/* What is looked at in one go. */
+#define BLOCK (4 * sizeof(lanes))
+
 struct scrub_pattern {
     lanes first, second; /* its first two bytes, in every lane */
     char *text, *instead;
     size_t len;
     size_t telltale; /* how many of its bytes may decide what is held back */
     bool passing;
+    bool is_twin; /* an earlier one that stays has the same first two bytes */
 };
 
 static struct scrub_pattern pattern_of(struct bytes text, struct bytes instead)
@@ -35,6 +39,9 @@ static struct scrub_pattern pattern_of(struct bytes text, struct bytes instead)
 
 static void append(struct scrub *scrub, struct scrub_pattern pattern)
 {
+    for (size_t i = 0; i < scrub->count && pattern.telltale > 1; i++)
+        pattern.is_twin |=
+            !scrub->patterns[i].passing && strncmp(scrub->patterns[i].text, pattern.text, 2) == 0;
     scrub->patterns = mem_resize(scrub->patterns, scrub->count + 1, sizeof pattern);
     scrub->patterns[scrub->count++] = pattern;
     scrub->held.max = MIB;
@@ -113,16 +120,28 @@ void scrub_free(struct scrub *scrub)
     *scrub = (struct scrub){0};
 }
 
-/* Could a pattern start among the bytes at `at`? It reads one more than there are lanes. */
-static bool may_start_in(const struct scrub *scrub, const char *at)
+static lanes starts_at(const struct scrub_pattern *pattern, const char *at)
 {
-    lanes here, next, hits = {0};
+    lanes here, next;
     memcpy(&here, at, sizeof here);
     memcpy(&next, at + 1, sizeof next);
-    for (size_t i = 0; i < scrub->count; i++) {
-        const struct scrub_pattern *pattern = &scrub->patterns[i];
-        lanes starts = (lanes)(here == pattern->first);
-        hits |= pattern->telltale > 1 ? starts & (lanes)(next == pattern->second) : starts;
+    return (lanes)((here == pattern->first) & (next == pattern->second));
+}
+
+/* Could a pattern start in the block at `at`? It reads one byte more. */
+static bool may_start_in(const struct scrub *scrub, const char *at)
+{
+    const size_t step = sizeof(lanes);
+    lanes hits = {0};
+    for (const struct scrub_pattern *each = scrub->patterns; each < scrub->patterns + scrub->count;
+         each++) {
+        if (each->is_twin)
+            continue;
+        if (each->telltale > 1)
+            hits |= starts_at(each, at) | starts_at(each, at + step) |
+                    starts_at(each, at + 2 * step) | starts_at(each, at + 3 * step);
+        else if (memchr(at, each->text[0], BLOCK))
+            return true;
     }
     uint64_t halves[2];
     memcpy(halves, &hits, sizeof halves);
@@ -162,9 +181,9 @@ static size_t replace(const struct scrub *scrub, struct bytes text, bool last, s
     size_t copied = 0, at = scrub->count ? 0 : text.len;
     for (size_t suspect = 0; at < text.len;) {
         if (at >= suspect) {
-            while (text.len - at > sizeof(lanes) && !may_start_in(scrub, text.data + at))
-                at += sizeof(lanes);
-            suspect = at + sizeof(lanes);
+            while (text.len - at > BLOCK && !may_start_in(scrub, text.data + at))
+                at += BLOCK;
+            suspect = at + BLOCK;
         }
         bool unsure = false;
         const struct scrub_pattern *found =

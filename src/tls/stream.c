@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define PENDING_MAX (16 * MIB)
-/* Several records for each system call. */
+/* Several records for each system call. OpenSSL's own read-ahead moves all the rest after each. */
 #define READ_AHEAD (128 * KIB)
 
 void stream_open(struct stream *stream, int fd)
@@ -24,7 +24,7 @@ void stream_close(struct stream *stream)
     fd_close(&stream->fd);
     buf_free(&stream->early);
     buf_free(&stream->out);
-    stream->written = 0;
+    stream->taken = stream->written = 0;
     stream->shut = true;
     stream->end = STREAM_FAILED;
 }
@@ -43,22 +43,31 @@ static size_t read_socket(struct stream *stream, char *into, size_t size)
     return len > 0 ? (size_t)len : 0;
 }
 
+/* Returns how much of `early` is yet to be taken. */
+static size_t read_ahead(struct stream *stream)
+{
+    struct buf *early = &stream->early;
+    if (stream->taken == early->len) {
+        buf_truncate(early, stream->taken = 0);
+        buf_commit(early, read_socket(stream, buf_reserve(early, READ_AHEAD), READ_AHEAD));
+    }
+    return early->len - stream->taken;
+}
+
 static size_t read_raw(struct stream *stream, char *into, size_t size)
 {
-    size_t len = stream->early.len < size ? stream->early.len : size;
-    if (!len)
+    if (!stream->ssl && stream->taken == stream->early.len)
         return read_socket(stream, into, size);
-    memcpy(into, stream->early.data, len);
-    buf_consume(&stream->early, len);
+    size_t len = read_ahead(stream);
+    len = len < size ? len : size;
+    memcpy(into, stream->early.data + stream->taken, len);
+    stream->taken += len;
     return len;
 }
 
 int stream_peek(struct stream *stream)
 {
-    char first[KIB];
-    if (!stream->early.len)
-        buf_add(&stream->early, first, read_socket(stream, first, sizeof first));
-    return stream->early.len ? (unsigned char)stream->early.data[0] : -1;
+    return read_ahead(stream) ? (unsigned char)stream->early.data[stream->taken] : -1;
 }
 
 /* OpenSSL is never told of the socket's end, which is ours to judge. */
@@ -103,8 +112,6 @@ void stream_start_tls(struct stream *stream, SSL *ssl)
 {
     BIO *bio = bio_new(stream);
     SSL_set_bio(ssl, bio, bio);
-    SSL_set_read_ahead(ssl, 1);
-    SSL_set_default_read_buffer_len(ssl, READ_AHEAD);
     stream->ssl = ssl;
 }
 

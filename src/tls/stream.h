@@ -16,7 +16,8 @@ enum stream_end {
 struct stream {
     int fd;
     SSL *ssl;            /* NULL: in the clear */
-    struct buf early;    /* read already, and yet to be taken */
+    struct buf early;    /* read already, */
+    size_t taken;        /* of which this much has been passed on */
     struct buf out;      /* for the socket, */
     size_t written;      /* of which it has this much */
     bool drained;        /* nothing can be read until the socket says so; the caller clears it */
