@@ -189,14 +189,16 @@ static void note(struct cell_lines *lines, const char *text)
     buf_printf(&lines->gathered[STREAM_STDERR], "fumehood: %s\n", text);
 }
 
-void cell_lines_end(struct cell_lines *lines, const json_t *result)
+void cell_lines_end(struct cell_lines *lines, const json_t *result, const struct strlist *untold)
 {
     AUTO_FREE char *message =
         mem_printf("%s%s", member_text_or(result, "message", "the cell failed"),
                    member_is(result, "status", "timeout") ? " (the server's limits.timeout)" : "");
     bool is_ok = member_is(result, "status", "ok"), is_own = member_is(result, "status", "error");
-    if (is_ok && json_is_true(json_object_get(result, "state_lost")))
-        note(lines, "the context's process ended, so its variables are lost; its files remain");
+    const json_t *warnings = json_object_get(result, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        if (!strlist_has(untold, json_string_value(json_array_get(warnings, i))))
+            note(lines, json_string_value(json_array_get(warnings, i)));
     if (is_own && lines->error &&
         (json_array_size(json_object_get(result, "denials")) ||
          json_is_true(json_object_get(result, "state_lost"))))

@@ -14,7 +14,7 @@ void cell_lines_free(struct cell_lines *lines);
 void cell_lines_add_output(struct cell_lines *lines, enum stream stream, struct bytes data);
 /* Of a run's `frame` hook. False if the client is so far behind that it was dropped. */
 bool cell_lines_add_frame(struct cell_lines *lines, const struct frame *frame);
-/* Sends what is left, and an error unless the result is `ok`. */
-void cell_lines_end(struct cell_lines *lines, const json_t *result);
+/* Sends what is left, the result's warnings but for `untold`, and an error unless it is `ok`. */
+void cell_lines_end(struct cell_lines *lines, const json_t *result, const struct strlist *untold);
 /* The same, for a cell that has no result. */
 void cell_lines_fail(struct cell_lines *lines, const char *name, const char *value);

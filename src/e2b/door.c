@@ -20,8 +20,54 @@ struct destination {
     uint16_t port;
 };
 
+static void proceed(struct api_call *call, const struct route *route)
+{
+    if (route->flags & ROUTE_STREAMED)
+        route->handle(call);
+    else
+        api_collect_json(call, route->flags & E2B_ENVELOPED ? e2b_read_enveloped : e2b_read_json,
+                         route->handle);
+}
+
+static void on_found(void *call, struct e2b_sandbox *sandbox, const struct err *err)
+{
+    if (!api_release(call))
+        return;
+    if (sandbox)
+        proceed(call, api_state(call));
+    else
+        api_fail(call, err);
+}
+
+/* A sandbox that has ended must not look like a missing file. */
+static void on_resumed(void *call, struct e2b_sandbox *sandbox, const struct err *err)
+{
+    if (sandbox || err->kind != ERR_NOT_FOUND)
+        on_found(call, sandbox, err);
+    else if (api_release(call))
+        e2b_refuse_gone(call, api_target(call)->session_id);
+}
+
+/* For the control API, one that does not run is looked for among the paused. */
+static void find_sandbox(struct api_call *call, const struct route *route, bool is_control)
+{
+    struct e2b *e2b = api_site(call)->e2b;
+    const char *id = api_target(call)->session_id;
+    const struct e2b_sandbox *known = id ? e2b_find(e2b, id) : NULL;
+    bool is_own = known && e2b_tenant(known) == api_tenant(call);
+    bool runs = is_own && e2b_session(known, NULL) && !e2b_facts(known)->paused;
+    bool wakes = is_own && e2b_facts(known)->terms.auto_resume && !(route->flags & E2B_PASSIVE);
+    if (!id || runs || (!is_control && !wakes)) {
+        proceed(call, route);
+        return;
+    }
+    api_hold(call, (void *)route);
+    e2b_ask(e2b, api_tenant(call), is_control ? PAUSED_DESCRIBE : PAUSED_RESUME, id,
+            (struct e2b_reply){is_control ? on_found : on_resumed, call, api_trace_id(call)});
+}
+
 static void admit(struct api_call *call, const struct route *route, struct tenant *tenant,
-                  struct api_target *target)
+                  struct api_target *target, bool is_control)
 {
     struct err err;
     int rc = api_identify(call, tenant, target, &err);
@@ -29,11 +75,8 @@ static void admit(struct api_call *call, const struct route *route, struct tenan
         rc = tenant_check(tenant, &err);
     if (rc < 0)
         api_fail(call, &err);
-    else if (route->flags & ROUTE_STREAMED)
-        route->handle(call);
     else
-        api_collect_json(call, route->flags & E2B_ENVELOPED ? e2b_read_enveloped : e2b_read_json,
-                         route->handle);
+        find_sandbox(call, route, is_control);
 }
 
 static void take_control(struct api_call *call)
@@ -50,7 +93,7 @@ static void take_control(struct api_call *call)
     else if (missing)
         api_refuse(call, E2B_STATUS_NOT_OFFERED, "fumehood does not offer %s", missing);
     else if ((route = router_find(e2b_control_routes, call, &target)) && router_check_origin(call))
-        admit(call, route, tenant, &target);
+        admit(call, route, tenant, &target, true);
 }
 
 /* NULL after refusing the call. */
@@ -112,7 +155,7 @@ static void take_service(struct api_call *call, const struct route *routes,
     if (e2b_check_user(http_header(head, "Authorization"), user, &err) < 0)
         api_fail(call, &err);
     else
-        admit(call, route, e2b_tenant(sandbox), &target);
+        admit(call, route, e2b_tenant(sandbox), &target, false);
 }
 
 /* A page's Origin is for the server inside to judge. */
@@ -135,7 +178,7 @@ static void take_port(struct api_call *call, const struct destination *to)
     }
     CLEANUP(router_free_target)
     struct api_target target = {mem_strdup(facts->id), mem_printf("%u", to->port)};
-    admit(call, &route, e2b_tenant(sandbox), &target);
+    admit(call, &route, e2b_tenant(sandbox), &target, false);
 }
 
 /* False if it is for the control API, or for none of this protocol. Old clients name their sandbox

@@ -135,8 +135,7 @@ static struct e2b_terms read_terms(const json_t *kept)
 bool e2b_facts_read(const json_t *description, struct e2b_facts *out)
 {
     json_auto_t *kept = json_loads(member_text_or(description, "attachment", ""), 0, NULL);
-    *out = (struct e2b_facts){.paused = member_is(description, "state", "paused"),
-                              .ends_ms = e2b_now_us() / 1000};
+    *out = (struct e2b_facts){.paused = true, .ends_ms = e2b_now_us() / 1000};
     if (count_in(kept, "e2b", KEPT_FORMAT) != KEPT_FORMAT ||
         !copy_exactly(out->id, sizeof out->id, member_text(description, "session_id")) ||
         !copy_exactly(out->access_token, E2B_TOKEN_SIZE, member_text(kept, "access_token")) ||
@@ -148,6 +147,5 @@ bool e2b_facts_read(const json_t *description, struct e2b_facts *out)
     out->memory_mib = count_in(kept, "memory_mib", UINT32_MAX);
     out->disk_mib = count_in(kept, "disk_mib", UINT32_MAX);
     out->started_us = json_integer_value(json_object_get(kept, "started_us"));
-    e2b_read_time(member_text_or(description, "paused_at", ""), &out->ends_ms);
     return true;
 }

@@ -5,6 +5,7 @@
 #include "e2b/contexts.h"
 #include "e2b/refusals.h"
 #include "e2b/wire.h"
+#include "session/life.h"
 
 #define LOST_TEXT "fumehood: a pause keeps only the default context's variables; these are lost\n"
 
@@ -41,9 +42,11 @@ static void on_failed(void *context, const struct err *err)
 static void on_done(void *context, const struct outcome *outcome)
 {
     struct cell *cell = context;
-    cell_lines_end(cell->lines, outcome->result);
-    bool is_cut_short =
-        !member_is(outcome->result, "status", "ok") && !e2b_session(cell->sandbox, NULL);
+    const struct session *session = e2b_session(cell->sandbox, NULL);
+    /* What is said of the policy in every result is for its operator. */
+    cell_lines_end(cell->lines, outcome->result,
+                   session ? &session_parts(session)->setup->layout.warnings : &(struct strlist){0});
+    bool is_cut_short = !session && !member_is(outcome->result, "status", "ok");
     cell_end(cell, is_cut_short ? E2B_STATUS_GONE : 0, "the sandbox was not found");
 }
 

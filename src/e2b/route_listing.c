@@ -47,7 +47,7 @@ static bool passes(const struct filter *filter, const struct e2b_facts *facts)
            (!*filter->template || strcmp(filter->template, facts->terms.template) == 0);
 }
 
-void e2b_route_list(struct api_call *call)
+static void reply(struct api_call *call)
 {
     CLEANUP(filter_free) struct filter filter = {0};
     CLEANUP(e2b_page_free) struct e2b_page page = {0};
@@ -55,9 +55,26 @@ void e2b_route_list(struct api_call *call)
         return;
     for (const struct e2b_sandbox *each = NULL; (each = e2b_next(api_site(call)->e2b, each));) {
         const struct e2b_facts *facts = e2b_facts(each);
-        if (e2b_tenant(each) == api_tenant(call) && e2b_session(each, NULL) &&
+        if (e2b_tenant(each) == api_tenant(call) && (facts->paused || e2b_session(each, NULL)) &&
             passes(&filter, facts))
             e2b_page_add(&page, facts->started_us, e2b_facts_show(facts));
     }
     e2b_page_reply(&page, call);
+}
+
+static void on_listed(void *call, struct e2b_sandbox *none, const struct err *err)
+{
+    (void)none;
+    if (err)
+        api_fail(call, err);
+    else if (api_connection(call))
+        reply(call);
+    else
+        api_finish(call, false);
+}
+
+void e2b_route_list(struct api_call *call)
+{
+    e2b_ask(api_site(call)->e2b, api_tenant(call), PAUSED_LIST, NULL,
+            (struct e2b_reply){on_listed, call});
 }

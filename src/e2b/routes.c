@@ -5,7 +5,9 @@
 #include "e2b/commands.h"
 #include "e2b/contexts.h"
 #include "e2b/route_entries.h"
+#include "e2b/route_create.h"
 #include "e2b/route_execute.h"
+#include "e2b/route_snapshots.h"
 #include "e2b/route_files.h"
 #include "e2b/route_input.h"
 #include "e2b/route_listing.h"
@@ -33,6 +35,12 @@ const struct route e2b_control_routes[] = {
     {"POST", "/v2" SANDBOX "/connect", e2b_route_connect},
     {"POST", SANDBOX "/timeout", e2b_route_set_timeout},
     {"GET", SANDBOX "/metrics", e2b_route_metrics},
+    {"POST", SANDBOX "/pause", e2b_route_pause, ROUTE_RUNS},
+    {"PUT", SANDBOX "/paused-retention", e2b_route_set_retention},
+    {"POST", SANDBOX "/fork", e2b_route_fork, ROUTE_RUNS},
+    {"POST", SANDBOX "/snapshots", e2b_route_take_snapshot, ROUTE_RUNS},
+    {"GET", "/snapshots", e2b_route_list_snapshots},
+    {"DELETE", "/templates/{snapshot}", e2b_route_delete_snapshot},
     {0},
 };
 
@@ -58,7 +66,7 @@ const struct route e2b_daemon_routes[] = {
     {"POST", FILESYSTEM "RemoveWatcher", e2b_route_remove_watcher},
     {"GET", "/files", e2b_route_download, E2B_SIGNED},
     {"POST", "/files", e2b_route_upload, E2B_SIGNED | ROUTE_STREAMED},
-    {"GET", "/health", route_health},
+    {"GET", "/health", route_health, E2B_PASSIVE},
     {0},
 };
 

@@ -1,14 +1,19 @@
 #include "e2b/sandbox.h"
 
 #include "base/clock.h"
+#include "base/member.h"
 #include "e2b/refusals.h"
 #include "io/loop.h"
 
+#include <search.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #define PARTS_MAX 8
 #define LOOK_EVERY_MS 10000
+#define LOOK_AT_PAUSED_MS (3600 * (int64_t)1000)
+#define PAUSE_AGAIN_MS 500
+#define PAUSE_MUCH_LATER_MS 60000
 
 struct e2b_sandbox {
     TAILQ_ENTRY(e2b_sandbox) link;
@@ -27,7 +32,14 @@ struct e2b_sandbox {
 struct e2b {
     const struct site *site;
     TAILQ_HEAD(, e2b_sandbox) sandboxes;
+    void *by_id; /* a tree of the ids within their facts */
+    int64_t last_start_us;
 };
+
+static int compare_ids(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
 
 struct e2b *e2b_new(const struct site *site)
 {
@@ -74,8 +86,16 @@ void e2b_forget(struct e2b_sandbox *sandbox)
     if (!sandbox->timer)
         return;
     loop_drop(&sandbox->timer);
+    tdelete(sandbox->facts.id, &sandbox->e2b->by_id, compare_ids);
     TAILQ_REMOVE(&sandbox->e2b->sandboxes, sandbox, link);
     e2b_release(sandbox);
+}
+
+/* Negative once it is overdue. */
+static int64_t retention_left_ms(const struct e2b_facts *facts)
+{
+    int64_t retention_ms = 1000 * (int64_t)facts->terms.retention_s;
+    return retention_ms ? facts->ends_ms + retention_ms - e2b_now_us() / 1000 : INT64_MAX;
 }
 
 /* Its timeout takes the place of sessions.idle. */
@@ -84,22 +104,47 @@ static void plan_look(const struct e2b_sandbox *sandbox)
     uint64_t now = clock_ms(), ms = sandbox->ends_ms > now ? sandbox->ends_ms - now : 0;
     uint64_t idle_ms = service_config(e2b_site_of(sandbox)->service)->sessions.idle_ms;
     ms = ms < LOOK_EVERY_MS ? ms : LOOK_EVERY_MS;
-    loop_set_timer(sandbox->timer, ms < idle_ms / 4 ? ms : idle_ms / 4 + 1);
+    ms = ms < idle_ms / 4 ? ms : idle_ms / 4 + 1;
+    if (sandbox->facts.paused) {
+        int64_t left_ms = retention_left_ms(&sandbox->facts);
+        ms = (uint64_t)(left_ms < 0 ? 0 : left_ms < LOOK_AT_PAUSED_MS ? left_ms : LOOK_AT_PAUSED_MS);
+    }
+    loop_set_timer(sandbox->timer, ms);
+}
+
+/* One that can't be paused goes on, since its client asked that nothing be lost. */
+static void on_looked(void *context, struct e2b_sandbox *found, const struct err *err)
+{
+    (void)found;
+    struct e2b_sandbox *sandbox = context;
+    if (err && sandbox->timer) {
+        bool passes = err->kind == ERR_BUSY || err->kind == ERR_STOPPING;
+        if (!passes)
+            err_log("the sandbox %s: %s", sandbox->facts.id, err->text);
+        loop_set_timer(sandbox->timer, passes ? PAUSE_AGAIN_MS : PAUSE_MUCH_LATER_MS);
+    }
+    e2b_release(sandbox);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct e2b_sandbox *sandbox = context;
+    const struct e2b_facts *facts = &sandbox->facts;
     struct session *session = e2b_session(sandbox, NULL);
-    if (session && clock_ms() < sandbox->ends_ms) {
+    bool runs = session && !facts->paused, is_due = runs && clock_ms() >= sandbox->ends_ms;
+    if (runs)
         session_note_use(session);
+    if (runs && !is_due) {
         plan_look(sandbox);
         return;
     }
-    if (session)
-        session_close(session);
-    e2b_forget(sandbox);
+    bool has_expired = !session && facts->paused && retention_left_ms(facts) <= 0;
+    enum paused_verb verb = is_due && facts->terms.auto_pause ? PAUSED_PAUSE
+                            : is_due || has_expired           ? PAUSED_CLOSE
+                                                              : PAUSED_DESCRIBE;
+    e2b_ask(sandbox->e2b, sandbox->tenant, verb, facts->id,
+            (struct e2b_reply){on_looked, e2b_hold(sandbox)});
 }
 
 void e2b_set_timeout(struct e2b_sandbox *sandbox, uint64_t seconds)
@@ -110,7 +155,23 @@ void e2b_set_timeout(struct e2b_sandbox *sandbox, uint64_t seconds)
     plan_look(sandbox);
 }
 
-struct e2b_sandbox *e2b_add(struct e2b *e2b, struct tenant *tenant, struct e2b_facts facts)
+static void attach(const struct e2b_sandbox *sandbox)
+{
+    struct session *session = e2b_session(sandbox, NULL);
+    AUTO_FREE char *text = e2b_facts_write(&sandbox->facts);
+    struct err err;
+    if (session && session_attach(session, text, &err) < 0)
+        err_log("the sandbox %s: %s", sandbox->facts.id, err.text);
+}
+
+void e2b_set_retention(struct e2b_sandbox *sandbox, uint64_t seconds)
+{
+    sandbox->facts.terms.retention_s = seconds;
+    attach(sandbox);
+    plan_look(sandbox);
+}
+
+static struct e2b_sandbox *add(struct e2b *e2b, struct tenant *tenant, struct e2b_facts facts)
 {
     struct e2b_sandbox *sandbox = mem_alloc(sizeof *sandbox);
     *sandbox = (struct e2b_sandbox){.e2b = e2b,
@@ -119,7 +180,84 @@ struct e2b_sandbox *e2b_add(struct e2b *e2b, struct tenant *tenant, struct e2b_f
                                     .holds = 1,
                                     .timer = loop_timer(e2b->site->events, on_timer, sandbox)};
     TAILQ_INSERT_TAIL(&e2b->sandboxes, sandbox, link);
+    if (!tsearch(sandbox->facts.id, &e2b->by_id, compare_ids))
+        abort();
     return sandbox;
+}
+
+struct e2b_sandbox *e2b_add(struct e2b *e2b, struct tenant *tenant, struct session *session,
+                            const struct e2b_terms *terms, const char *idempotency_key)
+{
+    struct e2b_facts facts = e2b_facts_new(session_id(session), terms, session_policy(session),
+                                           session_metadata(session));
+    facts.idempotency_key = mem_strdup(idempotency_key);
+    facts.started_us = e2b->last_start_us =
+        facts.started_us > e2b->last_start_us ? facts.started_us : e2b->last_start_us + 1;
+    struct e2b_sandbox *sandbox = add(e2b, tenant, facts);
+    attach(sandbox);
+    return sandbox;
+}
+
+struct question {
+    struct e2b *e2b;
+    struct tenant *tenant;
+    char *id;
+    struct e2b_reply reply;
+};
+
+/* NULL if that session is no sandbox. An answer may be out of date, so whether it runs is asked. */
+static struct e2b_sandbox *learn(const struct question *question, const json_t *description)
+{
+    struct e2b_sandbox *sandbox =
+        e2b_find(question->e2b, member_text_or(description, "session_id", ""));
+    struct e2b_facts facts;
+    if (!sandbox && e2b_facts_read(description, &facts))
+        sandbox = add(question->e2b, question->tenant, facts);
+    if (!sandbox || sandbox->tenant != question->tenant)
+        return NULL;
+    bool runs = e2b_session(sandbox, NULL);
+    if (runs && sandbox->facts.paused)
+        e2b_set_timeout(sandbox, E2B_DEFAULT_TIMEOUT_S);
+    if (!runs && member_is(description, "state", "paused")) {
+        sandbox->facts.paused = true;
+        e2b_read_time(member_text_or(description, "paused_at", ""), &sandbox->facts.ends_ms);
+    }
+    plan_look(sandbox);
+    return sandbox;
+}
+
+static void on_answer(void *context, json_t *answer, const struct err *err)
+{
+    AUTO_FREE struct question *question = context;
+    AUTO_FREE char *id = question->id;
+    const json_t *list = json_object_get(answer, "sessions");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        learn(question, json_array_get(list, i));
+    struct e2b_sandbox *known = id ? e2b_find(question->e2b, id) : NULL;
+    if (known && known->tenant == question->tenant && (err ? err->kind == ERR_NOT_FOUND : !answer))
+        e2b_forget(known);
+    struct e2b_sandbox *sandbox = id && answer && !err ? learn(question, answer) : NULL;
+    struct err missing;
+    if (err ? err->kind == ERR_NOT_FOUND : id && answer && !sandbox) {
+        err_refuse(&missing, ERR_NOT_FOUND, "the sandbox was not found");
+        err = &missing;
+    }
+    question->reply.done(question->reply.context, sandbox, err);
+}
+
+void e2b_ask(struct e2b *e2b, struct tenant *tenant, enum paused_verb verb, const char *id,
+             struct e2b_reply reply)
+{
+    struct question *question = mem_alloc(sizeof *question);
+    *question = (struct question){e2b, tenant, mem_strdup(id), reply};
+    struct paused_request request = {verb, question->id, .with_attachment = true};
+    struct err err;
+    if (tenant_is_removed(tenant))
+        err_refuse(&err, ERR_NOT_FOUND, "the tenant has been removed");
+    else if (tenant_session_call(tenant, request,
+                                 (struct session_reply){on_answer, question, reply.trace_id}, &err) == 0)
+        return;
+    on_answer(question, NULL, &err);
 }
 
 struct e2b_sandbox *e2b_next(const struct e2b *e2b, const struct e2b_sandbox *sandbox)
@@ -129,11 +267,8 @@ struct e2b_sandbox *e2b_next(const struct e2b *e2b, const struct e2b_sandbox *sa
 
 struct e2b_sandbox *e2b_find(const struct e2b *e2b, const char *id)
 {
-    struct e2b_sandbox *sandbox;
-    TAILQ_FOREACH (sandbox, &e2b->sandboxes, link)
-        if (strcmp(sandbox->facts.id, id) == 0)
-            break;
-    return sandbox;
+    char **found = tfind(id, &e2b->by_id, compare_ids);
+    return found ? (struct e2b_sandbox *)(*found - offsetof(struct e2b_sandbox, facts.id)) : NULL;
 }
 
 const struct e2b_facts *e2b_facts(const struct e2b_sandbox *sandbox)
@@ -178,7 +313,8 @@ int e2b_explain(const struct e2b_sandbox *sandbox, struct err *err)
     struct err why;
     if (e2b_session(sandbox, &why))
         return api_status_of(err);
-    err_refuse(err, ERR_NOT_FOUND, "the sandbox %s was not found: %s", sandbox->facts.id, why.text);
+    err_refuse(err, ERR_NOT_FOUND, "the sandbox %s was not found: %s", sandbox->facts.id,
+               why.kind == ERR_STOPPING || sandbox->facts.paused ? "it is paused" : why.text);
     return E2B_STATUS_GONE;
 }
 

@@ -13,8 +13,9 @@ struct e2b *e2b_new(const struct site *site);
 void e2b_free(struct e2b *e2b);
 const struct site *e2b_site(const struct e2b *e2b);
 
-/* Takes over the facts. */
-struct e2b_sandbox *e2b_add(struct e2b *e2b, struct tenant *tenant, struct e2b_facts facts);
+/* Makes one of a tenant's new sessions. `idempotency_key` may be NULL. */
+struct e2b_sandbox *e2b_add(struct e2b *e2b, struct tenant *tenant, struct session *session,
+                            const struct e2b_terms *terms, const char *idempotency_key);
 /* Of any tenant. NULL if there is none. */
 struct e2b_sandbox *e2b_find(const struct e2b *e2b, const char *id);
 /* The oldest first, starting from NULL. */
@@ -33,6 +34,19 @@ const struct site *e2b_site_of(const struct e2b_sandbox *sandbox);
 struct session *e2b_session(const struct e2b_sandbox *sandbox, struct err *err);
 /* It is running, and ends or pauses that long from now. */
 void e2b_set_timeout(struct e2b_sandbox *sandbox, uint64_t seconds);
+void e2b_set_retention(struct e2b_sandbox *sandbox, uint64_t seconds);
+
+/* `sandbox` is NULL on failure, and after PAUSED_CLOSE and PAUSED_LIST. */
+struct e2b_reply {
+    void (*done)(void *context, struct e2b_sandbox *sandbox, const struct err *err);
+    void *context;
+    const char *trace_id;
+};
+
+/* tenant_session_call(), after which what is known here agrees with the answer: so a sandbox that
+ * was paused before a restart is found again. The reply may come within the call. */
+void e2b_ask(struct e2b *e2b, struct tenant *tenant, enum paused_verb verb, const char *id,
+             struct e2b_reply reply);
 
 /* What another module keeps for each sandbox. */
 struct e2b_part {

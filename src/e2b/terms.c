@@ -9,6 +9,7 @@
 
 #define NAME_MAX_BYTES 256
 #define CENTURY_S (100 * 366 * 24 * (uint64_t)3600)
+#define NETWORK_MAX (16 * KIB)
 #define ALL_TRAFFIC "0.0.0.0/0"
 
 static const struct {
@@ -39,8 +40,7 @@ static int check_offered(const json_t *request, struct err *err)
     return 0;
 }
 
-/* It may go into a header. */
-static int read_name(const json_t *object, const char *key, char **out, struct err *err)
+int e2b_read_name(const json_t *object, const char *key, char **out, struct err *err)
 {
     const char *text = NULL;
     int rc = e2b_read_text(object, key, &text, err);
@@ -64,19 +64,25 @@ int e2b_read_retention(const json_t *request, uint64_t *seconds, struct err *err
     return e2b_read_number(request, "pausedRetentionSeconds", CENTURY_S, seconds, err);
 }
 
+int e2b_check_whole(const json_t *request, const char *key, struct err *err)
+{
+    bool keeps_memory = true;
+    int rc = e2b_read_switch(request, key, &keeps_memory, err);
+    return keeps_memory ? rc
+                        : err_refuse(err, ERR_INVALID,
+                                     "fumehood does not offer keeping a sandbox's files without "
+                                     "its variables");
+}
+
 static int read_life(const json_t *request, struct e2b_order *order, struct err *err)
 {
     struct e2b_terms *terms = &order->terms;
-    bool keeps_memory = true;
     if (e2b_read_timeout(request, &order->timeout_s, err) < 0 ||
         e2b_read_retention(request, &terms->retention_s, err) < 0 ||
         e2b_read_switch(request, "autoPause", &terms->auto_pause, err) < 0 ||
-        e2b_read_switch(request, "autoPauseMemory", &keeps_memory, err) < 0 ||
         e2b_read_switch(e2b_member(request, "autoResume"), "enabled", &terms->auto_resume, err) < 0)
         return -EINVAL;
-    return keeps_memory ? 0
-                        : err_refuse(err, ERR_INVALID,
-                                     "fumehood does not offer a pause that keeps only the files");
+    return e2b_check_whole(request, "autoPauseMemory", err);
 }
 
 static int read_size(const json_t *request, struct e2b_order *order, struct err *err)
@@ -129,7 +135,7 @@ static int read_network(const json_t *request, struct e2b_order *order, struct e
         return err_refuse(err, ERR_INVALID, "network must be an object");
     if (e2b_read_switch(request, "allow_internet_access", &online, err) < 0 ||
         e2b_read_switch(network, "allowPublicTraffic", &is_public, err) < 0 ||
-        read_name(network, "maskRequestHost", &order->terms.port_host, err) < 0)
+        e2b_read_name(network, "maskRequestHost", &order->terms.port_host, err) < 0)
         return -EINVAL;
     order->terms.private_ports = !is_public;
     order->wants_public_ports = json_is_true(e2b_member(network, "allowPublicTraffic"));
@@ -137,6 +143,9 @@ static int read_network(const json_t *request, struct e2b_order *order, struct e
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         if (e2b_member(network, shown[i]))
             json_object_set(order->terms.network, shown[i], json_object_get(network, shown[i]));
+    AUTO_BUF text = buf_with_max(NETWORK_MAX);
+    if (network && codec_add_json(&text, order->terms.network) < 0)
+        return err_refuse(err, ERR_INVALID, "network is larger than 16KiB");
     return read_hosts(network, online, order, err);
 }
 
@@ -145,7 +154,7 @@ int e2b_order_read(const json_t *request, struct e2b_order *order, struct err *e
     *order = (struct e2b_order){.metadata = (json_t *)e2b_member(request, "metadata"),
                                 .policy = json_object()};
     if (check_offered(request, err) < 0 ||
-        read_name(request, "templateID", &order->terms.template, err) < 0 ||
+        e2b_read_name(request, "templateID", &order->terms.template, err) < 0 ||
         e2b_read_variables(request, "envVars", &order->env, err) < 0 ||
         read_life(request, order, err) < 0 || read_size(request, order, err) < 0 ||
         read_network(request, order, err) < 0)

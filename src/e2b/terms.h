@@ -32,6 +32,11 @@ void e2b_order_free(struct e2b_order *order);
 /* ERR_FORBIDDEN if the order would loosen `template`. The caller releases the policy. */
 int e2b_order_policy(const struct e2b_order *order, struct policy *template, struct policy **out,
                      struct err *err);
+
+/* One short line, which could go into a header, for the caller to free; NULL if it is absent. */
+int e2b_read_name(const json_t *object, const char *key, char **out, struct err *err);
+/* Refuses a request whose `key` asks to leave the memory out. */
+int e2b_check_whole(const json_t *request, const char *key, struct err *err);
 int e2b_read_timeout(const json_t *request, uint64_t *seconds, struct err *err);
 int e2b_read_retention(const json_t *request, uint64_t *seconds, struct err *err);
 

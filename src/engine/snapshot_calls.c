@@ -138,12 +138,12 @@ static void on_taken(void *context, struct snapshot *snapshot, const struct err 
     reply->done(reply->context, answer, err);
 }
 
-int snapshot_calls_take(const struct keeping *keeping, struct session *session,
+int snapshot_calls_take(const struct keeping *keeping, struct session *session, const char *name,
                         struct session_reply reply, struct err *err)
 {
     void *kept = mem_copy(&reply, sizeof reply);
     int rc = saving_start(&(struct saving_order){session, SAVING_SNAPSHOT, keeping->workers,
-                                                 reply.trace_id, on_taken, kept},
+                                                 reply.trace_id, on_taken, kept, name},
                           err);
     if (rc < 0)
         free(kept);

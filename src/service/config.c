@@ -337,6 +337,10 @@ static int load_templates(struct policy_sources sources, const struct config *co
         if (load_sources(&sources, config, &policy, err) < 0 ||
             add_template(tenant, name, policy, err) < 0)
             return -EINVAL;
+        if (!*name || !text_same(policy->snapshots.dir, tenant->policy->snapshots.dir)) {
+            err_set(err, -EINVAL, "a template needs a name, and can't have a snapshots.dir of its own");
+            return document_blame(sources.config, map, name, err);
+        }
     }
     return add_template(tenant, NULL, tenant->policy, err);
 }

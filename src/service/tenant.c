@@ -242,11 +242,11 @@ int tenant_fork_session(struct tenant *tenant, struct forking_order order,
     return rc < 0 ? rc : engine_fork_session(tenant->commons.engine, &order, reply, err);
 }
 
-int tenant_take_snapshot(struct tenant *tenant, struct session *session, struct session_reply reply,
+int tenant_take_snapshot(struct tenant *tenant, struct session *session, const char *name, struct session_reply reply,
                          struct err *err)
 {
     int rc = charge_sessions(tenant, 1, err);
-    return rc < 0 ? rc : engine_take_snapshot(tenant->commons.engine, session, reply, err);
+    return rc < 0 ? rc : engine_take_snapshot(tenant->commons.engine, session, name, reply, err);
 }
 
 int tenant_snapshot_call(struct tenant *tenant, struct snapshot_request request,

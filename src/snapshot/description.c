@@ -116,7 +116,7 @@ static const struct field {
     {FIELD(id), &text_type, true},         {FIELD(tenant), &text_type},
     {FIELD(session_id), &text_type, true}, {FIELD(created), &text_type, true},
     {FIELD(agent_id), &text_type},         {FIELD(metadata), &object_type},
-    {FIELD(template), &text_type},         {FIELD(env), &list_type},
+    {FIELD(template), &text_type}, {FIELD(name), &text_type},         {FIELD(env), &list_type},
     {FIELD(steps), &count_type},           {FIELD(marks), &count_type},
     {FIELD(workspace), &text_type, true},  {FIELD(work_dir), &text_type},
     {FIELD(change_set), &text_type},       {FIELD(folders), &list_type},
@@ -193,11 +193,12 @@ json_t *snapshot_description_show(const struct snapshot_description *description
 {
     uint64_t size = description->files.size + description->image.size;
     return json_pack(
-        "{so so so so sb so so so so*}", "snapshot_id", codec_json_string(description->id),
+        "{so so so so sb so so so so* so*}", "snapshot_id", codec_json_string(description->id),
         "session_id", codec_json_string(description->session_id), "created",
         codec_json_string(description->created), "size", write_count(&size), "has_variables",
         description->image.sum[0] != '\0', "agent_id", codec_json_string(description->agent_id),
         "metadata", description->metadata ? json_incref(description->metadata) : json_object(),
         "warnings", write_list(&description->warnings), "template",
-        description->template ? codec_json_string(description->template) : NULL);
+        description->template ? codec_json_string(description->template) : NULL, "name",
+ description->name ? codec_json_string(description->name) : NULL);
 }

@@ -290,6 +290,7 @@ static void start_afresh(struct saving *saving)
     char uuid[CODEC_UUID_SIZE];
     codec_uuid(uuid);
     use_snapshot(saving, snapshot_new(parts->workers));
+    saving->about->name = mem_strdup(mem_take(&saving->order.name));
     const char *id = saving->about->id = mem_strdup(is_pause ? parts->id : uuid);
     if (saving->order.purpose == SAVING_FORK)
         begin(saving, NULL);

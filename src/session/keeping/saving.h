@@ -20,6 +20,7 @@ struct saving_order {
     /* Called as a session_reply is, before the session can be freed. `snapshot` is borrowed. */
     void (*done)(void *context, struct snapshot *snapshot, const struct err *err);
     void *context;
+    const char *name; /* for a snapshot, and borrowed for the call; may be NULL */
 };
 
 /* Fails as gate_enter() does, or with ERR_INVALID if the policy lets runs at snapshots.dir. */
