@@ -5,6 +5,7 @@
 #include "e2b/commands.h"
 #include "e2b/contexts.h"
 #include "e2b/route_entries.h"
+#include "e2b/refusals.h"
 #include "e2b/route_create.h"
 #include "e2b/route_execute.h"
 #include "e2b/route_snapshots.h"
@@ -24,6 +25,16 @@ static void route_health(struct api_call *call)
         api_reply(call, 204, NULL);
 }
 
+/* Clients would take a 404 to mean that their sandbox or file is missing. */
+static void route_unknown(struct api_call *call)
+{
+    api_refuse(call, E2B_STATUS_NOT_OFFERED, "fumehood does not offer %.16s /%.200s",
+               api_head(call)->method, api_target(call)->file);
+}
+
+#define UNKNOWN(method) {method, "/{file}", route_unknown, ROUTE_STREAMED}
+#define ALL_OTHERS UNKNOWN("GET"), UNKNOWN("POST"), UNKNOWN("PUT"), UNKNOWN("DELETE")
+
 #define SANDBOX "/sandboxes/{session}"
 const struct route e2b_control_routes[] = {
     {"POST", "/sandboxes", e2b_route_create, ROUTE_RUNS},
@@ -41,6 +52,7 @@ const struct route e2b_control_routes[] = {
     {"POST", SANDBOX "/snapshots", e2b_route_take_snapshot, ROUTE_RUNS},
     {"GET", "/snapshots", e2b_route_list_snapshots},
     {"DELETE", "/templates/{snapshot}", e2b_route_delete_snapshot},
+    ALL_OTHERS,
     {0},
 };
 
@@ -67,6 +79,7 @@ const struct route e2b_daemon_routes[] = {
     {"GET", "/files", e2b_route_download, E2B_SIGNED},
     {"POST", "/files", e2b_route_upload, E2B_SIGNED | ROUTE_STREAMED},
     {"GET", "/health", route_health, E2B_PASSIVE},
+    ALL_OTHERS,
     {0},
 };
 
@@ -76,6 +89,7 @@ const struct route e2b_interpreter_routes[] = {
     {"GET", "/contexts", e2b_route_list_contexts, E2B_TRAFFIC_TOKEN},
     {"DELETE", "/contexts/{context}", e2b_route_remove_context, E2B_TRAFFIC_TOKEN},
     {"POST", "/contexts/{context}/restart", e2b_route_restart_context, E2B_TRAFFIC_TOKEN},
+    ALL_OTHERS,
     {0},
 };
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/member.h"
 #include "e2b/refusals.h"
+#include "e2b/wire.h"
 #include "io/loop.h"
 
 #include <search.h>
