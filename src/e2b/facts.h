@@ -35,5 +35,6 @@ json_t *e2b_facts_show_with_tokens(const struct e2b_facts *facts);
 
 /* As text that a paused session keeps, for the caller to free. */
 char *e2b_facts_write(const struct e2b_facts *facts);
-/* Of a paused one, from its session's description with that attachment. False if it is not one of ours. */
+/* Of a paused one, from its session's description with that attachment. False if it is not one of
+ * ours. */
 bool e2b_facts_read(const json_t *description, struct e2b_facts *out);

@@ -60,15 +60,16 @@ static void open_session(struct creation *creation, const char *template, const 
     struct err err;
     int rc = base ? e2b_order_policy(order, base, &policy, &err)
                   : err_refuse(&err, ERR_INVALID, "the template %.64s is gone", template);
-    struct session_options options = {.policy = policy,
-                                      .env = order->env,
-                                      .tags = {order->metadata, .trace_id = api_trace_id(creation->call)},
-                                      .template = template,
-                                      .stated_policy = order->policy};
+    struct session_options options = {
+        .policy = policy,
+        .env = order->env,
+        .tags = {order->metadata, .trace_id = api_trace_id(creation->call)},
+        .template = template,
+        .stated_policy = order->policy};
     struct session_reply reply = {on_opened, creation, options.tags.trace_id};
     if (rc == 0 && snapshot)
-        rc = tenant_snapshot_call(tenant, (struct snapshot_request){SNAPSHOT_RESTORE, snapshot, options},
-                                  reply, &err);
+        rc = tenant_snapshot_call(
+            tenant, (struct snapshot_request){SNAPSHOT_RESTORE, snapshot, options}, reply, &err);
     else if (rc == 0)
         rc = tenant_open_session(tenant, options, reply, &err);
     if (rc < 0)
@@ -86,7 +87,8 @@ static void on_snapshots(void *context, json_t *answer, const struct err *err)
                "operator names under the tenant's `templates`",
                name);
     if (snapshot)
-        open_session(creation, member_text(snapshot, "template"), member_text(snapshot, "snapshot_id"));
+        open_session(creation, member_text(snapshot, "template"),
+                     member_text(snapshot, "snapshot_id"));
     else
         on_opened(creation, NULL, err ? err : &missing);
 }
@@ -144,9 +146,10 @@ static void on_forked(void *creation, json_t *answer, const struct err *err)
         struct err lost;
         const struct e2b_sandbox *sandbox = add(creation, json_array_get(forks, i), &lost);
         json_array_append_new(
-            list, sandbox ? json_pack("{so}", "sandbox", e2b_facts_show_with_tokens(e2b_facts(sandbox)))
-                          : json_pack("{s{si so}}", "error", "code", api_status_of(&lost), "message",
-                                      codec_json_string(lost.text)));
+            list, sandbox
+                      ? json_pack("{so}", "sandbox", e2b_facts_show_with_tokens(e2b_facts(sandbox)))
+                      : json_pack("{s{si so}}", "error", "code", api_status_of(&lost), "message",
+                                  codec_json_string(lost.text)));
     }
     if (err)
         api_fail(creation_free(creation), err);

@@ -45,7 +45,8 @@ static void on_done(void *context, const struct outcome *outcome)
     const struct session *session = e2b_session(cell->sandbox, NULL);
     /* What is said of the policy in every result is for its operator. */
     cell_lines_end(cell->lines, outcome->result,
-                   session ? &session_parts(session)->setup->layout.warnings : &(struct strlist){0});
+                   session ? &session_parts(session)->setup->layout.warnings
+                           : &(struct strlist){0});
     bool is_cut_short = !session && !member_is(outcome->result, "status", "ok");
     cell_end(cell, is_cut_short ? E2B_STATUS_GONE : 0, "the sandbox was not found");
 }

@@ -16,7 +16,8 @@ static int read_allowed_retention(const struct api_call *call, uint64_t *seconds
     int rc = e2b_read_retention(api_body(call)->json, seconds, err);
     if (rc < 0 || 1000 * *seconds <= max_ms)
         return rc;
-    return err_refuse(err, ERR_INVALID, "a sandbox may stay paused for %s here (sessions.paused_age)",
+    return err_refuse(err, ERR_INVALID,
+                      "a sandbox may stay paused for %s here (sessions.paused_age)",
                       text_duration(time, max_ms));
 }
 
@@ -99,7 +100,8 @@ void e2b_route_connect(struct api_call *call)
     if (!sandbox)
         return;
     bool runs = e2b_session(sandbox, NULL);
-    if (check_connect(call, &seconds, &err) < 0 || (!runs && tenant_charge(api_tenant(call), &err) < 0)) {
+    if (check_connect(call, &seconds, &err) < 0 ||
+        (!runs && tenant_charge(api_tenant(call), &err) < 0)) {
         api_fail(call, &err);
     } else if (!runs) {
         ask(call, PAUSED_RESUME, on_resumed);

@@ -4,16 +4,16 @@
 #include "base/text.h"
 #include "e2b/commands.h"
 #include "e2b/contexts.h"
-#include "e2b/route_entries.h"
 #include "e2b/refusals.h"
 #include "e2b/route_create.h"
+#include "e2b/route_entries.h"
 #include "e2b/route_execute.h"
-#include "e2b/route_snapshots.h"
 #include "e2b/route_files.h"
 #include "e2b/route_input.h"
 #include "e2b/route_listing.h"
 #include "e2b/route_metrics.h"
 #include "e2b/route_sandboxes.h"
+#include "e2b/route_snapshots.h"
 #include "e2b/route_watches.h"
 
 #include <fnmatch.h>
@@ -32,7 +32,10 @@ static void route_unknown(struct api_call *call)
                api_head(call)->method, api_target(call)->file);
 }
 
-#define UNKNOWN(method) {method, "/{file}", route_unknown, ROUTE_STREAMED}
+#define UNKNOWN(method)                                                                            \
+    {                                                                                              \
+        method, "/{file}", route_unknown, ROUTE_STREAMED                                           \
+    }
 #define ALL_OTHERS UNKNOWN("GET"), UNKNOWN("POST"), UNKNOWN("PUT"), UNKNOWN("DELETE")
 
 #define SANDBOX "/sandboxes/{session}"

@@ -8,7 +8,7 @@ enum e2b_route_flags {
     E2B_ENVELOPED = 1 << 8,     /* its messages are those of a Connect stream */
     E2B_TRAFFIC_TOKEN = 1 << 9, /* that one will do, since clients send no other */
     E2B_SIGNED = 1 << 10,       /* a signature will do */
-    E2B_PASSIVE = 1 << 11, /* it resumes no sandbox */
+    E2B_PASSIVE = 1 << 11,      /* it resumes no sandbox */
 };
 
 /* Each ends with a NULL path. */

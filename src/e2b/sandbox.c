@@ -108,7 +108,9 @@ static void plan_look(const struct e2b_sandbox *sandbox)
     ms = ms < idle_ms / 4 ? ms : idle_ms / 4 + 1;
     if (sandbox->facts.paused) {
         int64_t left_ms = retention_left_ms(&sandbox->facts);
-        ms = (uint64_t)(left_ms < 0 ? 0 : left_ms < LOOK_AT_PAUSED_MS ? left_ms : LOOK_AT_PAUSED_MS);
+        ms = (uint64_t)(left_ms < 0                   ? 0
+                        : left_ms < LOOK_AT_PAUSED_MS ? left_ms
+                                                      : LOOK_AT_PAUSED_MS);
     }
     loop_set_timer(sandbox->timer, ms);
 }
@@ -256,7 +258,8 @@ void e2b_ask(struct e2b *e2b, struct tenant *tenant, enum paused_verb verb, cons
     if (tenant_is_removed(tenant))
         err_refuse(&err, ERR_NOT_FOUND, "the tenant has been removed");
     else if (tenant_session_call(tenant, request,
-                                 (struct session_reply){on_answer, question, reply.trace_id}, &err) == 0)
+                                 (struct session_reply){on_answer, question, reply.trace_id},
+                                 &err) == 0)
         return;
     on_answer(question, NULL, &err);
 }

@@ -215,8 +215,8 @@ int engine_fork_session(struct engine *engine, const struct forking_order *order
                   : forking_start(engine->sessions, engine->keeping.workers, order, reply, err);
 }
 
-int engine_take_snapshot(struct engine *engine, struct session *session, const char *name, struct session_reply reply,
-                         struct err *err)
+int engine_take_snapshot(struct engine *engine, struct session *session, const char *name,
+                         struct session_reply reply, struct err *err)
 {
     int rc = start_keeping(engine, err);
     return rc < 0 ? rc : snapshot_calls_take(&engine->keeping, session, name, reply, err);

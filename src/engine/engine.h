@@ -67,8 +67,8 @@ void engine_end_sessions(struct engine *engine, const char *tenant);
 /* If one of these four returns 0, its reply comes as its own header says. */
 int engine_fork_session(struct engine *engine, const struct forking_order *order,
                         struct session_reply reply, struct err *err);
-int engine_take_snapshot(struct engine *engine, struct session *session, const char *name, struct session_reply reply,
-                         struct err *err);
+int engine_take_snapshot(struct engine *engine, struct session *session, const char *name,
+                         struct session_reply reply, struct err *err);
 int engine_snapshot_call(struct engine *engine, const struct snapshot_request *request,
                          struct session_reply reply, struct err *err);
 /* Describes, resumes, pauses, closes or lists sessions, whether they run or are paused. */

@@ -24,6 +24,7 @@ struct snapshot_request {
  * damaged, or does not suit the policy. */
 int snapshot_calls_start(struct keeping *keeping, const struct snapshot_request *request,
                          struct session_reply reply, struct err *err);
-/* Answers as snapshot_description_show() does. ERR_TOO_LARGE is snapshots.max_size. `name` may be NULL. */
+/* Answers as snapshot_description_show() does. ERR_TOO_LARGE is snapshots.max_size. `name` may be
+ * NULL. */
 int snapshot_calls_take(const struct keeping *keeping, struct session *session, const char *name,
                         struct session_reply reply, struct err *err);

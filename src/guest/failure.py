@@ -149,5 +149,6 @@ def report_apart(error: BaseException) -> Steps:
         value = ""
     parts = {b"name": type(error).__name__, b"value": value, b"traceback": shown.getvalue()}
     pairs = [(key, encode(text, APART_MAX)) for key, text in parts.items()]
-    tell_engine(pack(b"exception", [*pairs, (b"length", b"%d" % len(value))]))
+    marked = [(key, text + b" [cut short]" * (len(text) == APART_MAX)) for key, text in pairs]
+    tell_engine(pack(b"exception", marked))
     return status

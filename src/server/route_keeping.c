@@ -112,8 +112,8 @@ void route_session_snapshot(struct api_call *call)
 {
     struct session *session = api_find_session(call);
     struct err err;
-    if (session &&
-        tenant_take_snapshot(api_tenant(call), session, NULL, api_session_reply(call, on_made), &err) < 0)
+    if (session && tenant_take_snapshot(api_tenant(call), session, NULL,
+                                        api_session_reply(call, on_made), &err) < 0)
         api_fail(call, &err);
 }
 

@@ -338,7 +338,8 @@ static int load_templates(struct policy_sources sources, const struct config *co
             add_template(tenant, name, policy, err) < 0)
             return -EINVAL;
         if (!*name || !text_same(policy->snapshots.dir, tenant->policy->snapshots.dir)) {
-            err_set(err, -EINVAL, "a template needs a name, and can't have a snapshots.dir of its own");
+            err_set(err, -EINVAL,
+                    "a template needs a name, and can't have a snapshots.dir of its own");
             return document_blame(sources.config, map, name, err);
         }
     }

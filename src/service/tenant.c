@@ -242,8 +242,8 @@ int tenant_fork_session(struct tenant *tenant, struct forking_order order,
     return rc < 0 ? rc : engine_fork_session(tenant->commons.engine, &order, reply, err);
 }
 
-int tenant_take_snapshot(struct tenant *tenant, struct session *session, const char *name, struct session_reply reply,
-                         struct err *err)
+int tenant_take_snapshot(struct tenant *tenant, struct session *session, const char *name,
+                         struct session_reply reply, struct err *err)
 {
     int rc = charge_sessions(tenant, 1, err);
     return rc < 0 ? rc : engine_take_snapshot(tenant->commons.engine, session, name, reply, err);

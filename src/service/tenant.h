@@ -70,8 +70,8 @@ int tenant_session_call(struct tenant *tenant, struct paused_request request,
 /* The engine's calls of these names, within the tenant's quotas. Each fork counts as a run. */
 int tenant_fork_session(struct tenant *tenant, struct forking_order order,
                         struct session_reply reply, struct err *err);
-int tenant_take_snapshot(struct tenant *tenant, struct session *session, const char *name, struct session_reply reply,
-                         struct err *err);
+int tenant_take_snapshot(struct tenant *tenant, struct session *session, const char *name,
+                         struct session_reply reply, struct err *err);
 int tenant_snapshot_call(struct tenant *tenant, struct snapshot_request request,
                          struct session_reply reply, struct err *err);
 

@@ -113,18 +113,31 @@ static const struct field {
     const struct type *type;
     bool is_required;
 } fields[] = {
-    {FIELD(id), &text_type, true},         {FIELD(tenant), &text_type},
-    {FIELD(session_id), &text_type, true}, {FIELD(created), &text_type, true},
-    {FIELD(agent_id), &text_type},         {FIELD(metadata), &object_type},
-    {FIELD(template), &text_type}, {FIELD(name), &text_type},         {FIELD(env), &list_type},
-    {FIELD(steps), &count_type},           {FIELD(marks), &count_type},
-    {FIELD(workspace), &text_type, true},  {FIELD(work_dir), &text_type},
-    {FIELD(change_set), &text_type},       {FIELD(folders), &list_type},
-    {FIELD(shells), &list_type},           {FIELD(names), &list_type},
-    {FIELD(files), &part_type, true},      {FIELD(image), &part_type},
-    {FIELD(no_image), &text_type},         {FIELD(interpreter), &text_type},
-    {FIELD(warnings), &list_type},         {FIELD(policy), &object_type},
-    {FIELD(session), &object_type},        {FIELD(attachment), &text_type},
+    {FIELD(id), &text_type, true},
+    {FIELD(tenant), &text_type},
+    {FIELD(session_id), &text_type, true},
+    {FIELD(created), &text_type, true},
+    {FIELD(agent_id), &text_type},
+    {FIELD(metadata), &object_type},
+    {FIELD(template), &text_type},
+    {FIELD(name), &text_type},
+    {FIELD(env), &list_type},
+    {FIELD(steps), &count_type},
+    {FIELD(marks), &count_type},
+    {FIELD(workspace), &text_type, true},
+    {FIELD(work_dir), &text_type},
+    {FIELD(change_set), &text_type},
+    {FIELD(folders), &list_type},
+    {FIELD(shells), &list_type},
+    {FIELD(names), &list_type},
+    {FIELD(files), &part_type, true},
+    {FIELD(image), &part_type},
+    {FIELD(no_image), &text_type},
+    {FIELD(interpreter), &text_type},
+    {FIELD(warnings), &list_type},
+    {FIELD(policy), &object_type},
+    {FIELD(session), &object_type},
+    {FIELD(attachment), &text_type},
 };
 #undef FIELD
 
@@ -200,5 +213,5 @@ json_t *snapshot_description_show(const struct snapshot_description *description
         "metadata", description->metadata ? json_incref(description->metadata) : json_object(),
         "warnings", write_list(&description->warnings), "template",
         description->template ? codec_json_string(description->template) : NULL, "name",
- description->name ? codec_json_string(description->name) : NULL);
+        description->name ? codec_json_string(description->name) : NULL);
 }

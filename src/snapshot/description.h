@@ -26,7 +26,7 @@ struct snapshot_description {
     char *agent_id;
     json_t *metadata;
     char *template; /* as in a session's options */
-    char *name; /* that its maker gave it */
+    char *name;     /* that its maker gave it */
     struct strlist env;
     uint64_t steps, marks; /* how many the session had made */
 

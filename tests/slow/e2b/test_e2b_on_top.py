@@ -1,0 +1,55 @@
+"""The JavaScript SDK, and a framework that uses the Python one."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import smolagents
+from smolagents import tool
+
+
+def test_the_javascript_sdk(sync_sdk, tmp_path):
+    script = shutil.copy(Path(__file__).with_name("sdk.test.mjs"), tmp_path)
+    (tmp_path / "node_modules").symlink_to(Path(os.environ["TEST_SDK_PACKAGES"], "node_modules"))
+    done = subprocess.run(
+        [os.environ["TEST_SDK_NODE"], "--test-force-exit", script],
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "every public method was called" in done.stdout
+
+
+class Scripted(smolagents.Model):
+    def __init__(self, *steps):
+        super().__init__()
+        self.steps, self.seen = list(steps), ""
+
+    def generate(self, messages, **_):
+        self.seen = str(messages[-1])
+        return smolagents.ChatMessage("assistant", f"<code>{self.steps.pop(0)}</code>")
+
+
+@tool
+def double(number: int) -> int:
+    """Doubles.
+
+    Args:
+        number: what to double
+    """
+    return 2 * number
+
+
+def test_a_smolagents_agent(sync_sdk, service):
+    model = Scripted(
+        "n = double(start)", "print('n is', n); 1 / 0", "final_answer({'n': n, 'long': 'x' * 9000})"
+    )
+    with smolagents.CodeAgent([double], model, executor_type="e2b", verbosity_level=-1) as agent:
+        answer = agent.run("Double it.", additional_args={"start": 21})
+        assert len(sync_sdk.list().next_items()) == 1
+    assert answer == {"n": 42, "long": "x" * 9000}
+    assert "n is 42" in model.seen
+    assert "ZeroDivisionError" in model.seen
+    assert sync_sdk.list().next_items() == []
