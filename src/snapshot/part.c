@@ -4,11 +4,12 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -18,6 +19,8 @@
 
 /* Small enough to be summed and written while it is still in the processor's cache. */
 #define BLOCK (256 * KIB)
+/* Room that is taken ahead is quicker to fill. */
+#define AHEAD (16 * MIB)
 #define REMEMBERED 64
 #define TICK_NS 20000000
 #define SECOND_NS 1000000000
@@ -109,24 +112,6 @@ int part_add_range(struct part_writer *writer, int fd, uint64_t at, uint64_t len
     return writer->rc;
 }
 
-int part_add_stream(struct part_writer *writer, int pipe_fd, uint64_t patience_ms)
-{
-    for (uint64_t now, until = clock_ms() + patience_ms; writer->rc == 0;) {
-        if ((now = clock_ms()) >= until)
-            return writer->rc = -ETIMEDOUT;
-        ssize_t got = read(pipe_fd, writer->block + writer->held, room_for(writer, BLOCK));
-        if (got == 0)
-            break;
-        if (got > 0)
-            note_added(writer, (size_t)got);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){pipe_fd, POLLIN}, 1, (int)(until - now));
-        else if (errno != EINTR)
-            writer->rc = -errno;
-    }
-    return writer->rc;
-}
-
 int part_finish(struct part_writer *writer, struct snapshot_part *out)
 {
     if (flush(writer) < 0)
@@ -134,6 +119,79 @@ int part_finish(struct part_writer *writer, struct snapshot_part *out)
     out->size = writer->size;
     spell(out->sum, XXH3_128bits_digest(writer->state));
     return 0;
+}
+
+/* Two threads take turns: while one writes its block, the other receives and sums the next. */
+struct reception {
+    pthread_mutex_t lock;
+    XXH3_state_t state;
+    int socket, fd;
+    uint64_t size, max_bytes, until_ms;
+    int rc;
+};
+
+/* Returns its length; 0 at the end, or after a failure. */
+static size_t receive_block(struct reception *reception, char *block)
+{
+    while (reception->rc == 0) {
+        ssize_t len = recv(reception->socket, block, BLOCK, MSG_WAITALL);
+        if (len < 0 && errno != EAGAIN && errno != EINTR)
+            reception->rc = -errno;
+        else if (len > 0 && (uint64_t)len > reception->max_bytes - reception->size)
+            reception->rc = -EFBIG;
+        else if (clock_ms() >= reception->until_ms)
+            reception->rc = -ETIMEDOUT;
+        else if (len >= 0)
+            return (size_t)len;
+    }
+    return 0;
+}
+
+static int write_at(int fd, const char *block, size_t len, uint64_t at)
+{
+    if (at / AHEAD != (at + len) / AHEAD)
+        fallocate(fd, 0, (off_t)(at + len), (off_t)AHEAD);
+    for (ssize_t written; len; block += written, len -= (size_t)written, at += (uint64_t)written)
+        if ((written = pwrite(fd, block, len, (off_t)at)) < 0)
+            return -errno;
+    return 0;
+}
+
+static void *receive_in_turns(void *context)
+{
+    struct reception *reception = context;
+    AUTO_FREE char *block = mem_resize(NULL, BLOCK, 1);
+    for (int rc = 0;;) {
+        pthread_mutex_lock(&reception->lock);
+        reception->rc = reception->rc ? reception->rc : rc;
+        uint64_t at = reception->size;
+        size_t len = receive_block(reception, block);
+        XXH3_128bits_update(&reception->state, block, len);
+        reception->size += len;
+        pthread_mutex_unlock(&reception->lock);
+        if (!len)
+            return NULL;
+        rc = write_at(reception->fd, block, len, at);
+    }
+}
+
+int part_receive(int socket, int fd, uint64_t max_bytes, uint64_t patience_ms,
+                 struct snapshot_part *out)
+{
+    struct reception reception = {PTHREAD_MUTEX_INITIALIZER, .socket = socket, .fd = fd,
+                                  .max_bytes = max_bytes, .until_ms = clock_ms() + patience_ms};
+    struct timeval look = {.tv_sec = 1};
+    if (setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &look, sizeof look) < 0)
+        return -errno;
+    XXH3_128bits_reset(&reception.state);
+    pthread_t other;
+    bool has_other = pthread_create(&other, NULL, receive_in_turns, &reception) == 0;
+    receive_in_turns(&reception);
+    if (has_other)
+        pthread_join(other, NULL);
+    out->size = reception.size;
+    spell(out->sum, XXH3_128bits_digest(&reception.state));
+    return reception.rc == 0 && ftruncate(fd, (off_t)out->size) < 0 ? -errno : reception.rc;
 }
 
 /* Nobody can set a change time, so a file that has the same one has the same content. */

@@ -22,9 +22,12 @@ void part_writer_drop(struct part_writer **writer);
 int part_add(struct part_writer *writer, struct bytes data);
 /* Adds exactly `len` bytes, with zeroes for what the file no longer has. */
 int part_add_range(struct part_writer *writer, int fd, uint64_t at, uint64_t len);
-/* Adds all that comes from a pipe. -ETIMEDOUT if that takes longer than `patience_ms`. */
-int part_add_stream(struct part_writer *writer, int pipe_fd, uint64_t patience_ms);
 int part_finish(struct part_writer *writer, struct snapshot_part *out);
+
+/* Writes all that comes from a blocking socket to an empty file. -EFBIG past `max_bytes`, and
+ * -ETIMEDOUT if it takes longer than `patience_ms`. */
+int part_receive(int socket, int fd, uint64_t max_bytes, uint64_t patience_ms,
+                 struct snapshot_part *out);
 
 void part_sum(char out[PART_SUM_SIZE], struct bytes data);
 

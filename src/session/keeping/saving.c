@@ -12,11 +12,11 @@
 #include "snapshot/draft.h"
 #include "snapshot/packing.h"
 
-#include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-/* For an image to come through its pipe. */
+/* For an image to come through its socket. */
 #define IMAGE_MS (5 * 60 * 1000)
 
 struct saving {
@@ -31,9 +31,9 @@ struct saving {
     int rc;
     struct err err;
 
-    int pipe_fd;
-    unsigned image_waits; /* for its answer, and for its pipe to end */
-    int pipe_rc;
+    int socket;
+    unsigned image_waits; /* for its answer, and for its socket to end */
+    int image_rc;
     struct snapshot_part image;
     bool holds_threads;
     bool will_move_on;
@@ -164,11 +164,9 @@ static void read_image(void *context)
 {
     struct saving *saving = context;
     uint64_t bound = snapshot_image_max(&saving->parts->setup->policy->limits);
-    AUTO_PART_WRITER writer = part_writer_new(saving->snapshot->image_fd,
-                                              bound < room_of(saving) ? bound : room_of(saving));
-    part_add_stream(writer, saving->pipe_fd, IMAGE_MS);
-    fd_close(&saving->pipe_fd);
-    saving->pipe_rc = part_finish(writer, &saving->image);
+    saving->image_rc = part_receive(saving->socket, saving->snapshot->image_fd,
+                                   bound < room_of(saving) ? bound : room_of(saving), IMAGE_MS, &saving->image);
+    fd_close(&saving->socket);
 }
 
 static void count_down_image(void *context)
@@ -176,13 +174,13 @@ static void count_down_image(void *context)
     struct saving *saving = context;
     if (--saving->image_waits)
         return;
-    if (saving->pipe_rc == -EFBIG &&
+    if (saving->image_rc == -EFBIG &&
         snapshot_image_max(&saving->parts->setup->policy->limits) < room_of(saving))
         go_without_image(saving, "the interpreter holds more than limits.memory");
-    else if (saving->pipe_rc == -ETIMEDOUT)
+    else if (saving->image_rc == -ETIMEDOUT)
         go_without_image(saving, "the interpreter took too long to write its image");
-    else if (saving->pipe_rc < 0)
-        saving->rc = explain_writing(saving, saving->pipe_rc);
+    else if (saving->image_rc < 0)
+        saving->rc = explain_writing(saving, saving->image_rc);
     else if (!saving->about->no_image)
         saving->about->image = saving->image;
     save_files(saving);
@@ -199,16 +197,19 @@ static void on_imaged(void *context, const struct image_outcome *outcome)
     count_down_image(saving);
 }
 
+/* Not the file itself, which the sandbox could go on writing; and not a pipe, whose two sides can't
+ * copy at the same time. */
 static void start_image(struct saving *saving)
 {
     int ends[2];
-    if ((saving->rc = box_plan_make_pipe(box_plan(saving->parts->box), ends, 0)) < 0) {
-        err_sys(&saving->err, "can't make a pipe for the interpreter's image");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        saving->rc = err_sys(&saving->err, "can't make a socket for the interpreter's image");
         conclude(saving);
         return;
     }
-    fcntl(ends[0], F_SETPIPE_SZ, (int)MIB);
-    saving->pipe_fd = ends[0];
+    fd_refuse_rights(ends[0]);
+    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){(int)MIB}, sizeof(int));
+    saving->socket = ends[0];
     saving->image_waits = 2;
     saving->holds_threads = true;
     image_save(saving->parts, ends[1], (struct image_reply){on_imaged, saving});

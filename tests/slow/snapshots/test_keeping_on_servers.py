@@ -49,8 +49,8 @@ def test_each_fork_has_limits_of_its_own(serve):
     forks = parent.fork(3)
     for fork in forks:
         printed(fork, "open('b', 'wb').write(bytes(6 << 20))")
-    flood = "import time\nfor n in range(200): open(f'c{n}', 'wb').write(bytes(1 << 20)); time.sleep(0.01)"
-    assert forks[0].run(flood).limit == "disk"
+    flood = "for n in range(200): open(f'c{n}', 'wb').write(bytes(1 << 20)); time.sleep(0.01)"
+    assert forks[0].run("import time\n" + flood).limit == "disk"
     assert printed(forks[1], "print(1)") == "1"
 
 

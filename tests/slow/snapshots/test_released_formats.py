@@ -29,7 +29,8 @@ print(session.snapshot().id, session.id)
 session.pause()
 """
 LOOK = """
-print(next(numbers), pool.submit(abs, -2).result(), *database.execute("select * from t"), lines.read())
+rows = database.execute("select * from t")
+print(next(numbers), pool.submit(abs, -2).result(), *rows, lines.read())
 """
 
 
