@@ -1,5 +1,7 @@
 #include "engine/recorded_chore.h"
 
+#include "base/member.h"
+
 struct started {
     struct recorded_chore chore;
     char id[CODEC_UUID_SIZE];
@@ -45,9 +47,15 @@ static void on_performed(void *context)
     const char *status = started->rc == 0                    ? "ok"
                          : started->err.kind == ERR_INTERNAL ? "internal_error"
                                                              : "error";
-    started->result = json_pack("{ss}", "status", status);
-    started->outcome = (struct audit_outcome){
-        started->result, .reason = started->rc < 0 ? started->err.text : started->chore.reason};
+    const char *given = started->chore.reason;
+    bool failed = started->rc < 0;
+    AUTO_FREE char *reason = mem_printf("%s%s%s", given ? given : "", given && failed ? ": " : "",
+                                        failed ? started->err.text : "");
+    started->result = json_pack("{ss so}", "status", status, "reason",
+                                codec_json_string(reason[0] ? reason : NULL));
+    started->outcome =
+        (struct audit_outcome){started->result, .reason = member_text(started->result, "reason"),
+                               .touched = started->chore.touched};
     audit_finish(started->ticket, &started->outcome, on_recorded, started);
 }
 

@@ -1,7 +1,9 @@
 """Snapshots and paused sessions, as one user's engine keeps them."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -79,3 +81,18 @@ def test_a_store_that_is_full_refuses_and_loses_nothing(keeper, store):
                 call()
         assert len(session.read_file("f")) == 600_000
         assert len([path for path in store.glob("own/*") if path.is_dir()]) == 1
+
+
+def test_a_stored_snapshot_of_format_1_opens_whole(keeper, store):
+    """It was made at the namespaces level, by a session that had only a shell."""
+    shutil.copytree(Path(__file__).with_name("format-1"), store / "own")
+    (snapshot,) = keeper().snapshots()
+    session = keeper().session(snapshot=snapshot)
+    assert (session.metadata, session.state_lost, session.warnings) == ({"task": "7"}, False, [])
+    look = """echo $A $MINE *; cat twin link "${TMPDIR:-/tmp}/t" ~/h
+        stat -c '%a %h %.1Y' a; stat -c '%s %F' holes pipe"""
+    assert session.shell().run(look).stdout.splitlines() == [
+        "1 yes a empty holes link pipe twin",
+        *("one", "one", "two", "three"),
+        *("750 2 1234567890.5", "1048576 regular file", "0 fifo"),
+    ]

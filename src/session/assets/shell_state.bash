@@ -41,8 +41,12 @@ save)
 load)
     builtin mapfile -d '' _fumehood_names <"${_fumehood[1]}"
     _fumehood_text=${_fumehood_names[-1]}
+    # By way of marks, since a new path may hold an old one.
     for ((_fumehood_name = 2; _fumehood_name < ${#_fumehood[@]}; _fumehood_name++)); do
-        _fumehood_text=${_fumehood_text//"${_fumehood_names[_fumehood_name - 2]}"/"${_fumehood[_fumehood_name]}"}
+        _fumehood_text=${_fumehood_text//"${_fumehood_names[_fumehood_name - 2]}"/$'\1'$_fumehood_name$'\2'}
+    done
+    for ((_fumehood_name = 2; _fumehood_name < ${#_fumehood[@]}; _fumehood_name++)); do
+        _fumehood_text=${_fumehood_text//$'\1'$_fumehood_name$'\2'/"${_fumehood[_fumehood_name]}"}
     done
     builtin eval -- "$_fumehood_text" </dev/null >/dev/null 2>&1
     ;;

@@ -164,8 +164,9 @@ static void read_image(void *context)
 {
     struct saving *saving = context;
     uint64_t bound = snapshot_image_max(&saving->parts->setup->policy->limits);
-    saving->image_rc = part_receive(saving->socket, saving->snapshot->image_fd,
-                                   bound < room_of(saving) ? bound : room_of(saving), IMAGE_MS, &saving->image);
+    saving->image_rc =
+        part_receive(saving->socket, saving->snapshot->image_fd,
+                     bound < room_of(saving) ? bound : room_of(saving), IMAGE_MS, &saving->image);
     fd_close(&saving->socket);
 }
 
