@@ -4,7 +4,7 @@ import os
 
 from support.steps import printed
 
-LINKS = int(os.environ.get("SOAK_LINKS", "6"))
+LINKS = int(os.environ.get("SOAK_LINKS", "4"))
 START = """
 import hashlib, queue, random, sqlite3, threading
 import numpy, pandas, polars

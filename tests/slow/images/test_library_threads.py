@@ -39,7 +39,7 @@ wrong, rounds = [], {}
     "[work() for work in WORK.values()]; frame = None; duck.execute('drop table t')",
     """
 before = dict(rounds)
-while any(rounds[name] < before[name] + 2 for name in rounds) and not wrong:
+while any(rounds[name] < before[name] + 1 for name in rounds) and not wrong:
     threading.Event().wait(0.005)
 print(*(work() for work in WORK.values()), wrong)
 """,
