@@ -50,7 +50,7 @@ static enum verdict pass_head(struct conversation *talk, const struct http_reque
     enum verdict verdict =
         request_filter_pass(&talk->terms, request, &talk->scrub, &head, &outcome);
     if (verdict == VERDICT_RULE)
-        snprintf(talk->refused, sizeof talk->refused, "%.*s %.*s", (int)request->method.len,
+        snprintf(talk->detail, sizeof talk->detail, "%.*s %.*s", (int)request->method.len,
                  request->method.data, (int)outcome.path.len, outcome.path.data);
     if (verdict != VERDICT_ALLOWED)
         return verdict;
@@ -67,6 +67,9 @@ static enum verdict pass_head(struct conversation *talk, const struct http_reque
 
 static enum verdict read_head(struct conversation *talk, struct bytes input, size_t *used)
 {
+    /* Some clients end a body with one more line end. */
+    if ((*used = input.data[0] == '\r' || input.data[0] == '\n'))
+        return VERDICT_ALLOWED;
     struct http_request request;
     ssize_t len = http_parse_request(input, &head_rules, &request, NULL);
     talk->reply.begun = false;
@@ -192,7 +195,7 @@ void conversation_refuse(struct conversation *talk, enum verdict verdict)
     if (talk->is_cut_short)
         return;
     AUTO_FREE char *hint =
-        verdict_explain(verdict, &talk->terms.target, &talk->terms.settings->rules, talk->refused);
+        verdict_explain(verdict, &talk->terms.target, &talk->terms.settings->rules, talk->detail);
     verdict_answer(verdict, hint, &talk->to_client);
 }
 

@@ -31,9 +31,9 @@ struct conversation {
     struct buf to_client, to_server;
 
     /* For the caller to read. */
-    uint64_t secrets;  /* in `to_server`; the caller records them, and clears this */
-    bool is_cut_short; /* the client's last reply is not whole */
-    char refused[VERDICT_REQUEST_SIZE]; /* "METHOD PATH", after VERDICT_RULE */
+    uint64_t secrets;                 /* in `to_server`; the caller records them, and clears this */
+    bool is_cut_short;                /* the client's last reply is not whole */
+    char detail[VERDICT_DETAIL_SIZE]; /* of its verdict, for verdict_explain() */
 };
 
 void conversation_init(struct conversation *talk, const struct request_terms *terms);

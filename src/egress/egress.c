@@ -283,7 +283,7 @@ static void tell(const struct egress *egress, const struct tally_entry *entry, j
     char text[TARGET_TEXT_SIZE];
     const char *target = entry->target.host[0] ? target_text(text, &entry->target) : "the proxy";
     struct rules rules = rules_of(egress->policy);
-    AUTO_FREE char *hint = verdict_explain(entry->verdict, &entry->target, &rules, entry->request);
+    AUTO_FREE char *hint = verdict_explain(entry->verdict, &entry->target, &rules, entry->detail);
     json_array_append_new(
         denials, json_pack("{s:s, s:s, s:s}", "kind", "network", "target", target, "hint", hint));
 }

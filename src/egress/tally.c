@@ -63,7 +63,7 @@ static struct tally_row *find_row(struct tally *tally, const struct target *targ
     row->verdict = verdict;
     row->port = target->port;
     memcpy(row->host, target->host, sizeof row->host);
-    row->address[0] = row->request[0] = '\0';
+    row->address[0] = row->detail[0] = '\0';
     return row;
 }
 
@@ -133,7 +133,7 @@ bool tally_take(struct tally *tally, size_t *cursor, struct tally_entry *out)
         };
         copy_printable(out->target.host, row->host, sizeof row->host, false);
         copy_printable(out->address, row->address, sizeof row->address, false);
-        copy_printable(out->request, row->request, sizeof row->request, true);
+        copy_printable(out->detail, row->detail, sizeof row->detail, true);
         out->target.numeric = ip_parse(out->target.host, &out->target.address);
         /* Last, because the proxy may reuse the row once these are zero. */
         out->connections = atomic_exchange(&row->connections, 0);

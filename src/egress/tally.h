@@ -23,7 +23,7 @@ struct tally_row {
     uint16_t port;
     char host[TARGET_HOST_SIZE]; /* empty if it is not known */
     char address[IP_TEXT_SIZE];
-    char request[VERDICT_REQUEST_SIZE]; /* the last that a rule refused */
+    char detail[VERDICT_DETAIL_SIZE]; /* of its latest connection */
 };
 
 struct tally {
@@ -39,7 +39,7 @@ struct tally {
 struct tally_entry {
     struct target target;
     char address[IP_TEXT_SIZE];
-    char request[VERDICT_REQUEST_SIZE];
+    char detail[VERDICT_DETAIL_SIZE];
     enum verdict verdict;
     uint64_t connections, sent, received, secrets;
 };

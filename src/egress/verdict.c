@@ -78,15 +78,17 @@ char *verdict_hint(enum verdict verdict, const struct target *target)
 }
 
 char *verdict_explain(enum verdict verdict, const struct target *target, const struct rules *rules,
-                      const char *request)
+                      const char *detail)
 {
+    if (verdict == VERDICT_CERTIFICATE)
+        return mem_printf("%s The fault: %s.", hints[verdict], detail);
     if (verdict != VERDICT_RULE)
         return verdict_hint(verdict, target);
     AUTO_FREE char *allowed = rules_describe(rules, target);
     return mem_printf(
         "network.rules does not allow %s at this host, only %s, with no ambiguous path "
         "and no header that overrides either: keep to that, or ask the user for another rule.",
-        *request ? request : "this request", allowed);
+        *detail ? detail : "this request", allowed);
 }
 
 void verdict_write_status(enum verdict verdict, struct buf *out)

@@ -3,8 +3,7 @@
 
 #include "egress/rules.h"
 
-/* What is kept of a request that a rule has refused. */
-#define VERDICT_REQUEST_SIZE 128
+#define VERDICT_DETAIL_SIZE 128
 
 enum verdict {
     VERDICT_ALLOWED,
@@ -47,9 +46,10 @@ static inline bool verdict_refuses(enum verdict verdict)
 /* One sentence on what happened and what would work. It never tells the run what a name resolved
  * to. The caller frees it. */
 char *verdict_hint(enum verdict verdict, const struct target *target);
-/* The same, but for VERDICT_RULE it tells what the rules allow. `request` is "METHOD PATH". */
+/* The same, with what the rules allow and with a detail: the "METHOD PATH" of VERDICT_RULE, or what
+ * is wrong for VERDICT_CERTIFICATE. */
 char *verdict_explain(enum verdict verdict, const struct target *target, const struct rules *rules,
-                      const char *request);
+                      const char *detail);
 
 void verdict_write_status(enum verdict verdict, struct buf *out);
 /* A whole HTTP reply, which is its connection's last. */

@@ -318,7 +318,7 @@ int engine_describe(struct engine *engine, struct policy *policy, json_t **isola
                     struct err *err)
 {
     struct trial trial = {.err = err};
-    pools_get(engine->pools, &(struct pool_order){.policy = policy},
+    pools_get(engine->pools, &(struct pool_order){.policy = policy, .is_offline = true},
               (struct pool_reply){on_trial_pool, &trial});
     while (!trial.answered)
         turn_loop(engine);

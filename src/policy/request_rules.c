@@ -57,7 +57,9 @@ static void clear(struct policy *policy)
 static void unshare(struct policy *policy)
 {
     size_t size = policy->network.rule_count * sizeof *policy->network.rules;
-    policy->network.rules = size ? memcpy(mem_alloc(size), policy->network.rules, size) : NULL;
+    if (!policy->network.rule_count)
+        return;
+    policy->network.rules = memcpy(mem_alloc(size), policy->network.rules, size);
     for (size_t i = 0; i < policy->network.rule_count; i++)
         record_unshare(fields, &policy->network.rules[i]);
 }

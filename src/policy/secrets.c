@@ -99,7 +99,9 @@ static void clear(struct policy *policy)
 static void unshare(struct policy *policy)
 {
     size_t size = policy->secret_count * sizeof *policy->secrets;
-    policy->secrets = size ? memcpy(mem_alloc(size), policy->secrets, size) : NULL;
+    if (!policy->secret_count)
+        return;
+    policy->secrets = memcpy(mem_alloc(size), policy->secrets, size);
     for (size_t i = 0; i < policy->secret_count; i++) {
         policy->secrets[i].name = mem_strdup(policy->secrets[i].name);
         record_unshare(fields, &policy->secrets[i]);

@@ -141,7 +141,8 @@ static struct entry *start_making(struct pools *pools, const struct pool_order *
 void pools_get(struct pools *pools, const struct pool_order *order, struct pool_reply reply)
 {
     struct err err;
-    if (egress_wanted(order->policy) && secrets_check(order->policy, order->inherited, &err) < 0) {
+    if (!order->is_offline && egress_wanted(order->policy) &&
+        secrets_check(order->policy, order->inherited, &err) < 0) {
         reply.found(reply.context, NULL, &err);
         return;
     }

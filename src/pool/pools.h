@@ -24,10 +24,11 @@ struct pool_order {
     const struct strlist *inherited; /* as in a request */
     const char *program;             /* from language_locate(), or NULL */
     bool persistent;                 /* for sessions */
+    bool is_offline;                 /* it runs no code, so it needs no secret's value */
 };
 
-/* Called once, and within pools_get() if the pool is there already. It takes over a hold on `pool`;
- * with none, `err` says why. */
+/* Called once, and within pools_get() if the pool is there already or a secret is missing. It takes
+ * over a hold on `pool`; with none, `err` says why. */
 struct pool_reply {
     void (*found)(void *context, struct pool *pool, const struct err *err);
     void *context;

@@ -208,7 +208,8 @@ static void launch(struct single *single, const struct staging *staging)
     const struct request *request = &single->program->request;
     single->began = staging->began;
     single->wants_fonts = staging->wants_fonts;
-    box_open_network(box, &pool_setup(single->pool)->layout, request->inherited);
+    if (request->kind != REQUEST_VALIDATE)
+        box_open_network(box, &pool_setup(single->pool)->layout, request->inherited);
     /* Where only the watchdog holds its memory, a busy loop here must not leave the run unwatched.
      * Nor must a cold one end, and its init with it, before its disk has been looked at. */
     if (!box_plan(box)->settings.memory_cgroup || box_has_guards(box) ||
@@ -361,6 +362,7 @@ int single_submit(struct event_base *events, struct pools *pools, struct runs *r
     single->program = run_program(single->run);
     struct policy *planned = request->policy->basis ? request->policy->basis : request->policy;
     struct pool_order order = {request->tenant, planned, request->inherited, outside};
+    order.is_offline = request->kind == REQUEST_VALIDATE;
     pools_get(pools, &order, (struct pool_reply){on_pool, single});
     return 0;
 }

@@ -3,7 +3,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "egress/secrets.h"
 #include "engine/engine.h"
 #include "policy/secrets.h"
 #include "policy/spelling.h"
@@ -464,17 +463,14 @@ static int read_document(struct document *document, const struct policy_sources 
     return load_policy(document, flags, config, NULL, add_tenant(config, NULL), err);
 }
 
-/* A value that is missing stops a start or a reload, and no tenant is granted another's. */
-static int guard_secrets(struct config *config, struct err *err)
+/* No tenant is to be granted the file or the variable of another's secret. */
+static void guard_secrets(struct config *config)
 {
     for (size_t i = 0; i < config->tenant_count; i++) {
         const struct policy *owner = config->tenants[i].policy;
-        if (secrets_check(owner, NULL, err) < 0)
-            return -EINVAL;
         for (size_t j = 0; owner->secret_count && j < config->tenant_count; j++)
             secrets_keep_from(config->tenants[j].policy, owner);
     }
-    return 0;
 }
 
 static int make_config(struct document *document, const struct policy_sources *flags,
@@ -483,7 +479,7 @@ static int make_config(struct document *document, const struct policy_sources *f
     set_defaults(out);
     int rc = read_document(document, flags, with_keys, out, err);
     if (rc == 0 && with_keys)
-        rc = guard_secrets(out, err);
+        guard_secrets(out);
     if (rc < 0)
         config_free(out);
     return rc;

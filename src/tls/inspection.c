@@ -7,6 +7,7 @@
 #include "tls/stream.h"
 #include "tls/verify.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ enum {
     STEPS_MAX = 16,
     /* For a client to read our last words. Closing with its data unread would reset them away. */
     LINGER_MS = 5000,
+    HANDSHAKE_MS = 30000,
 };
 
 struct inspector {
@@ -51,7 +53,7 @@ struct inspection {
     struct side client, server;
     struct conversation talk;
     bool has_sent;
-    struct event *again, *linger;
+    struct event *again, *deadline;
 };
 
 static void close_side(struct side *side)
@@ -67,7 +69,7 @@ static void inspection_free(struct inspection *inspection)
     close_side(&inspection->server);
     conversation_free(&inspection->talk);
     loop_drop(&inspection->again);
-    loop_drop(&inspection->linger);
+    loop_drop(&inspection->deadline);
     inspection->handover.done(inspection->handover.context);
     free(inspection);
 }
@@ -81,7 +83,7 @@ static void record(struct inspection *inspection, enum verdict verdict)
     struct tally_row *row =
         counted ? NULL : tally_note(handover->tally, &handover->target, verdict);
     if (row)
-        memcpy(row->request, inspection->talk.refused, sizeof row->request);
+        memcpy(row->detail, inspection->talk.detail, sizeof row->detail);
     close_side(&inspection->server);
 }
 
@@ -128,6 +130,7 @@ static bool sniff(struct inspection *inspection)
         inspection->phase = PHASE_TALKING;
     } else if (start_tls(inspection)) {
         inspection->phase = PHASE_SHAKING;
+        loop_set_timer(inspection->deadline, HANDSHAKE_MS);
     } else {
         record(inspection, VERDICT_PROXY_FAILED);
         inspection->phase = PHASE_OVER;
@@ -161,15 +164,20 @@ static bool shake(struct inspection *inspection)
         if (verdict != VERDICT_ALLOWED)
             record(inspection, verdict);
         close_side(&inspection->server);
+        evtimer_del(inspection->deadline);
         inspection->phase = PHASE_CLOSING;
         return true;
     }
     inspection->server.listening = !stream_shake(server);
     if (inspection->client.listening || inspection->server.listening)
         return false;
+    evtimer_del(inspection->deadline);
     if (server->end != STREAM_OPEN) {
-        bool is_false = SSL_get_verify_result(server->ssl) != X509_V_OK;
-        record(inspection, inspection->doom = is_false ? VERDICT_CERTIFICATE : VERDICT_NO_TLS);
+        long fault = SSL_get_verify_result(server->ssl);
+        snprintf(inspection->talk.detail, sizeof inspection->talk.detail, "%s",
+                 X509_verify_cert_error_string(fault));
+        record(inspection,
+               inspection->doom = fault == X509_V_OK ? VERDICT_NO_TLS : VERDICT_CERTIFICATE);
         inspection->phase = PHASE_DOOMED;
         return true;
     }
@@ -261,7 +269,7 @@ static bool converse(struct inspection *inspection)
     if (verdict != VERDICT_ALLOWED) {
         record(inspection, verdict);
         answer(inspection, verdict);
-    } else if (client->shut) {
+    } else if (client->shut || client->end == STREAM_FAILED) {
         inspection->phase = PHASE_OVER;
     } else if (talk->phase == REQUEST_NONE ||
                (client->end != STREAM_OPEN && conversation_is_idle(talk))) {
@@ -298,8 +306,8 @@ static bool wind_up(struct inspection *inspection)
     stream_finish(client, !inspection->talk.is_cut_short);
     if (client->shut && server->shut && client->end != STREAM_OPEN)
         inspection->phase = PHASE_OVER;
-    else if (client->shut && server->shut && !evtimer_pending(inspection->linger, NULL))
-        loop_set_timer(inspection->linger, LINGER_MS);
+    else if (client->shut && server->shut && !evtimer_pending(inspection->deadline, NULL))
+        loop_set_timer(inspection->deadline, LINGER_MS);
     return inspection->phase == PHASE_OVER;
 }
 
@@ -342,10 +350,13 @@ static void on_event(int fd, short what, void *context)
     watch_side(&inspection->server);
 }
 
-static void on_lingered(int fd, short what, void *context)
+static void on_deadline(int fd, short what, void *context)
 {
     (void)fd, (void)what;
-    inspection_free(context);
+    struct inspection *inspection = context;
+    if (inspection->phase == PHASE_SHAKING && inspection->server.listening)
+        record(inspection, VERDICT_NO_TLS);
+    inspection_free(inspection);
 }
 
 static void open_side(struct inspection *inspection, struct side *side, int fd)
@@ -369,7 +380,7 @@ static void take(struct inspector *inspector, const struct handover *handover)
                       &(struct request_terms){inspector->settings, handover->target,
                                               !handover->is_tunnel, handover->is_private});
     inspection->again = loop_timer(inspector->events, on_event, inspection);
-    inspection->linger = loop_timer(inspector->events, on_lingered, inspection);
+    inspection->deadline = loop_timer(inspector->events, on_deadline, inspection);
     loop_set_timer(inspection->again, 0);
 }
 

@@ -101,6 +101,12 @@ def test_a_wrong_entry_is_explained_unquoted(cli, secret, message):
     assert done.returncode == 125 and message in done.stderr and "hunter2" not in done.stderr
 
 
+def test_checking_code_takes_no_value(cli):
+    options = ["--secret", "UNSET_KEY@a.example", "-c", "print(1)"]
+    assert cli("check", *options).returncode == 0
+    assert "the variable UNSET_KEY is not set" in cli("run", *options).stderr
+
+
 def test_a_printed_policy_reads_back_and_has_no_value(cli, tmp_path):
     rules = "network.rules=[{host: A.example, methods: [get], paths: [/v1/*]}]"
     printed = cli("policy", "--secret", "KEY@a.example", "--set", rules, env={"KEY": api.VALUE})
@@ -164,6 +170,7 @@ def test_a_server_does_not_start_with_a_file_that_is_missing_or_another_tenants_
 ):
     file = key_file if grants_it else tmp_path / "missing"
     policies = [{"secrets": {"KEY": {"hosts": "a.example", "from_file": str(file)}}}]
+    policies[0]["network.allow"] = "a.example"
     policies.append({"filesystem.read": [str(key_file.parent)]})
     tenants = {
         f"t{i}": {"policy": each, "token_sha256": f"{i:064}"} for i, each in enumerate(policies)
