@@ -54,7 +54,7 @@ def session(level, all_sites, key_file, certificate, log):
         {"host": site.host, **rule}
         for site in (sites.ruled, sites.plain_ruled)
         for rule in (
-            {"methods": ["get"], "paths": ["/v1/*", "/repos/*/issues", "/deaf"]},
+            {"methods": ["get"], "paths": ["/v1/*", "/repos/*/issues", "/deaf", "/gzip", "/big"]},
             {"methods": "POST", "paths": ["/v1/chat", "/deaf"]},
         )
     ]

@@ -107,3 +107,13 @@ def test_a_rule_with_no_port_holds_on_every_port(make_executor, sites):
 def test_a_wrong_rule_is_explained(cli, rules, message):
     done = cli("policy", "--set", f"network.rules={json.dumps(rules)}")
     assert done.returncode == 125 and message in done.stderr
+
+
+def test_replies_of_a_host_with_no_secret_are_left_as_they_are(ask, sites):
+    assert ask("""
+link = connect(RULED)
+link.request("GET", "/gzip", headers={"Accept-Encoding": "gzip"})
+coding = (reply := link.getresponse()).getheader("Content-Encoding")
+reply.read()
+coding, len((reply := call(link, "/big")).text) == int(reply.getheader("Content-Length"))
+""") == ("gzip", True)

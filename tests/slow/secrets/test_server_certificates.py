@@ -40,10 +40,12 @@ def folder(tmp_path_factory):
     issue(folder, "unauthorised", "plain", LOCALHOST)
     issue(folder, "client", "middle", f"{LOCALHOST} -addext extendedKeyUsage=clientAuth")
     expired = issue(folder, "expired", "root", LOCALHOST)
-    again = "openssl x509 -in certificate.pem -out old.pem -days 0"
-    again += " -CA ../root/certificate.pem -CAkey ../root/key.pem"
-    subprocess.run(again.split(), cwd=expired.parent, check=True, capture_output=True)
-    expired.with_name("old.pem").replace(expired)
+    for command in (
+        "openssl req -new -key key.pem -subj /CN=old -addext subjectAltName=DNS:localhost -out ask",
+        "openssl x509 -req -in ask -copy_extensions copy -days 0 -out certificate.pem "
+        "-CA ../root/certificate.pem -CAkey ../root/key.pem",
+    ):
+        subprocess.run(command.split(), cwd=expired.parent, check=True, capture_output=True)
     (folder / "key").write_text(api.VALUE)
     return folder
 
