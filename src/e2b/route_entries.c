@@ -8,14 +8,13 @@
 #include "e2b/wire.h"
 #include "session/file_task.h"
 #include "session/files.h"
+#include "session/listing.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
-
-#define ENTRIES_MAX 50000
 
 struct entry_call {
     struct api_call *call;
@@ -109,9 +108,9 @@ static int list(const struct place *place, const struct place *other, const void
     while (rc >= 0 && (rc = tree_walk_next(walk, &entry)) > 0) {
         if (entry.leaving || workspace_hides(&place->workspace, entry.path))
             continue;
-        if (json_array_size(entries) == ENTRIES_MAX)
+        if (json_array_size(entries) == SESSION_LISTING_MAX)
             return err_refuse(err, ERR_TOO_LARGE, "%.200s: a listing may have %d entries",
-                              asked->path, ENTRIES_MAX);
+                              asked->path, SESSION_LISTING_MAX);
         json_array_append_new(entries, show_entry(place, asked->path, &entry));
         if (S_ISDIR(entry.info.stx_mode) && entry.depth < asked->depth &&
             (rc = tree_walk_enter(walk)) == -ENOENT)

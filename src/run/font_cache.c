@@ -66,10 +66,14 @@ static void copy_home(const struct box *box, const struct frame *entry)
 }
 
 /* The list is of the host's fonts. A session's earlier step may have added some. */
-static bool may_have_own_fonts(const struct box *box, struct bytes code)
+static bool may_have_own_fonts(const struct pool_setup *setup, const struct box *box,
+                               struct bytes code)
 {
     code.len = code.len < SCAN_MAX ? code.len : SCAN_MAX;
-    AUTO_FD home = workspace_open_private(box_scratch_fd(box), box_folders(box)->home);
+    const struct box_folders *folders = box_folders(box);
+    AUTO_FD home = workspace_open_private(box_scratch_fd(box), layout_is_user_home(&setup->layout)
+                                                                   ? folders->workspace
+                                                                   : folders->home);
     AUTO_FD old = fd_open_beneath(home, ".fonts", O_PATH | O_NOFOLLOW, 0);
     AUTO_FD usual = fd_open_beneath(home, ".local/share/fonts", O_PATH | O_NOFOLLOW, 0);
     return old >= 0 || usual >= 0 || preload_may_change_fonts(code);
@@ -77,7 +81,7 @@ static bool may_have_own_fonts(const struct box *box, struct bytes code)
 
 bool font_cache_install(const struct pool_setup *setup, const struct box *box, struct bytes code)
 {
-    if (!setup->interpreter || !may_plot(code) || may_have_own_fonts(box, code))
+    if (!setup->interpreter || !may_plot(code) || may_have_own_fonts(setup, box, code))
         return false;
     AUTO_BUF key = make_key(setup);
     AUTO_BUF entry = buf_with_max(FRAME_STREAM_MAX);
@@ -99,8 +103,8 @@ bool font_cache_suits(const struct request *request)
                     limits->address_space_bytes == UNLIMITED;
     bool imports = bytes_contain(request->code, "matplotlib") ||
                    bytes_contain(request->code, "seaborn") || bytes_contain(request->code, ".plot");
-    /* Variables could change what is imported, and so what other runs would be given. */
-    return has_room && imports && !request->env.count;
+    /* Variables, or files in the home, could change what other runs would be given. */
+    return has_room && imports && !request->env.count && !request->policy->user_home;
 }
 
 void font_cache_store(const struct pool_setup *setup, const struct frame *frame)

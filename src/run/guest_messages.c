@@ -49,9 +49,11 @@ static void add_user_home(const struct layout *layout, const struct box *box, st
     bool redirects = !plan_traits(box_plan(box))->private_root;
     if (redirects)
         strlist_set(env, "FUMEHOOD_USER_HOME", workspace);
-    if (!layout_is_user_home(layout))
+    if (!layout_is_user_home(layout) || layout->lasting_home)
         return;
     strlist_set(env, "HOME", workspace);
+    /* Caches, matplotlib's list of fonts among them, are not the user's files. */
+    strlist_push(env, mem_printf("XDG_CACHE_HOME=%s/.cache", box_folders(box)->home));
     if (redirects)
         strlist_set(env, "FUMEHOOD_HOME", workspace);
 }

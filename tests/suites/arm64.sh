@@ -17,7 +17,7 @@ python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info
 # With package lists of its own, so that this machine's apt learns no second architecture.
 fetch_sysroot() {
     [[ -f $sysroot/complete && -d $sysroot/usr/include/openssl &&
-        -f $sysroot/usr/include/xxhash.h ]] && return
+        -f $sysroot/usr/include/xxhash.h && -f $sysroot/usr/include/zlib.h ]] && return
     rm -rf "$sysroot" && mkdir -p "$sysroot/apt/lists/partial" && cd "$sysroot/apt" || return
     local package apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null

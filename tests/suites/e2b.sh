@@ -16,7 +16,7 @@ locked node-e2b npm install --silent --no-audit --no-fund --ignore-scripts \
     --prefix "$TEST_SDK_PACKAGES" e2b@2.52.0 @e2b/code-interpreter@2.8.0
 
 current=$(need_venv e2b e2b==2.68.0 e2b-code-interpreter==2.11.15 websockets==17.4 smolagents==1.26.0 \
-    ipykernel)
+    ipykernel matplotlib)
 "$current/bin/pytest" tests/slow/e2b "$@"
 older=$(need_venv e2b-older e2b==2.31.0 e2b-code-interpreter==2.9.0 websockets==17.4)
 "$older/bin/pytest" tests/slow/e2b --ignore tests/slow/e2b/test_e2b_on_top.py "$@"

@@ -14,6 +14,9 @@ from support.service import PATIENCE_S, Service
 
 DOMAIN = "sandboxes.invalid"
 
+# Loading the authorities for TLS would take longer than any of these tests.
+web_options = {"verify": False, "timeout": PATIENCE_S}
+
 
 def make_service(binary, folder, config, **options):
     tokens = {name: f"e2b_{secrets.token_hex(32)}" for name in config["tenants"]}

@@ -1,5 +1,6 @@
 """One server for each level, and each test with the synchronous and the asynchronous SDK."""
 
+import sys
 from importlib.metadata import version
 
 import e2b_code_interpreter
@@ -38,6 +39,12 @@ def service(binary, level, project, tmp_path_factory, check_fence):
         "checked": {"validator": {"mode": "block"}, "allowed_commands": ["python3", "bash", "ls"]},
         "online": {"network": {"allow": ["a.invalid", "b.invalid"]}},
         "project": {"work_dir": str(project)},
+        "hiding": {
+            "work_dir": str(project),
+            "work_dir_mode": "review",
+            "filesystem": {"hide": ["*.key"]},
+        },
+        "science": {"python": sys.executable},
     }
     tenants = {"acme": {"templates": templates}, "other": {"max_sessions": 1}}
     config = {"isolation": level, "tenants": tenants}

@@ -6,8 +6,10 @@ import e2b
 import httpx
 import pytest
 
+from support.e2b_clients import web_options
 from support.service import wait_for
 
+WEB = httpx.Client(**web_options)
 NOISE = random.Random(1).randbytes(1_500_000) + b"\r\n--\r\n" + bytes(3_000_000)
 
 
@@ -129,6 +131,18 @@ def test_no_path_leads_to_the_host(sync_box, tmp_path):
     assert canary.read_text() == "secret"
 
 
+def test_hidden_files_stay_hidden(sync_sdk, project):
+    for name in ("a.key", "a.txt"):
+        (project / "keys").mkdir(exist_ok=True)
+        (project / "keys" / name).write_text("canary")
+    box = sync_sdk.create("hiding")
+    assert [each.name for each in box.files.list("keys")] == ["a.txt"]
+    assert box.files.read("keys/a.txt") == "canary"
+    for call in (box.files.read, box.files.get_info):
+        with pytest.raises(e2b.SandboxException, match=r"filesystem\.hide|No such file"):
+            call("keys/a.key")
+
+
 class Watch:
     def __init__(self, box, is_async, path, **options):
         self.events, self.is_async = [], is_async
@@ -191,21 +205,21 @@ def test_watches_are_bounded_and_end_with_their_folder(sync_box):
 
 def test_signed_urls(box, sdk):
     def status(url, method="GET"):
-        return httpx.request(
+        return WEB.request(
             method, url, files={"file": b"changed"} if method == "POST" else None
         ).status_code
 
     sdk.create().files.write("a b+c", "another sandbox's")
     up, down = box.upload_url("a b+c"), box.download_url("a b+c", use_signature_expiration=100)
-    assert httpx.post(up, files={"file": b"content"}).json()[0]["path"] == "/home/user/a b+c"
-    assert httpx.get(down).content == b"content"
+    assert WEB.post(up, files={"file": b"content"}).json()[0]["path"] == "/home/user/a b+c"
+    assert WEB.get(down).content == b"content"
     assert status(up) == status(down, "POST") == 401
     assert status(down.replace("path=a", "path=b")) == 401
     assert status(down.replace("expiration=", "expiration=1")) == 401
     assert (
         status(down.split("&signature_expiration")[0]) == status(down.split("&signature")[0]) == 401
     )
-    assert "expired" in httpx.get(box.download_url("a b+c", use_signature_expiration=-10)).text
+    assert "expired" in WEB.get(box.download_url("a b+c", use_signature_expiration=-10)).text
     assert box.files.read("a b+c") == "content"
     box.kill()
     assert status(down) == 401

@@ -6,7 +6,7 @@ import e2b
 import httpx
 import pytest
 
-from support.e2b_clients import make_service
+from support.e2b_clients import make_service, web_options
 from support.service import wait_for
 
 STATE = "import os; x = 41; open('/home/user/f', 'w').write('kept')"
@@ -75,7 +75,10 @@ def test_it_pauses_at_its_timeout_and_resumes_when_it_is_used(sync_sdk):
     box = sync_sdk.create(lifecycle={"on_timeout": "pause", "auto_resume": True})
     box.files.write("f", "kept")
     read = []
-    for use in (lambda: box.files.read("f"), lambda: httpx.get(box.download_url("f")).text):
+    for use in (
+        lambda: box.files.read("f"),
+        lambda: httpx.get(box.download_url("f"), **web_options).text,
+    ):
         box.set_timeout(0)
         wait_for(lambda: state_of(box) == "paused")
         assert not box.is_running()

@@ -1,5 +1,6 @@
-"""The JavaScript SDK, and a framework that uses the Python one."""
+"""The JavaScript SDK, and what needs more packages than the Python one."""
 
+import base64
 import os
 import shutil
 import subprocess
@@ -46,10 +47,20 @@ def test_a_smolagents_agent(sync_sdk, service):
     model = Scripted(
         "n = double(start)", "print('n is', n); 1 / 0", "final_answer({'n': n, 'long': 'x' * 9000})"
     )
-    with smolagents.CodeAgent([double], model, executor_type="e2b", verbosity_level=-1) as agent:
+    options = {"executor_type": "e2b", "executor_kwargs": {"template": "science"}}
+    with smolagents.CodeAgent([double], model, verbosity_level=-1, **options) as agent:
         answer = agent.run("Double it.", additional_args={"start": 21})
         assert len(sync_sdk.list().next_items()) == 1
     assert answer == {"n": 42, "long": "x" * 9000}
     assert "n is 42" in model.seen
     assert "ZeroDivisionError" in model.seen
     assert sync_sdk.list().next_items() == []
+
+
+def test_a_plot_comes_back_and_leaves_no_cache_among_the_files(sync_sdk):
+    box = sync_sdk.create("science")
+    done = box.run_code("import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show(); 'after'")
+    figure, value = done.results
+    assert base64.b64decode(figure.png).startswith(b"\x89PNG")
+    assert (figure.is_main_result, value.png, done.text) == (False, None, "'after'")
+    assert not box.files.exists(".cache")

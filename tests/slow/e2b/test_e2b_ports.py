@@ -5,7 +5,7 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
-from support.e2b_clients import make_service
+from support.e2b_clients import make_service, web_options
 from support.service import wait_for
 
 TOKEN = "E2B-Traffic-Access-Token"
@@ -63,7 +63,7 @@ __import__("threading").Thread(target=server.serve_forever).start()
 def serve(box, service):
     assert box.run_code(SERVER).error is None
     headers = {"Host": box.get_host(8000), TOKEN: box.traffic_access_token}
-    return httpx.Client(base_url=service.url, headers=headers, timeout=60)
+    return httpx.Client(base_url=service.url, headers=headers, **web_options)
 
 
 def test_a_port_is_reached_by_its_host(box, service):
