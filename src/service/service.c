@@ -93,8 +93,23 @@ static void on_rotated(void *context, const struct err *err)
         loop_wake(service->rotation);
 }
 
+static void ignore_answer(void *context, json_t *answer, const struct err *err)
+{
+    (void)context, (void)answer, (void)err;
+}
+
+/* A listing removes them, and a tenant that has gone quiet asks for none. */
+static void remove_expired_sessions(const struct service *service)
+{
+    for (size_t i = 0; i < service->tenant_count; i++)
+        if (tenant_policy(service->tenants[i]))
+            tenant_session_call(service->tenants[i], (struct paused_request){PAUSED_LIST},
+                                (struct session_reply){ignore_answer}, NULL);
+}
+
 static void replace_pools(struct service *service)
 {
+    remove_expired_sessions(service);
     policies_forget(service->commons.policies);
     engine_rotate(service->commons.engine);
     preparation_start(service->commons.engine, &service->config, on_rotated, service);

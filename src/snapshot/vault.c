@@ -76,6 +76,13 @@ static bool has_expired(int folder)
            info.st_mtime < time(NULL);
 }
 
+/* `code` is from vault_open(). Sessions are looked for also by a server that could never pause one.
+ */
+static bool is_absent(int code, enum vault_kind kind)
+{
+    return code == -ENOENT || code == -ENOTDIR || (code == -EACCES && kind == VAULT_PAUSED);
+}
+
 /* A key's own folder, and the one that holds it. */
 struct spot {
     int vault_fd, fd;
@@ -98,9 +105,7 @@ static int spot_open(const struct vault_key *key, struct spot *spot, struct err 
     if (rc >= 0 && (rc = spot->fd =
                         fd_open_beneath(spot->vault_fd, spot->name, O_RDONLY | O_DIRECTORY, 0)) < 0)
         err_set(err, rc, "can't open the %s: %s", noun_of(key), strerror(-rc));
-    /* Every unknown session is looked for here, also by a server that could never keep one. */
-    bool is_out_of_reach = key->kind == VAULT_PAUSED && spot->vault_fd == -EACCES;
-    if (rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP || is_out_of_reach ||
+    if (rc == -ENOENT || rc == -ENOTDIR || rc == -ELOOP || is_absent(spot->vault_fd, key->kind) ||
         (rc >= 0 && key->kind == VAULT_PAUSED && has_expired(spot->fd)))
         return refuse_missing(key, err);
     return rc < 0 ? rc : 0;
@@ -280,7 +285,7 @@ int vault_list(struct vault vault, enum vault_kind kind, vault_visit *visit, voi
 {
     AUTO_FD vault_fd = vault_open(vault, false, err);
     if (vault_fd < 0)
-        return vault_fd == -ENOENT || vault_fd == -ENOTDIR ? 0 : vault_fd;
+        return is_absent(vault_fd, kind) ? 0 : vault_fd;
     AUTO_DIR dir = fd_open_dir(vault_fd, ".");
     if (!dir)
         return err_sys(err, "can't list snapshots.dir");

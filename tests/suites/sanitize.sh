@@ -10,10 +10,10 @@ chmod 1777 "$reports"
 trap 'rm -rf "$reports"' EXIT
 export ASAN_OPTIONS=log_path=$reports/asan UBSAN_OPTIONS=log_path=$reports/ubsan:print_stacktrace=1
 
-(($#)) || set -- tests/{access,audit,cli,engine,mcp_server,network,policy,secret_keys,service,sessions} \
+(($#)) || set -- tests/{access,audit,cli,engine,mcp_server,network,policy,secret_keys,service,sessions,snapshots} \
     tests/broker/test_broker_{files,processes,sockets}.py tests/limits/test_metering.py \
     tests/files/test_{transfers,file_calls}.py \
-    -k 'not (landlock and (access or transfers or file_calls or sessions or audit or service or mcp_server or secret_keys))'
+    -k 'not (landlock and (access or transfers or file_calls or sessions or snapshots or audit or service or mcp_server or secret_keys))'
 status=0
 env -u FUMEHOOD_BINARY BUILD="$BUILD-sanitize" \
     CMAKE_ARGS="-DFUMEHOOD_SANITIZE=ON -DFUMEHOOD_WERROR=ON" tests/run "$@" || status=$?

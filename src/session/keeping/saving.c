@@ -167,7 +167,7 @@ static void read_image(void *context)
     saving->image_rc =
         part_receive(saving->socket, saving->snapshot->image_fd,
                      bound < room_of(saving) ? bound : room_of(saving), IMAGE_MS, &saving->image);
-    fd_close(&saving->socket);
+    shutdown(saving->socket, SHUT_RDWR);
 }
 
 static void count_down_image(void *context)
@@ -175,6 +175,7 @@ static void count_down_image(void *context)
     struct saving *saving = context;
     if (--saving->image_waits)
         return;
+    fd_close(&saving->socket);
     if (saving->image_rc == -EFBIG &&
         snapshot_image_max(&saving->parts->setup->policy->limits) < room_of(saving))
         go_without_image(saving, "the interpreter holds more than limits.memory");
@@ -195,6 +196,8 @@ static void on_imaged(void *context, const struct image_outcome *outcome)
     strlist_add_all(&saving->about->warnings, outcome->warnings);
     saving->about->interpreter = mem_strdup(outcome->interpreter);
     saving->will_move_on = outcome->has_threads;
+    /* What has been sent is still read, and nothing in the sandbox can keep us waiting for more. */
+    shutdown(saving->socket, SHUT_RD);
     count_down_image(saving);
 }
 

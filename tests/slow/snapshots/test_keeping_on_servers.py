@@ -166,9 +166,10 @@ def test_paused_sessions_are_bounded_and_expire(serve, store):
     os.utime(lock, (0, lock.stat().st_mtime - 3602))
     with pytest.raises(fumehood.NotFoundError, match="expired"):
         old.run("pass")
+    service.reload()
+    wait_for(lambda: not lock.exists())
     new.pause()
     assert states(service) == {new.id: "paused"}
-    assert not lock.exists()
 
 
 def test_an_idle_session_that_can_not_be_paused_goes_on(serve):
