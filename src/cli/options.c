@@ -2,6 +2,7 @@
 
 #include "base/log_relay.h"
 #include "base/text.h"
+#include "cli/remote_tls.h"
 #include "policy/spelling.h"
 
 #include <getopt.h>
@@ -40,7 +41,10 @@ static const struct flag policy_flags[] = {
 
 static const struct flag server_flags[] = {
     {"server", 0, FLAG_TEXT, FIELD(server), "ADDRESS",
-     "use the server at unix:PATH or HOST:PORT, with the token in FUMEHOOD_TOKEN"},
+     "use the server at unix:PATH, HOST:PORT or https://HOST[:PORT], with the token in "
+     "FUMEHOOD_TOKEN"},
+    {"server-ca", 0, FLAG_TEXT, FIELD(server_ca), "FILE",
+     "for https://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same"},
     {0},
 };
 
@@ -287,6 +291,10 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
         !options->policy_file && !strlist_get(&options->settings, "work_dir"))
         strlist_add(&options->settings, "work_dir=.");
     add_secrets(options);
+    if (options->server_ca && strncasecmp(options->server ? options->server : "", "https://", 8) != 0)
+        return options_refuse(usage, "--server-ca is for --server https://HOST");
+    if (options->server_ca)
+        setenv(SERVER_CA_VARIABLE, options->server_ca, 1);
     options->before_dashes = options->operands.count;
     for (int i = optind; i < argc; i++)
         strlist_add(&options->operands, argv[i]);

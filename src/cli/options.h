@@ -28,6 +28,7 @@ struct options {
     struct strlist settings; /* KEY=VALUE, from --set and the short forms, in order */
     struct strlist secrets;  /* NAME@HOST; `settings` has them too */
     const char *server;
+    const char *server_ca;
     const char *agent_id;
     struct strlist metadata; /* NAME=VALUE */
     bool json;

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 #include "base/member.h"
 #include "base/text.h"
+#include "cli/remote_tls.h"
 #include "http/body.h"
 #include "http/resolver.h"
 #include "http/write.h"
@@ -16,6 +17,7 @@
 #define MESSAGE_MAX (512 * MIB)
 #define READ_SIZE (64 * KIB)
 #define CONNECT_TIMEOUT_S 10
+#define ADDRESS_FORMS "an address is unix:PATH, HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]"
 #define ATTEMPTS 4
 #define RETRY_WAIT_MAX_S 30
 
@@ -25,6 +27,7 @@ struct call {
     char *host;   /* as the Host header has it */
     char *prefix; /* goes before each path */
     int fd;
+    struct tls_bridge tls;
 
     struct buf input;
     size_t input_used;
@@ -36,7 +39,7 @@ struct call {
 
 static struct call call_to(const char *address, bool upgrades)
 {
-    return (struct call){address, upgrades, .fd = -1,
+    return (struct call){address, upgrades, .fd = -1, .tls.queue = -1,
                          .input = buf_with_max(HTTP_LONGEST_HEAD + READ_SIZE)};
 }
 
@@ -45,6 +48,7 @@ static void call_free(struct call *call)
     free(call->host);
     free(call->prefix);
     fd_close(&call->fd);
+    tls_bridge_stop(&call->tls, 0);
     buf_free(&call->input);
     *call = call_to(call->address, call->upgrades);
 }
@@ -83,14 +87,18 @@ static int connect_unix(const char *path, struct err *err)
     return rc < 0 ? rc : connect_first(&address, 1, err);
 }
 
-static int connect_tcp(const char *host, int default_port, struct err *err)
+static int connect_tcp(struct call *call, int default_port, bool secure, struct err *err)
 {
     struct endpoint endpoint;
-    if (!address_split(host, default_port, &endpoint))
-        return err_set(err, -EINVAL, "an address is unix:PATH, HOST:PORT or http://HOST[:PORT]");
+    if (!address_split(call->host, default_port, &endpoint))
+        return err_set(err, -EINVAL, ADDRESS_FORMS);
     AUTO_FREE union address *found = NULL;
     int count = resolver_find(&endpoint, &found, err);
-    return count < 0 ? count : connect_first(found, count, err);
+    AUTO_FD fd = count < 0 ? count : connect_first(found, count, err);
+    if (fd < 0 || !secure)
+        return fd_take(&fd);
+    tcp_send_at_once(fd);
+    return remote_tls_open(&call->tls, fd, endpoint.host, err);
 }
 
 static int connect_call(struct call *call, struct err *err)
@@ -100,17 +108,17 @@ static int connect_call(struct call *call, struct err *err)
         call->host = mem_strdup("localhost");
         return connect_unix(address + strlen("unix:"), err);
     }
-    bool url = strncasecmp(address, "http://", strlen("http://")) == 0;
-    const char *host = url ? address + strlen("http://") : address;
+    bool secure = strncasecmp(address, "https://", strlen("https://")) == 0;
+    bool url = secure || strncasecmp(address, "http://", strlen("http://")) == 0;
+    const char *host = url ? address + strlen("http://") + secure : address;
     if (strstr(host, "://"))
-        return err_set(err, -EINVAL,
-                       "the command line has no TLS: use a tunnel, or the Python client");
+        return err_set(err, -EINVAL, ADDRESS_FORMS);
     if (!remote_is_one_word(host, strlen(host)))
         return err_set(err, -EINVAL, "an address is printable ASCII, with no space");
     size_t len = strcspn(host, "/");
     call->host = mem_copy(host, len);
     call->prefix = mem_copy(host + len, strlen(host + len) - text_ends(host, "/"));
-    return connect_tcp(call->host, url ? 80 : ADDRESS_PORT_NEEDED, err);
+    return connect_tcp(call, secure ? 443 : url ? 80 : ADDRESS_PORT_NEEDED, secure, err);
 }
 
 static int add_token(struct buf *head, struct err *err)

@@ -6,14 +6,12 @@
 #include "egress/helper.h"
 #include "egress/relay.h"
 #include "io/loop.h"
-#include "sandbox/landlock.h"
+#include "sandbox/helper_walls.h"
 #include "sandbox/syscalls.h"
 
-#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -129,26 +127,11 @@ static int prepare(struct proxy *proxy, const int fds[PROXY_FD_COUNT], struct er
     return rc;
 }
 
-static int close_files(struct err *err)
-{
-    /* Without Landlock the filter, which has no call that takes a path, stands alone. */
-    if (landlock_abi() == 0)
-        return 0;
-    CLEANUP(landlock_free) struct landlock nothing = {.fd = -1};
-    int rc = landlock_new(&nothing, LANDLOCK_CLOSE_SCOPES, err);
-    return rc != 0 ? rc : landlock_enter(nothing.fd, err);
-}
-
 int proxy_confine(struct err *err)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
-        return err_sys(err, "give up privileges");
-    int rc = close_files(err);
-    int no_listener;
-    return rc != 0 ? rc : syscalls_load(SYSCALLS_PROXY, &no_listener, err);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return err_sys(err, "arrange to die with the engine");
+    return helper_walls_raise(SYSCALLS_PROXY, err);
 }
 
 /* Standard error may be the user's terminal; standard output is /dev/null. */

@@ -33,6 +33,7 @@ struct connection {
     const struct connection_terms *terms;
     void *seat;
     int fd;
+    union address peer; /* AF_UNSPEC if it is the socket's own */
     struct event *writable, *timer, *next_turn;
     enum phase phase;
     bool broken;
@@ -501,10 +502,12 @@ static void on_deadline(int fd, short what, void *context)
 }
 
 struct connection *connection_new(const struct connection_terms *terms, void *seat, int fd,
-                                  bool on_reserve)
+                                  const union address *peer, bool on_reserve)
 {
     struct connection *c = mem_alloc(sizeof *c);
     *c = (struct connection){terms, seat, fd};
+    if (peer)
+        c->peer = *peer;
     c->closing = c->on_reserve = on_reserve;
     c->inbox = inbox_new(terms->events, fd, on_readable, check_hang_up, c);
     c->outbox = outbox_new();

@@ -46,6 +46,8 @@ struct http *http_new(struct event_base *events, const struct http_options *opti
 void http_free(struct http *http);
 /* Takes over a connected, non-blocking socket. */
 void http_adopt(struct http *http, int fd);
+/* The same for a socket that carries what `peer` sends over another. */
+void http_adopt_for(struct http *http, int fd, const union address *peer);
 /* For a listener that is out of descriptors: closes an idle connection, or else one of a reserve.
  * False if there is neither. While the reserve is not whole, a new connection gets 503, unless it
  * brings a GET or HEAD that the handler answers at once, as it does a probe of health. */

@@ -13,9 +13,9 @@ struct connection_terms {
     void (*gone)(void *seat);   /* its descriptor is closed */
 };
 
-/* With `on_reserve`, its descriptor must come back soon. */
+/* With `on_reserve`, its descriptor must come back soon. `peer` is NULL if the socket knows it. */
 struct connection *connection_new(const struct connection_terms *terms, void *seat, int fd,
-                                  bool on_reserve);
+                                  const union address *peer, bool on_reserve);
 /* With a `refusal`, that is all it says. It may be gone when this returns. */
 void connection_start(struct connection *connection, const char *refusal);
 void connection_free(struct connection *connection);

@@ -67,11 +67,16 @@ bool http_free_descriptor(struct http *http)
 
 void http_adopt(struct http *http, int fd)
 {
+    http_adopt_for(http, fd, NULL);
+}
+
+void http_adopt_for(struct http *http, int fd, const union address *peer)
+{
     const char *refusal =
         make_room(http) ? NULL : "the server has as many requests open as max_connections allows";
     struct seat *seat = mem_alloc(sizeof *seat);
     *seat = (struct seat){.http = http, .opened_ms = clock_ms()};
-    seat->connection = connection_new(&http->terms, seat, fd, !reserve_fill(&http->reserve));
+    seat->connection = connection_new(&http->terms, seat, fd, peer, !reserve_fill(&http->reserve));
     TAILQ_INSERT_TAIL(&http->seats, seat, link);
     http->count++;
     connection_start(seat->connection, refusal);

@@ -49,14 +49,35 @@ static bool peer_is_owner(int fd, pid_t only_pid)
            (!only_pid || peer.pid == only_pid);
 }
 
+static void adopt_wrapped(struct listener *listener, int client, const union address *peer)
+{
+    const struct listener_wrapper *wrapper = &listener->options.wrapper;
+    int fd = wrapper->wrap(wrapper->context, client);
+    for (int tries = 0; fd == -EMFILE && tries < 3 && http_free_descriptor(listener->http); tries++)
+        fd = wrapper->wrap(wrapper->context, client);
+    if (fd >= 0)
+        http_adopt_for(listener->http, fd, peer);
+}
+
 static bool accept_one(struct listener *listener)
 {
-    AUTO_FD client = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    union address peer;
+    socklen_t len = sizeof peer;
+    AUTO_FD client = accept4(listener->fd, &peer.any, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (client < 0)
         return false;
-    if (!listener->options.owner_only || peer_is_owner(client, listener->options.only_pid))
+    if (listener->options.wrapper.wrap)
+        adopt_wrapped(listener, client, &peer);
+    else if (!listener->options.owner_only || peer_is_owner(client, listener->options.only_pid))
         http_adopt(listener->http, fd_take(&client));
     return true;
+}
+
+/* The socket stays readable: look away for a moment instead of spinning. */
+static void look_away(struct listener *listener)
+{
+    event_del(listener->readable);
+    loop_set_timer(listener->retry, ACCEPT_RETRY_MS);
 }
 
 static void complain(struct listener *listener, int code)
@@ -75,9 +96,7 @@ static void recover(struct listener *listener, int code)
     if ((code == EMFILE || code == ENFILE) && http_free_descriptor(listener->http) &&
         accept_one(listener))
         return;
-    /* The socket stays readable: look away for a moment instead of spinning. */
-    event_del(listener->readable);
-    loop_set_timer(listener->retry, ACCEPT_RETRY_MS);
+    look_away(listener);
 }
 
 static void on_retry(int fd, short what, void *context)
@@ -89,6 +108,11 @@ static void on_retry(int fd, short what, void *context)
 static void on_readable(int fd, short what, void *context)
 {
     (void)fd, (void)what;
+    const struct listener_wrapper *wrapper = &((struct listener *)context)->options.wrapper;
+    if (wrapper->wrap && !wrapper->has_room(wrapper->context)) {
+        look_away(context);
+        return;
+    }
     int accepted = 0;
     while (accepted < ACCEPTS_PER_TURN && accept_one(context))
         accepted++;
@@ -159,6 +183,8 @@ int listener_open(struct event_base *events, const union address *address,
 {
     struct listener *listener = mem_alloc(sizeof *listener);
     *listener = (struct listener){.address = *address, .options = *options, .http = http};
+    if (address->any.sa_family == AF_UNIX)
+        listener->options.wrapper = (struct listener_wrapper){0};
     int rc = start_listening(listener, err);
     if (rc < 0) {
         AUTO_FREE char *text = address_text(address);

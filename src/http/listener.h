@@ -10,10 +10,18 @@ int address_parse(const char *text, union address *address, struct err *err);
 
 struct listener;
 
+/* Gives another socket in the place of each TCP connection's. A zeroed one does nothing. */
+struct listener_wrapper {
+    bool (*has_room)(void *context); /* otherwise connections wait in the kernel */
+    int (*wrap)(void *context, int fd); /* borrows `fd`; returns a socket, or a negative errno */
+    void *context;
+};
+
 struct listener_options {
     mode_t mode;     /* of a Unix socket */
     bool owner_only; /* turn away every other user, whatever the mode is by then */
     pid_t only_pid;  /* with that, every other process too; or 0 */
+    struct listener_wrapper wrapper;
 };
 
 /* Hands connections to `http`. A Unix socket that a dead server left is replaced. */

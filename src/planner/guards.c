@@ -205,6 +205,8 @@ int guards_add(const struct guards_order *order, struct err *err)
 {
     int rc = check_key(order, "audit.key_file", order->policy->audit.key_file, err);
     if (rc == 0)
+        rc = check_key(order, "server.tls_key", order->policy->tls_key_file, err);
+    if (rc == 0)
         rc = check_key(order, "replicas.key_file", order->policy->replica_key_file, err);
     for (size_t i = 0; rc == 0 && i < order->policy->secret_files.count; i++)
         rc = check_secret_file(order, order->policy->secret_files.items[i], err);

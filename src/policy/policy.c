@@ -79,6 +79,7 @@ struct policy *policy_copy(const struct policy *policy)
     unshare_list(&copy->given_up);
     unshare_list(&copy->secret_files);
     unshare_list(&copy->secret_variables);
+    copy->tls_key_file = mem_strdup(policy->tls_key_file);
     copy->replica_key_file = mem_strdup(policy->replica_key_file);
     for (const struct key *key = policy_keys; key->name; key++) {
         void *field = key_field(key, copy);
@@ -107,6 +108,7 @@ void policy_release(struct policy *policy)
     strlist_free(&policy->given_up);
     strlist_free(&policy->secret_files);
     strlist_free(&policy->secret_variables);
+    free(policy->tls_key_file);
     free(policy->replica_key_file);
     for (const struct key *key = policy_keys; key->name; key++) {
         if (key->type == KEY_TEXT)

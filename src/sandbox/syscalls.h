@@ -25,6 +25,8 @@ enum {
     SYSCALLS_BROKER = 1 << 4,
     /* The egress proxy's allowlist, which is loaded alone. */
     SYSCALLS_PROXY = 1 << 5,
+    /* The same for the helper that speaks TLS for the service. */
+    SYSCALLS_BRIDGE = 1 << 16,
     /* In place of SYSCALLS_METER where there can be no broker: what it would count is refused, but
      * for shared anonymous mappings of up to SYSCALLS_SMALL_MAPPING_BYTES. */
     SYSCALLS_RATION = 1 << 6,

@@ -17,6 +17,7 @@ struct site {
     struct http *http;
     struct mcp *mcp;         /* NULL on a private server */
     struct replica *replica; /* NULL on a server that is on its own */
+    struct tls_front *tls;   /* NULL without a certificate */
     struct problems *problems;
     struct live_runs *live_runs;
     struct e2b *e2b;

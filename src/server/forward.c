@@ -2,9 +2,10 @@
  * replica is told to close after it, and we do the same. */
 #include "server/forward.h"
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "http/write.h"
+#include "io/loop.h"
+#include "server/tls_front.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -17,14 +18,22 @@
 
 struct forward {
     struct api_call *call;
-    struct bufferevent *peer;
-    bool connected, replying, upgraded;
+    union address address;
+    int tcp_fd, tls_fd;
+    struct event *connecting;
+    struct bufferevent *peer; /* it has no socket until the connection is made */
+    bool replying, upgraded;
 };
 
 static struct api_call *forward_free(struct forward *forward)
 {
     struct api_call *call = forward->call;
+    loop_drop(&forward->connecting);
+    /* Now, since freeing it is deferred, and its socket is about to close. */
+    bufferevent_disable(forward->peer, EV_READ | EV_WRITE);
     bufferevent_free(forward->peer);
+    fd_close(&forward->tcp_fd);
+    fd_close(&forward->tls_fd);
     free(forward);
     return call;
 }
@@ -38,7 +47,7 @@ static void begin_reply(struct forward *forward, const void *start)
     if (!forward->upgraded)
         return;
     /* A server inside may leave its input unread for as long as it likes. */
-    setsockopt(bufferevent_getfd(forward->peer), IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0},
+    setsockopt(forward->tcp_fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0},
                sizeof(int));
     http_upgrade(api_connection(forward->call));
 }
@@ -70,22 +79,42 @@ static void on_peer_drained(struct bufferevent *peer, void *context)
     http_pause_body(api_connection(((struct forward *)context)->call), false);
 }
 
-static void on_peer_event(struct bufferevent *peer, short what, void *context)
+static void give_up(struct forward *forward, int code)
 {
-    struct forward *forward = context;
-    int code = errno;
-    if (what & BEV_EVENT_CONNECTED) {
-        forward->connected = true;
-        bufferevent_set_timeouts(peer, NULL, NULL);
-    } else if (forward->replying) {
-        /* If the reply is cut short, its own framing tells the client. */
-        api_finish(forward_free(forward), true);
-    } else if (!forward->connected && (what & BEV_EVENT_ERROR) && code == ECONNREFUSED) {
+    if (code == ECONNREFUSED)
         api_refuse(forward_free(forward), 404,
                    "the session is gone, with the replica that held it");
-    } else {
+    else
         api_refuse(forward_free(forward), 502, "the replica that holds the session did not answer");
+}
+
+static void on_peer_event(struct bufferevent *peer, short what, void *context)
+{
+    (void)peer, (void)what;
+    struct forward *forward = context;
+    /* If the reply is cut short, its own framing tells the client. */
+    if (forward->replying)
+        api_finish(forward_free(forward), true);
+    else
+        give_up(forward, ECONNRESET);
+}
+
+static void on_connected(int fd, short what, void *context)
+{
+    struct forward *forward = context;
+    struct tls_front *tls = api_site(forward->call)->tls;
+    int code = ETIMEDOUT;
+    if (what & EV_WRITE)
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code});
+    int link = code ? -code : tls ? tls_front_to_replica(tls, fd, &forward->address) : fd;
+    if (link < 0) {
+        give_up(forward, -link);
+        return;
     }
+    forward->tls_fd = tls ? link : -1;
+    if (bufferevent_setfd(forward->peer, link) < 0 ||
+        bufferevent_enable(forward->peer, EV_READ | EV_WRITE) < 0)
+        give_up(forward, EIO);
 }
 
 static void pass(struct forward *forward, struct bytes data)
@@ -171,19 +200,19 @@ void forward_start(struct api_call *call, const union address *address, const ch
         return;
     }
     struct forward *forward = mem_alloc(sizeof *forward);
-    forward->call = call;
+    struct event_base *events = api_site(call)->events;
+    *forward = (struct forward){call, *address, fd, -1};
     /* Deferred, so that none of our callbacks is called before we return. */
-    forward->peer = bufferevent_socket_new(api_site(call)->events, fd,
-                                           BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
-    struct timeval timeout = clock_interval(CONNECT_TIMEOUT_MS);
+    forward->peer = bufferevent_socket_new(events, -1, BEV_OPT_DEFER_CALLBACKS);
+    bufferevent_disable(forward->peer, EV_READ | EV_WRITE);
     bufferevent_setcb(forward->peer, on_peer_readable, on_peer_drained, on_peer_event, forward);
-    bufferevent_set_timeouts(forward->peer, NULL, &timeout);
     bufferevent_set_max_single_write(forward->peer, UPLOAD_BACKLOG);
-    if (bufferevent_socket_connect(forward->peer, &address->any, (int)address_len(address)) < 0) {
-        on_peer_event(forward->peer, BEV_EVENT_ERROR, forward);
+    if (connect(fd, &address->any, address_len(address)) < 0 && errno != EINPROGRESS) {
+        give_up(forward, errno);
         return;
     }
-    bufferevent_enable(forward->peer, EV_READ);
+    forward->connecting = loop_event(events, fd, EV_WRITE, on_connected, forward);
+    loop_set_timer(forward->connecting, CONNECT_TIMEOUT_MS);
     pass_head(forward, authorization, body);
     struct evbuffer *output = bufferevent_get_output(forward->peer);
     if (body && body->len && evbuffer_add_reference(output, body->data, body->len, NULL, NULL) < 0)

@@ -8,6 +8,7 @@
 #include "server/replica.h"
 #include "server/router.h"
 #include "server/routes.h"
+#include "server/tls_front.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -42,6 +43,20 @@ static int load_config(void *context, struct config *config, struct err *err)
     int rc = config_load(server->options->config_file, &server->options->flags, config, err);
     if (rc == 0 && (rc = replica_check(&server->replica_address, config, err)) < 0)
         config_free(config);
+    return rc;
+}
+
+/* A renewed certificate is wanted even if the rest can't be had. */
+static int reload_config(void *context, struct config *config, struct err *err)
+{
+    const struct server *server = context;
+    int rc = load_config(context, config, err);
+    if (rc == 0 && !config->tls.cert != !server->site.tls) {
+        config_free(config);
+        rc = err_set(err, -EINVAL, "turning TLS on or off takes a restart");
+    }
+    if (server->site.tls)
+        tls_front_reload(server->site.tls, rc == 0 ? config : config_of(server));
     return rc;
 }
 
@@ -170,6 +185,7 @@ static int open_listeners(struct server *server, const union address *addresses,
         .owner_only = !config_of(server)->has_tokens,
         /* A run has our user id, and a granted path might show it the socket. */
         .only_pid = server->options->private ? getppid() : 0,
+        .wrapper = tls_front_wrapper(server->site.tls),
     };
     for (size_t i = 0; i < server->options->listen.count; i++) {
         int rc = listener_open(server->site.events, &addresses[i], &options, server->site.http,
@@ -180,7 +196,8 @@ static int open_listeners(struct server *server, const union address *addresses,
     }
     for (size_t i = 0; i < server->listener_count && !server->options->private; i++) {
         AUTO_FREE char *text = address_text(listener_address(server->listeners[i]));
-        err_log("listening on %s", text);
+        bool secure = server->site.tls && addresses[i].any.sa_family != AF_UNIX;
+        err_log("listening on %s%s", text, secure ? " with TLS" : "");
     }
     return 0;
 }
@@ -196,7 +213,8 @@ static int configure(struct server *server, struct config *config, union address
         config_private(config);
     else if (rc == 0)
         rc = load_config(server, config, err);
-    if (rc == 0 && (rc = parse_addresses(server, config, addresses, err)) < 0)
+    if (rc == 0 && ((rc = parse_addresses(server, config, addresses, err)) < 0 ||
+                    (rc = tls_front_new(server->site.events, config, &server->site.tls, err)) < 0))
         config_free(config);
     return rc;
 }
@@ -205,7 +223,7 @@ static int configure(struct server *server, struct config *config, union address
 static int start_site(struct server *server, struct config *config, struct err *err)
 {
     struct site *site = &server->site;
-    struct service_options options = {site->events, server->options->private ? NULL : load_config,
+    struct service_options options = {site->events, server->options->private ? NULL : reload_config,
                                       apply_limits, server};
     int rc = service_new(&options, config, &site->service, err);
     if (rc < 0)
@@ -270,6 +288,7 @@ void server_free(struct server *server)
         listener_close(server->listeners[i]);
     if (server->site.service)
         free_site(server);
+    tls_front_free(server->site.tls);
     for (size_t i = 0; i < WATCHES_MAX; i++)
         loop_drop(&server->watches[i]);
     loop_drop(&server->drain);

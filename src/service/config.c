@@ -111,6 +111,8 @@ static const struct key server_keys[] = {
     {"server", "client_timeout", read_duration, AT(connections.client_timeout_ms)},
     {"server", "idle_timeout", read_duration, AT(connections.idle_timeout_ms), MAY_BE_UNLIMITED},
     {"server", "socket_mode", read_mode, AT(socket_mode)},
+    {"server", "tls_cert", read_path, AT(tls.cert)},
+    {"server", "tls_key", read_path, AT(tls.key)},
     {"server", "allowed_origins", read_origin, AT(allowed_origins)},
     {"server", "metrics_token_sha256", read_hash, AT(metrics_token_hashes)},
     {"server", "e2b", read_switch, AT(e2b)},
@@ -127,6 +129,7 @@ static const struct key server_keys[] = {
     {"sessions", "max_paused", read_count, AT(sessions.max_paused), MAY_BE_ZERO},
     {"sessions", "paused_age", read_duration, AT(sessions.paused_age_ms), MAY_BE_UNLIMITED},
     {"replicas", "key_file", read_path, AT(replicas.key_file)},
+    {"replicas", "ca_file", read_path, AT(replicas.ca_file)},
     {"replicas", "upgrade_window", read_duration, AT(replicas.upgrade_window_ms), MAY_BE_ZERO},
     {0},
 };
@@ -282,6 +285,31 @@ static int read_replica_key(const struct document *document, struct config *conf
     return 0;
 }
 
+static int settle_tls(const struct document *document, struct config *config, struct err *err)
+{
+    if (!config->tls.cert != !config->tls.key)
+        return err_set(err, -EINVAL, "server.tls_cert and server.tls_key go together");
+    if (config->replicas.ca_file && !(config->tls.cert && config->replicas.key_file))
+        return err_set(err, -EINVAL, "replicas.ca_file needs server.tls_cert and replicas.key_file");
+    AUTO_FREE char *folder = document->path ? path_parent(document->path) : NULL;
+    char **paths[] = {&config->tls.cert, &config->tls.key, &config->replicas.ca_file};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        AUTO_FREE char *given = *paths[i];
+        *paths[i] = given ? path_absolute(folder, given) : NULL;
+    }
+    return 0;
+}
+
+/* Runs must not read the key, nor change any of the files. */
+static void guard_tls(const struct config *config, struct policy *policy)
+{
+    const char *paths[] = {config->tls.cert, config->tls.key, config->replicas.ca_file};
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (paths[i])
+            strlist_add_unique(&policy->sources, paths[i]);
+    policy->tls_key_file = mem_strdup(config->tls.key);
+}
+
 static struct tenant_config *add_tenant(struct config *config, const char *name)
 {
     config->tenants =
@@ -302,6 +330,8 @@ static int load_sources(const struct policy_sources *sources, const struct confi
                         struct policy **out, struct err *err)
 {
     int rc = policy_load(sources, out, err);
+    if (rc == 0)
+        guard_tls(config, *out);
     if (rc == 0 && config->replicas.key_file) {
         strlist_add_unique(&(*out)->sources, config->replicas.key_file);
         (*out)->replica_key_file = mem_strdup(config->replicas.key_file);
@@ -452,6 +482,8 @@ static int read_document(struct document *document, const struct policy_sources 
     int rc = document ? take_own_keys(document, config, ours, err) : 0;
     if (rc == 0 && document && with_keys)
         rc = read_replica_key(document, config, err);
+    if (rc == 0 && document)
+        rc = settle_tls(document, config, err);
     if (rc < 0)
         return rc;
     json_t *tenants = json_object_get(ours, "tenants");
@@ -545,5 +577,8 @@ void config_free(struct config *config)
     strlist_free(&config->allowed_origins);
     strlist_free(&config->metrics_token_hashes);
     free(config->replicas.key_file);
+    free(config->replicas.ca_file);
+    free(config->tls.cert);
+    free(config->tls.key);
     sodium_memzero(config, sizeof *config);
 }

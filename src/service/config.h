@@ -63,9 +63,13 @@ struct config {
     } sessions;
     struct {
         char *key_file;
+        char *ca_file;
         unsigned char key[CONFIG_KEY_SIZE];
         uint64_t upgrade_window_ms;
     } replicas;
+    struct {
+        char *cert, *key; /* both or neither */
+    } tls;
     bool has_tokens; /* otherwise there is one tenant, the owner */
     struct tenant_config *tenants;
     size_t tenant_count;

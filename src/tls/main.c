@@ -4,6 +4,8 @@
 #include "egress/proxy.h"
 #include "tls/authority_maker.h"
 #include "tls/inspection.h"
+#include "egress/tls_bridge.h"
+#include "tls/bridge.h"
 
 #include <openssl/ssl.h>
 #include <signal.h>
@@ -21,6 +23,7 @@ static const struct role {
 } roles[] = {
     {PROXY_PROCESS_NAME, inspecting_proxy_main},
     {AUTHORITY_PROCESS_NAME, authority_maker_main},
+    {TLS_BRIDGE_NAME, bridge_main},
 };
 
 static int play(const struct role *role, int argc, char **argv)

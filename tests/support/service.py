@@ -114,12 +114,15 @@ class Service:
             self.port = self._holder.getsockname()[1]
             self.address = f"127.0.0.1:{self.port}"
             self.url = f"http://{self.address}"
+            if "tls_cert" in self.config.get("server", {}):
+                self.url = f"https://localhost:{self.port}"
         else:
             self.socket_path = self.folder / "s"
             self.address = self.url = f"unix:{self.socket_path}"
         self.args = [*args, *(["--replica-address", self.address] if replica else [])]
         self.env = {**os.environ, **(env or {})}
         self.process = None
+        self.trust = None  # an SSLContext, for a server with TLS
 
     def configure(self, config):
         self.config = json.loads(json.dumps({"audit": {"sink": str(self.audit_path)}, **config}))
@@ -185,7 +188,8 @@ class Service:
 
     def connect(self):
         if self._holder:
-            return socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
+            sock = socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
+            return self.trust.wrap_socket(sock, server_hostname="localhost") if self.trust else sock
         sock = socket.socket(socket.AF_UNIX)
         sock.settimeout(PATIENCE_S)
         sock.connect(str(self.socket_path))

@@ -28,6 +28,7 @@ static const struct stage stages[] = {
     {"SYSCALLS_NOTE", note_rules, ALLOW},
     {"SYSCALLS_RENAME", rename_rules, ALLOW},
     {"SYSCALLS_USE", use_rules, ALLOW},
+    {"SYSCALLS_BRIDGE", bridge_calls, REFUSE(EPERM)},
     {"SYSCALLS_PROXY", proxy_calls, REFUSE(EPERM)},
 };
 enum { STAGE_COUNT = sizeof stages / sizeof *stages, ALTERNATIVES_MAX = 65 };

@@ -55,6 +55,6 @@ struct stage {
 };
 
 extern const struct rule base_calls[], base_arguments[], proxy_calls[], setgid_rules[];
-extern const struct rule direct_rules[], lookup_rules[];
+extern const struct rule bridge_calls[], direct_rules[], lookup_rules[];
 extern const struct rule seal_rules[], no_memfd_rules[], watched_rules[], meter_rules[],
     ration_rules[], broker_rules[], note_rules[], rename_rules[], use_rules[];
