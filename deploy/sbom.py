@@ -18,6 +18,7 @@ from urllib.parse import quote
 # By the name that CMake looks for: the project's own name, and its licence.
 LIBRARIES = {
     "event": ("libevent", "BSD-3-Clause"),
+    "expat": ("expat", "MIT"),
     "jansson": ("jansson", "MIT"),
     "sodium": ("libsodium", "ISC"),
     "yaml": ("libyaml", "MIT"),

@@ -12,7 +12,7 @@ permissions:
 env:
   BUILD_PACKAGES: >-
     cmake ninja-build gcc make python3-dev python3-venv
-    libevent-dev libjansson-dev libseccomp-dev libsodium-dev libssl-dev libxxhash-dev libyaml-dev zlib1g-dev libcmocka-dev
+    libevent-dev libexpat1-dev libjansson-dev libseccomp-dev libsodium-dev libssl-dev libxxhash-dev libyaml-dev zlib1g-dev libcmocka-dev
 
 jobs:
   all-suites:

@@ -33,6 +33,8 @@ static const struct flag policy_flags[] = {
     {"allow-host", 0, FLAG_LIST, FIELD(settings), "HOST[:PORT]", "network.allow; may be repeated"},
     {"secret", 0, FLAG_LIST, FIELD(secrets), "NAME@HOST[:PORT]",
      "allow HOST, and let code use our variable NAME there but not read it; may be repeated"},
+    {"package-index", 0, FLAG_LIST, FIELD(settings), "TOOL",
+     "allow and set up the index that your pip, uv, npm, cargo, go or maven uses; may be repeated"},
     {"allow-package-index", 0, FLAG_SWITCH, FIELD(settings), NULL,
      "also allow the hosts of pip's package index"},
     {"audit", 0, FLAG_LIST, FIELD(settings), "FILE", "audit.sink: a path, stdout, syslog or off"},
@@ -94,6 +96,7 @@ static const struct short_form {
     {"read", "filesystem.read", true},
     {"env", "env_pass", true},
     {"allow-host", "network.allow", true},
+    {"package-index", "network.package_indexes", true},
     {"allow-package-index", "network.allow_package_index"},
     {"audit", "audit.sink"},
 };

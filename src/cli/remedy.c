@@ -13,6 +13,7 @@
 #include "planner/path_trace.h"
 #include "planner/run_path.h"
 #include "planner/toolchains.h"
+#include "policy/public_indexes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -191,7 +192,12 @@ static void allow_network(struct remedy *remedy, const char *target)
         return;
     parsed.port = parsed.port ? parsed.port : 443;
     /* Otherwise something else was wrong with the connection. */
-    if (target_match(&parsed, &remedy->policy->network.allow) == MATCH_NONE)
+    if (target_match(&parsed, &remedy->policy->network.allow) != MATCH_NONE)
+        return;
+    const char *tool = parsed.port == 443 ? public_index_tool(parsed.host) : NULL;
+    if (tool && !policy_has_index(remedy->policy, tool))
+        add_item(remedy, "--package-index", "network.package_indexes", tool);
+    else
         add_item(remedy, "--allow-host", "network.allow", entry);
 }
 

@@ -27,6 +27,7 @@ struct watched {
 struct egress {
     struct event_base *events;
     struct policy *policy;
+    struct strlist allow;
     struct init_link *init;
     struct own_ports_desk *desk; /* for as long as the proxy */
     struct watched listener;
@@ -154,7 +155,7 @@ static int start_proxy(struct egress *egress, struct err *err)
         loop_set_timer(egress->renewal, RENEW_MS);
     }
     AUTO_FD settings =
-        settings_write(egress->policy, &egress->secrets, buf_bytes(&egress->trust), err);
+        settings_write(egress->policy, &egress->allow, &egress->secrets, buf_bytes(&egress->trust), err);
     if (settings < 0 || open_queue(egress, err) < 0 || open_tally(egress, err) < 0)
         return -EIO;
     AUTO_FD own_ports = -1;
@@ -187,7 +188,7 @@ static void on_connection(int fd, short what, void *context)
         fail(egress, err.text);
 }
 
-struct egress *egress_open(struct event_base *events, struct policy *policy, struct init_link *init)
+struct egress *egress_open(struct event_base *events, struct policy *policy, const struct strlist *allow, struct init_link *init)
 {
     struct egress *egress = mem_alloc(sizeof *egress);
     *egress = (struct egress){
@@ -200,15 +201,17 @@ struct egress *egress_open(struct event_base *events, struct policy *policy, str
         .process.fd = -1,
         .tally_fd = -1,
     };
+    strlist_add_all(&egress->allow, allow);
     return egress;
 }
 
-void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited)
+void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited, const struct secrets *more)
 {
     struct err err;
     egress->trust = buf_with_max(trust.len);
     buf_add(&egress->trust, trust.data, trust.len);
-    if (secrets_gather(egress->policy, inherited, &egress->secrets, &err) < 0)
+    if (secrets_gather(egress->policy, inherited, &egress->secrets, &err) < 0 ||
+ secrets_add_all(&egress->secrets, more, &err) < 0)
         fail(egress, err.text);
 }
 
@@ -324,5 +327,6 @@ void egress_close(struct egress *egress)
     secrets_free(&egress->secrets);
     buf_free(&egress->trust);
     policy_release(egress->policy);
+    strlist_free(&egress->allow);
     free(egress);
 }

@@ -1,7 +1,7 @@
 #include "egress/egress.h"
-#include "egress/index.h"
 #include "egress/secrets.h"
 #include "egress/target.h"
+#include "policy/public_indexes.h"
 
 /* curl reads only the lower-case http_proxy; others read only upper case. */
 static const char *const proxy_variables[] = {
@@ -13,7 +13,7 @@ static const char *const proxy_variables[] = {
 
 bool egress_wanted(const struct policy *policy)
 {
-    return policy->network.allow.count > 0 || policy->network.allow_package_index;
+    return policy_has_network(policy);
 }
 
 bool egress_any_covers_loopback(const struct policy *policy)
@@ -25,11 +25,9 @@ bool egress_any_covers_loopback(const struct policy *policy)
 }
 
 /* Then clients must send loopback to the proxy too, which leads the run's own ports back to it. */
-static bool reaches_host_loopback(const struct policy *policy)
+static bool reaches_host_loopback(const struct policy *policy, const struct strlist *allow)
 {
-    AUTO_STRLIST allow = {0};
-    index_allowed_hosts(policy, &allow);
-    return target_list_names_loopback(&allow) || egress_any_covers_loopback(policy);
+    return target_list_names_loopback(allow) || egress_any_covers_loopback(policy);
 }
 
 static void set_default(struct strlist *env, const char *name, const char *value)
@@ -38,7 +36,7 @@ static void set_default(struct strlist *env, const char *name, const char *value
         strlist_set(env, name, value);
 }
 
-void egress_environment(const struct policy *policy, struct strlist *env)
+void egress_environment(const struct policy *policy, const struct strlist *allow, struct strlist *env)
 {
     for (size_t i = 0; i < policy->secret_count; i++) {
         AUTO_FREE char *placeholder = secrets_placeholder(policy->secrets[i].name);
@@ -54,7 +52,7 @@ void egress_environment(const struct policy *policy, struct strlist *env)
     AUTO_FREE char *url = mem_printf("http://127.0.0.1:%d", EGRESS_PORT);
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
         strlist_set(env, proxy_variables[i], url);
-    const char *direct = reaches_host_loopback(policy) ? "" : "localhost,127.0.0.1,::1";
+    const char *direct = reaches_host_loopback(policy, allow) ? "" : "localhost,127.0.0.1,::1";
     strlist_set(env, "no_proxy", direct);
     strlist_set(env, "NO_PROXY", direct);
     set_default(env, "NODE_USE_ENV_PROXY", "1");

@@ -38,6 +38,16 @@ static bool may_go_in(const struct secret *secret, struct bytes field)
                                secret->headers.count);
 }
 
+static bool only_reads(const struct http_request *request)
+{
+    static const char *const overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
+                                            "X-Method-Override"};
+    for (size_t i = 0; i < COUNT_OF(overrides); i++)
+        if (http_find_field(&request->lines, overrides[i]).data)
+            return false;
+    return bytes_equal(request->method, "GET") || bytes_equal(request->method, "HEAD");
+}
+
 /* The secret whose placeholder `text` starts with, if its value may go here. */
 static const struct secret *find_secret(struct draft *draft, struct bytes field, struct bytes text)
 {
@@ -47,7 +57,7 @@ static const struct secret *find_secret(struct draft *draft, struct bytes field,
         size_t len = strlen(secret->placeholder);
         if (len <= text.len && memcmp(text.data, secret->placeholder, len) == 0 &&
             target_match(&draft->terms->target, &secret->hosts) == MATCH_NAMED &&
-            may_go_in(secret, field)) {
+            may_go_in(secret, field) && (!secret->only_reads || only_reads(draft->request))) {
             draft->outcome->secrets |= (uint64_t)1 << i;
             return secret;
         }

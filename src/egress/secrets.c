@@ -75,6 +75,18 @@ int secrets_add(struct secrets *secrets, const char *name, const struct strlist 
     return 0;
 }
 
+int secrets_add_all(struct secrets *secrets, const struct secrets *more, struct err *err)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        const struct secret *each = &more->items[i];
+        int rc = secrets_add(secrets, each->name, &each->hosts, bytes_of(each->value), err);
+        if (rc < 0)
+            return rc;
+        secrets->items[secrets->count - 1].only_reads = each->only_reads;
+    }
+    return 0;
+}
+
 /* On the loop, so it waits for no pipe. */
 static int read_file(const char *path, struct buf *into, struct err *err)
 {
@@ -188,6 +200,8 @@ void secrets_write(const struct secrets *secrets, struct buf *frame)
         const struct secret *secret = &secrets->items[i];
         frame_add_text(frame, "secret", secret->name);
         frame_add_text(frame, "secret_value", secret->value);
+        if (secret->only_reads)
+            frame_add_number(frame, "secret_only_reads", 1);
         frame_add_each(frame, "secret_host", &secret->hosts);
         frame_add_each(frame, "secret_header", &secret->headers);
     }
@@ -201,6 +215,8 @@ void secrets_read(const struct frame *frame, struct secrets *out)
             secret = append(out, value);
         else if (secret && bytes_equal(key, "secret_value"))
             secret->value = mem_copy(value.data, value.len);
+        else if (secret && bytes_equal(key, "secret_only_reads"))
+            secret->only_reads = true;
         else if (secret && bytes_equal(key, "secret_host"))
             strlist_push(&secret->hosts, mem_copy(value.data, value.len));
         else if (secret && bytes_equal(key, "secret_header"))

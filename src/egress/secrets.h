@@ -15,6 +15,7 @@ struct secret {
     char *value;            /* never empty, and with no control character */
     struct strlist hosts;   /* as in network.allow */
     struct strlist headers; /* empty: any */
+    bool only_reads; /* it goes into GET and HEAD alone, so that a run can't publish with it */
     char *file;             /* that it came from, or NULL */
 };
 
@@ -40,6 +41,7 @@ int secrets_check(const struct policy *policy, const struct strlist *inherited, 
 /* A byte-order mark, and white space at either end, are no part of `value`. */
 int secrets_add(struct secrets *secrets, const char *name, const struct strlist *hosts,
                 struct bytes value, struct err *err);
+int secrets_add_all(struct secrets *secrets, const struct secrets *more, struct err *err);
 /* Reads their files again, and returns whether a value has changed. A file that can't be used just
  * now, as while it is being written, leaves the value as it was. */
 bool secrets_renew(struct secrets *secrets);

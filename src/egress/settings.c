@@ -2,7 +2,6 @@
 
 #include "base/fd.h"
 #include "base/frame.h"
-#include "egress/index.h"
 
 #include <event2/http.h>
 #include <string.h>
@@ -15,14 +14,12 @@ static int64_t as_number(uint64_t limit)
     return limit > INT64_MAX ? INT64_MAX : (int64_t)limit;
 }
 
-int settings_write(const struct policy *policy, const struct secrets *secrets, struct bytes trust,
+int settings_write(const struct policy *policy, const struct strlist *allow, const struct secrets *secrets, struct bytes trust,
                    struct err *err)
 {
-    AUTO_STRLIST allow = {0};
-    index_allowed_hosts(policy, &allow);
     AUTO_BUF frame = buf_with_max(SETTINGS_MAX);
     size_t mark = frame_begin(&frame, "settings");
-    frame_add_each(&frame, "allow", &allow);
+    frame_add_each(&frame, "allow", allow);
     frame_add_each(&frame, "allow_private", &policy->network.allow_private);
     frame_add_number(&frame, "max_connections", as_number(policy->network.max_connections));
     frame_add_number(&frame, "max_bytes", as_number(policy->network.max_bytes));

@@ -1,6 +1,7 @@
 #include "egress/verdict.h"
 
 #include "http/write.h"
+#include "policy/public_indexes.h"
 
 #include <string.h>
 
@@ -71,10 +72,14 @@ char *verdict_hint(enum verdict verdict, const struct target *target)
     char text[TARGET_TEXT_SIZE];
     bool usual = !target->numeric && (target->port == 80 || target->port == 443);
     const char *entry = usual ? target->host : target_text(text, target);
-    bool pypi = target_within(target, "pypi.org") || target_within(target, "pythonhosted.org");
+    const char *tool = usual ? public_index_tool(target->host) : NULL;
+    if (tool)
+        return mem_printf("This host is not allowed: ask the user to add %s to "
+                          "network.package_indexes (--package-index %s), or %s to network.allow.",
+                          tool, tool, entry);
     return mem_printf("This host is not allowed: use one that is, or ask the user to add %s to "
-                      "network.allow (--allow-host %s)%s.",
-                      entry, entry, pypi ? ", or to set network.allow_package_index" : "");
+                      "network.allow (--allow-host %s).",
+                      entry, entry);
 }
 
 char *verdict_explain(enum verdict verdict, const struct target *target, const struct rules *rules,

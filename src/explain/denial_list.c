@@ -2,10 +2,10 @@
 
 #include "base/codec.h"
 #include "base/text.h"
-#include "egress/egress.h"
 #include "egress/target.h"
 #include "policy/hosts.h"
 #include "sandbox/broker/names.h"
+#include "policy/public_indexes.h"
 
 #include <string.h>
 
@@ -37,18 +37,26 @@ static char *write_hint(const struct policy *policy, enum level level, const cha
                       target);
 }
 
+/* On any port. */
+static bool is_listed(const struct policy *policy, const char *target)
+{
+    AUTO_FREE char *name = mem_copy(target, strcspn(target, ":"));
+    for (size_t i = 0; i < policy->network.allow.count; i++)
+        if (host_covers_name(policy->network.allow.items[i], name))
+            return true;
+    return false;
+}
+
 /* The proxy tells of the connections that it refuses. These never got that far. */
 static char *online_hint(const struct policy *policy, const char *target)
 {
     struct target parsed;
-    bool known = target_parse(bytes_of(target), &parsed), listed = false;
+    bool known = target_parse(bytes_of(target), &parsed);
     if (known && parsed.numeric && ip_listed(&parsed.address, &stand_ins))
         return mem_printf("%s stood for a name that this run has not resolved; resolve the name "
                           "again, and connect to the address that it then has",
                           target);
-    for (size_t i = 0; known && i < policy->network.allow.count; i++)
-        listed = listed || host_covers_name(policy->network.allow.items[i], parsed.host);
-    if (known && !listed && !parsed.numeric && !parsed.port)
+    if (known && !is_listed(policy, parsed.host) && !parsed.numeric && !parsed.port)
         return mem_printf("the name %s does not resolve, as it is not allowed; use a host that is, "
                           "or ask the operator to add it to network.allow (--allow-host %s, with "
                           ":PORT for a port other than 80 and 443)",
@@ -69,7 +77,12 @@ static char *network_hint(const struct policy *policy, enum level level, const c
         return mem_printf("the socket %s is out of this run's reach; use pipes or "
                           "socket.socketpair()",
                           target);
-    if (egress_wanted(policy))
+    const char *tool = public_index_tool(target);
+    if (tool && !policy_has_index(policy, tool) && !is_listed(policy, target))
+        return mem_printf("%s is not allowed; ask the operator to add %s to "
+                          "network.package_indexes (--package-index %s)",
+                          target, tool, tool);
+    if (policy_has_network(policy))
         return online_hint(policy, target);
     return mem_printf("the network is off; ask the operator to allow %s (network.%s)", target,
                       strcmp(target, DENIALS_PACKAGE_INDEX) ? "allow" : "allow_package_index");

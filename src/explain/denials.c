@@ -9,6 +9,7 @@
 #include "explain/faults.h"
 #include "sandbox/level.h"
 #include "shell/validator.h"
+#include "policy/public_indexes.h"
 
 #include <string.h>
 
@@ -240,7 +241,7 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     if (fault->error != FAULT_NO_INDEX)
         return deny(inquiry, "network", address[0] ? address : UNKNOWN_HOST);
     const struct policy *policy = evidence->policy;
-    return !policy->network.allow.count && !policy->network.allow_package_index &&
+    return !policy_has_network(policy) &&
            deny(inquiry, "network", DENIALS_PACKAGE_INDEX);
 }
 

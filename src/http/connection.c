@@ -217,6 +217,8 @@ char *http_describe_peer(const struct connection *c)
 {
     union address address = {0};
     struct ucred peer;
+    if (c->peer.any.sa_family != AF_UNSPEC)
+        return address_text(&c->peer);
     if (getpeername(c->fd, &address.any, &(socklen_t){sizeof address}) == 0 &&
         address.any.sa_family != AF_UNIX)
         return address_text(&address);

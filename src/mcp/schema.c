@@ -3,6 +3,7 @@
 #include "base/asset.h"
 #include "base/member.h"
 #include "base/text.h"
+#include "policy/public_indexes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -56,29 +57,25 @@ static void add_limits(struct buf *text, const struct limits *limits)
     buf_add_text(text, shown ? "." : "");
 }
 
-static bool has_network(const struct policy *policy)
-{
-    return policy->network.allow.count || policy->network.allow_package_index;
-}
-
 static void add_network(struct buf *text, const struct policy *policy)
 {
-    if (!has_network(policy))
+    if (!policy_has_network(policy))
         buf_add_text(text, " The network is off, so nothing can be downloaded or installed.");
     else if (strlist_has(&policy->network.allow, "any"))
-        buf_add_text(text, " The network reaches any public host, through a preset HTTP proxy.");
+        buf_add_text(text, " The network reaches any public host, over TCP.");
     else
-        add_names(text, "The network, through a preset HTTP proxy, reaches only",
+        add_names(text, "The network reaches only",
                   &policy->network.allow);
     AUTO_STRLIST secrets = {0};
-    for (size_t i = 0; has_network(policy) && i < policy->secret_count; i++) {
+    for (size_t i = 0; policy_has_network(policy) && i < policy->secret_count; i++) {
         AUTO_FREE char *hosts = strlist_join(&policy->secrets[i].hosts, " or ");
         strlist_push(&secrets, mem_printf("$%s for %s", policy->secrets[i].name, hosts));
     }
     if (secrets.count)
         add_names(text,
                   "These hold placeholders that work as keys in a request's headers:", &secrets);
-    if (policy->network.allow_package_index)
+    add_names(text, "Packages can be installed with", &policy->network.package_indexes);
+    if (policy_has_index(policy, "pip"))
         buf_add_text(text, " `pip install` works; use it in a session to keep the packages.");
 }
 
@@ -124,9 +121,9 @@ json_t *mcp_schema_describe(const json_t *tools, const struct policy *policy)
     add_rules(&text, policy);
     json_object_set_new(run_code, "description", codec_json_text(buf_bytes(&text)));
     json_auto_t *hints =
-        json_pack("{sb sb}", "openWorldHint", has_network(policy), "destructiveHint",
+        json_pack("{sb sb}", "openWorldHint", policy_has_network(policy), "destructiveHint",
                   (policy->work_dir && policy->work_dir_mode == WORK_DIR_DIRECT) || policy->home ||
-                      policy->write.count || has_network(policy));
+                      policy->write.count || policy_has_network(policy));
     if (policy->work_dir_mode != WORK_DIR_REVIEW)
         drop_tool(described, "diff");
     /* The tools that run code leave these to the policy. */

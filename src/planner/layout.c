@@ -4,7 +4,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "egress/egress.h"
-#include "egress/index.h"
 #include "planner/allowlist.h"
 #include "planner/git_guards.h"
 #include "planner/git_identity.h"
@@ -58,6 +57,8 @@ void layout_free(struct layout *layout)
     strlist_free(&layout->guarded);
     strlist_free(&layout->warnings);
     strlist_free(&layout->tool_variables);
+    indexes_free(&layout->indexes);
+    strlist_free(&layout->destinations);
     buf_free(&layout->trust);
 }
 
@@ -204,6 +205,30 @@ static int gather_tools(struct draft *draft, struct err *err)
     return rc;
 }
 
+/* After all that runs will see has been gathered. */
+static void gather_indexes(struct draft *draft)
+{
+    struct layout *layout = draft->layout;
+    struct indexes *indexes = &layout->indexes;
+    indexes_find(&(struct indexes_order){draft->policy, draft->order->changeable,
+                                         &layout->box_watch, &layout->warnings},
+                 indexes);
+    strlist_add_all(&layout->destinations, &draft->policy->network.allow);
+    strlist_add_all(&layout->destinations, &indexes->hosts);
+    AUTO_STRLIST authorities = {0};
+    indexes_list_authorities(indexes, &authorities);
+    for (size_t i = 0; i < authorities.count; i++)
+        free(view_follow(&draft->view, GRANT_READ, authorities.items[i]));
+    for (size_t i = 0; i < indexes->secret_files.count; i++) {
+        AUTO_FREE char *real = realpath(indexes->secret_files.items[i], NULL);
+        if (real && (view_shows(&draft->view, real) || path_holder(&draft->view.granted, real)))
+            strlist_push(&layout->warnings,
+                         mem_printf("runs can read %s, and so the credentials in it; keep them in "
+                                    "a file that is not granted, or in a variable",
+                                    real));
+    }
+}
+
 /* What runs may read and write, and what stays out of their reach even so. */
 static int gather_paths(struct draft *draft, struct err *err)
 {
@@ -221,6 +246,7 @@ static int gather_paths(struct draft *draft, struct err *err)
     if ((rc = gather_tools(draft, err)) < 0 || (rc = gather_writable(draft, err)) < 0 ||
         (rc = plan_host_folders(draft, err)) < 0)
         return rc;
+    gather_indexes(draft);
     guards.work_dir = layout->work_dir;
     if ((rc = guards_add(&guards, err)) < 0 || (rc = git_guards_add(&list, &draft->named, err)) < 0)
         return rc;
@@ -393,6 +419,7 @@ static void write_view(struct draft *draft)
     }
     guest_files_add(&layout->view, interpreter, layout->path,
                     draft->policy->toolchains_auto || draft->policy->toolchains.count);
+    indexes_add_files(&layout->indexes, &layout->view);
     if (draft->policy->git_identity)
         git_identity_add(&layout->view, layout->work_dir, draft->order->changeable);
 
@@ -421,10 +448,9 @@ static void write_allowlist(struct draft *draft)
 static void write_destinations(struct draft *draft)
 {
     struct plan *box = &draft->layout->box;
-    AUTO_STRLIST allowed = {0};
-    index_allowed_hosts(draft->policy, &allowed);
-    for (size_t i = 0; i < allowed.count; i++)
-        plan_add(box, GRANT_DESTINATION, allowed.items[i]);
+    const struct strlist *allowed = &draft->layout->destinations;
+    for (size_t i = 0; i < allowed->count; i++)
+        plan_add(box, GRANT_DESTINATION, allowed->items[i]);
     box->settings.any_covers_loopback = egress_any_covers_loopback(draft->policy);
 }
 
@@ -474,7 +500,7 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
         write_box(&draft);
     }
     if (rc == 0)
-        rc = trust_add(&layout->view, order->policy, &layout->box_watch, &layout->trust, err);
+        rc = trust_add(&layout->view, order->policy, &layout->indexes, &layout->box_watch, &layout->trust, err);
     if (rc == 0 && settings->allowlist)
         write_allowlist(&draft);
     strlist_free(&draft.named);

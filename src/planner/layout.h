@@ -6,6 +6,7 @@
 #include "planner/temp_dirs.h"
 #include "policy/policy.h"
 #include "sandbox/host.h"
+#include "planner/indexes/indexes.h"
 
 struct layout_order {
     const struct host *host;
@@ -45,6 +46,8 @@ struct layout {
     struct strlist guarded;
     struct strlist warnings;
     struct strlist tool_variables; /* what its toolchains need */
+    struct indexes indexes;
+    struct strlist destinations; /* network.allow, and the indexes' hosts */
     struct buf trust; /* for the proxy, if it ends any TLS. It holds the authority's key */
 };
 

@@ -1,7 +1,5 @@
 #include "planner/packages.h"
 
-#include "egress/index.h"
-
 #include <string.h>
 
 static void prepend(struct strlist *env, const char *name, const char *folder)
@@ -33,18 +31,4 @@ void packages_environment(const struct policy *policy, const struct packages_pat
     if (!policy->home)
         set_default(env, "PIP_NO_CACHE_DIR=1");
     set_default(env, "PIP_NO_INPUT=1");
-
-    AUTO_STRLIST settings = {0};
-    index_settings(policy, &settings);
-    for (size_t i = 0; i < settings.count; i++)
-        set_default(env, settings.items[i]);
-}
-
-void packages_readable(const struct policy *policy, struct strlist *paths)
-{
-    AUTO_STRLIST settings = {0};
-    index_settings(policy, &settings);
-    const char *cert = strlist_get(&settings, "PIP_CERT");
-    if (cert)
-        strlist_add_unique(paths, cert);
 }

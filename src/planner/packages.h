@@ -23,5 +23,3 @@ struct packages_paths {
  * these runs what earlier runs installed, so the Python runner gets them only after its verdict. */
 void packages_environment(const struct policy *policy, const struct packages_paths *paths,
                           struct strlist *env);
-/* Adds the host files that pip must be able to read, at their own paths: its CA file, if any. */
-void packages_readable(const struct policy *policy, struct strlist *paths);

@@ -5,7 +5,6 @@
 #include "egress/egress.h"
 #include "egress/roots.h"
 #include "egress/secrets.h"
-#include "planner/packages.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -19,10 +18,12 @@ static const char *const list_variables[] = {
 /* These add to it. */
 static const char *const extra_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
 
-static void list_hosts(const struct policy *policy, struct strlist *hosts)
+static void list_hosts(const struct policy *policy, const struct indexes *indexes, struct strlist *hosts)
 {
     AUTO_STRLIST all = {0};
     secrets_hosts(policy, &all);
+    for (size_t i = 0; i < indexes->secrets.count; i++)
+        strlist_add_all(&all, &indexes->secrets.items[i].hosts);
     for (size_t i = 0; i < policy->network.rule_count; i++)
         strlist_add(&all, policy->network.rules[i].host);
     strlist_sort(&all);
@@ -48,13 +49,13 @@ static int add_file(const char *path, struct path_watch *watch, struct buf *root
 }
 
 /* What a run would trust without us: the host's list, and those that its indexes are set to use. */
-static void read_usual(const struct policy *policy, struct path_watch *watch, struct buf *roots)
+static void read_usual(const struct indexes *indexes, struct path_watch *watch, struct buf *roots)
 {
     const char *system = roots_read_system(roots);
     if (system)
         path_watch_content(watch, system);
     AUTO_STRLIST files = {0};
-    packages_readable(policy, &files);
+    indexes_list_authorities(indexes, &files);
     for (size_t i = 0; i < files.count; i++)
         if (!system || strcmp(files.items[i], system) != 0)
             add_file(files.items[i], watch, roots, NULL);
@@ -71,16 +72,16 @@ static void add_files(struct plan *zone, const struct frame *authority, struct b
     plan_add_data(zone, GRANT_FILE, VIEW_KEYSTORE, frame_get(authority, "keystore"));
 }
 
-int trust_add(struct plan *zone, const struct policy *policy, struct path_watch *watch,
+int trust_add(struct plan *zone, const struct policy *policy, const struct indexes *indexes, struct path_watch *watch,
               struct buf *for_proxy, struct err *err)
 {
     AUTO_STRLIST hosts = {0};
     if (egress_wanted(policy))
-        list_hosts(policy, &hosts);
+        list_hosts(policy, indexes, &hosts);
     if (!hosts.count)
         return 0;
     AUTO_BUF roots = buf_with_max(ROOTS_MAX);
-    read_usual(policy, watch, &roots);
+    read_usual(indexes, watch, &roots);
     size_t usual = roots.len;
     const char *more = policy->network.ca_file;
     if (more && add_file(more, watch, &roots, err) < 0)

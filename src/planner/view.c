@@ -3,7 +3,6 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/packages.h"
 #include "planner/path_trace.h"
 #include "planner/system_settings.h"
 
@@ -216,10 +215,6 @@ int view_gather(struct view *view, const struct policy *policy,
     if (interpreter)
         add_interpreter(view, interpreter);
 
-    AUTO_STRLIST for_pip = {0};
-    packages_readable(policy, &for_pip);
-    for (size_t i = 0; i < for_pip.count; i++)
-        add_if_present(view, GRANT_READ, for_pip.items[i]);
     for (size_t i = 0; i < policy->read.count; i++) {
         int rc = add_granted(view, policy->read.items[i], err);
         if (rc < 0)

@@ -71,6 +71,7 @@ struct policy {
     struct {
         struct strlist allow; /* "any" is an entry; hosts are lower-case, with no final dot */
         struct strlist allow_private;
+        struct strlist package_indexes; /* tools whose indexes are allowed and passed on */
         bool allow_package_index; /* also allow the hosts of the index that pip is set to use */
         char *proxy;              /* the operator's own, as http://[USER:PASSWORD@]HOST:PORT */
         uint64_t max_connections; /* for each run */

@@ -46,6 +46,16 @@ char *name_toolchain(const char *text, const char *base_dir, struct err *err)
     return refuse(err, text, "cargo, go, java or node");
 }
 
+char *name_package_tool(const char *text, const char *base_dir, struct err *err)
+{
+    (void)base_dir;
+    static const char *const tools[] = {"cargo", "go", "maven", "npm", "pip", "uv"};
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        if (spelling_same(text, tools[i]))
+            return mem_strdup(tools[i]);
+    return refuse(err, text, "cargo, go, maven, npm, pip or uv");
+}
+
 char *name_home(void)
 {
     const char *home = getenv("HOME");

@@ -8,6 +8,6 @@ typedef char *key_normalizer(const char *text, const char *base_dir, struct err 
 
 key_normalizer name_profile, name_path, name_program, name_module, name_package, name_call,
     name_variable, name_user, name_sink;
-key_normalizer name_toolchain, name_pattern;
+key_normalizer name_package_tool, name_toolchain, name_pattern;
 /* $HOME, or what /etc/passwd says; NULL if neither does. The caller frees it. */
 char *name_home(void);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "policy/hosts.h"
 #include "policy/values.h"
+#include "policy/public_indexes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -156,12 +157,12 @@ static int check_dropped_paths(const struct policy *base, const struct policy *a
                            "filesystem.read: emptying it would loosen the server's policy, where "
                            "it keeps part of a writable folder read-only");
     /* pip's settings choose the index's hosts, and with any network, a CA file that runs read. */
-    bool online = asked->network.allow_package_index || asked->network.allow.count;
+    bool online = policy_has_network(asked);
     for (size_t i = 0; online && i < base->write.count; i++)
         if (!strlist_has(&asked->write, base->write.items[i]))
             return err_set(err, -EPERM,
                            "filesystem.write: emptying it needs network.allow_package_index off "
-                           "and network.allow empty, "
+                           "and network.allow and network.package_indexes empty, "
                            "since earlier runs may have written pip's settings there");
     return 0;
 }

@@ -497,9 +497,9 @@ void box_open_network(struct box *box, const struct layout *layout, const struct
 {
     if (!box->plan.settings.proxy_port)
         return;
-    box->egress = egress_open(box->events, box->policy, box->init);
+    box->egress = egress_open(box->events, box->policy, &layout->destinations, box->init);
     if (layout->trust.len)
-        egress_inspect(box->egress, buf_bytes(&layout->trust), inherited);
+        egress_inspect(box->egress, buf_bytes(&layout->trust), inherited, &layout->indexes.secrets);
     if (box->fds[READY_PROXY] >= 0)
         egress_serve(box->egress, fd_take(&box->fds[READY_PROXY]), true);
 }

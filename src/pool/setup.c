@@ -33,8 +33,11 @@ void pool_setup_add_variables(struct pool_setup *setup, const struct strlist *pa
     if (setup->layout.lasting_home && !plan_traits(&setup->layout.box)->private_root)
         strlist_set(&setup->late, "FUMEHOOD_HOME", setup->layout.lasting_home);
     environment_add(&setup->late, &setup->layout.tool_variables);
+    AUTO_FREE char *authorities = mem_printf("%s/" VIEW_AUTHORITIES, own_dir);
+    indexes_environment(&setup->layout.indexes, own_dir,
+                        setup->layout.trust.len ? authorities : NULL, &setup->late);
     environment_add(&setup->late, &setup->policy->env);
-    egress_environment(setup->policy, &setup->late);
+    egress_environment(setup->policy, &setup->layout.destinations, &setup->late);
     if (setup->layout.trust.len)
         trust_late_environment(own_dir, &setup->late);
     strlist_add(&setup->layout.readable, own_dir);

@@ -174,3 +174,17 @@ for _ in range(40):
             network = {"allow": [f"127.0.0.1:{port}"], "allow_private": ["127.0.0.1"]}
             result = run_warm(code, policy={"network": network}, timeout=30)
     assert result.ok, result
+
+
+def test_a_copy_of_a_session_can_use_what_was_resolved_under_a_wildcard(make_executor, tmp_path):
+    (tmp_path / "index.html").write_text("hello")
+    with web.serve(tmp_path) as site:
+        port = site.server_port
+        network = {"allow": [f"*.wild.localhost:{port}"], "allow_private": ["127.0.0.1"]}
+        policy = {"network": network, "snapshots": {"dir": str(tmp_path / "snapshots")}}
+        with make_executor(policy=policy).session() as session:
+            assert session.run(f"{PRELUDE}held = socket.gethostbyname('a.wild.localhost')").ok
+            (copy,) = session.fork(1)
+            with copy:
+                result = copy.run(f"print(get(f'{{held}}:{port}', Host='a.wild.localhost'))")
+    assert result.stdout == "hello\n", result

@@ -71,6 +71,7 @@ VALUES = {
     "network.allow_private": some("10.0.0.1", "10.0.0.0/8"),
     "secrets": st.dictionaries(one("A", "B"), SECRET),
     "network.rules": st.lists(RULE, max_size=3),
+    "network.package_indexes": some("pip", "npm", "go"),
     "network.ca_file": one(None, "/a", "/b"),
     "network.proxy": one(None, "http://a.example:1"),
     "validator.mode": one("off", "warn", "block"),

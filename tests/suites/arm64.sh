@@ -23,7 +23,7 @@ fetch_sysroot() {
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
         -o "APT::Sandbox::User=$(id -un)")
     "${apt[@]}" update &&
-        "${apt[@]}" download lib{jansson,event,yaml,sodium,seccomp,ssl,xxhash,"$python"}-dev zlib1g-dev || return
+        "${apt[@]}" download lib{jansson,event,expat1,yaml,sodium,seccomp,ssl,xxhash,"$python"}-dev zlib1g-dev || return
     for package in *.deb; do
         dpkg-deb --extract "$package" "$sysroot" || return
     done

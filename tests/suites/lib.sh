@@ -107,7 +107,7 @@ need_conda() {
 
 need_build_tools() {
     need_apt gcc libc6-dev make cmake ninja-build python3 python3-dev \
-        libevent-dev libjansson-dev libseccomp-dev libsodium-dev libssl-dev libxxhash-dev libyaml-dev zlib1g-dev
+        libevent-dev libexpat1-dev libjansson-dev libseccomp-dev libsodium-dev libssl-dev libxxhash-dev libyaml-dev zlib1g-dev
 }
 
 # A sandbox can't write bytecode beside these packages, and would compile them on every import.

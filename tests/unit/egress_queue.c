@@ -16,7 +16,7 @@ static void connections_that_find_the_queue_full_are_recorded(void **state)
     struct policy *policy;
     assert_int_equal(policy_load(&(struct policy_sources){0}, &policy, NULL), 0);
     struct egress *egress;
-    egress = egress_open(events, policy, NULL);
+    egress = egress_open(events, policy, &policy->network.allow, NULL);
     json_auto_t *denials = json_array();
     json_auto_t *rows = NULL;
     size_t served = 0;

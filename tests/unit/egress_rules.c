@@ -1,6 +1,5 @@
 /* Which hosts and addresses the proxy allows. Nothing here opens a socket. */
 #include "base/fd.h"
-#include "egress/index.h"
 #include "egress/target.h"
 
 #include <setjmp.h>
@@ -136,61 +135,6 @@ static void entries_match_whole_labels_and_their_ports(void **state)
     }
 }
 
-static void pip_files_are_read_as_people_save_them(void **state)
-{
-    (void)state;
-    AUTO_STRLIST found = {0};
-    index_parse(bytes_of("\xef\xbb\xbf[global]\r\n# note\r\nIndex_URL: http://a.test/x \r\n"
-                         "find-links =\r\n  cert = not-this\r\n"
-                         "extra-index-url =\r\n\thttp://b.test\r\n\r\n  http://c.test\r\n"
-                         "[freeze]\r\ncert = nor-this\r\n"),
-                "global", &found);
-    assert_int_equal(found.count, 2);
-    assert_string_equal(strlist_get(&found, "PIP_INDEX_URL"), "http://a.test/x");
-    assert_string_equal(strlist_get(&found, "PIP_EXTRA_INDEX_URL"), "http://b.test http://c.test");
-}
-
-static void with_no_settings_the_index_is_pypi(void **state)
-{
-    (void)state;
-    clearenv();
-    setenv("PIP_CONFIG_FILE", "/dev/null", 1);
-    struct policy policy = {0};
-    AUTO_STRLIST allow = {0};
-    index_allowed_hosts(&policy, &allow);
-    assert_int_equal(allow.count, 0);
-
-    policy.network.allow_package_index = true;
-    index_allowed_hosts(&policy, &allow);
-    AUTO_FREE char *hosts = strlist_join(&allow, " ");
-    assert_string_equal(hosts, "pypi.org:443 files.pythonhosted.org:443");
-
-    strlist_free(&allow);
-    setenv("PIP_INDEX_URL", "file:///srv/wheels", 1);
-    index_allowed_hosts(&policy, &allow);
-    assert_int_equal(allow.count, 0);
-}
-
-static void a_pip_file_that_we_fail_to_read_does_not_open_pypi(void **state)
-{
-    (void)state;
-    AUTO_FREE char *text = mem_printf("[global]\nindex-url = http://a.test/\n#%0300000d\n", 0);
-    char path[] = "/tmp/fumehood-test-XXXXXX";
-    AUTO_FD fd = mkstemp(path);
-    assert_int_equal(fd_write_all(fd, text, strlen(text)), 0);
-    clearenv();
-    setenv("PIP_CONFIG_FILE", path, 1);
-    struct policy policy = {.network.allow_package_index = true};
-    AUTO_STRLIST too_large = {0};
-    AUTO_STRLIST shortened = {0};
-    index_allowed_hosts(&policy, &too_large);
-    assert_int_equal(ftruncate(fd, KIB), 0);
-    index_allowed_hosts(&policy, &shortened);
-    unlink(path);
-    assert_false(strlist_has(&too_large, "pypi.org:443"));
-    assert_true(strlist_has(&shortened, "a.test:80"));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,9 +143,6 @@ int main(void)
         cmocka_unit_test(the_hosts_own_public_address_counts_as_private),
         cmocka_unit_test(doubtful_hosts_do_not_parse),
         cmocka_unit_test(entries_match_whole_labels_and_their_ports),
-        cmocka_unit_test(pip_files_are_read_as_people_save_them),
-        cmocka_unit_test(with_no_settings_the_index_is_pypi),
-        cmocka_unit_test(a_pip_file_that_we_fail_to_read_does_not_open_pypi),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

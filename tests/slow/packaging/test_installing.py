@@ -152,7 +152,8 @@ def test_missing_libraries_print_the_line_that_installs_them(pip, source, tmp_pa
     nowhere = f"-DCMAKE_FIND_ROOT_PATH={tmp_path} -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY"
     output = pip("install", ".", cwd=source, env={"CMAKE_ARGS": nowhere}, fails=True)
     line = (
-        "sudo apt-get install libjansson-dev libevent-dev libyaml-dev libsodium-dev libseccomp-dev"
+        "sudo apt-get install libjansson-dev libevent-dev libyaml-dev libexpat1-dev"
+        " libsodium-dev libseccomp-dev"
     )
     assert line in output
 
