@@ -294,7 +294,8 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct optio
         !options->policy_file && !strlist_get(&options->settings, "work_dir"))
         strlist_add(&options->settings, "work_dir=.");
     add_secrets(options);
-    if (options->server_ca && strncasecmp(options->server ? options->server : "", "https://", 8) != 0)
+    if (options->server_ca &&
+        strncasecmp(options->server ? options->server : "", "https://", 8) != 0)
         return options_refuse(usage, "--server-ca is for --server https://HOST");
     if (options->server_ca)
         setenv(SERVER_CA_VARIABLE, options->server_ca, 1);

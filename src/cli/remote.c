@@ -17,7 +17,8 @@
 #define MESSAGE_MAX (512 * MIB)
 #define READ_SIZE (64 * KIB)
 #define CONNECT_TIMEOUT_S 10
-#define ADDRESS_FORMS "an address is unix:PATH, HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]"
+#define ADDRESS_FORMS                                                                              \
+    "an address is unix:PATH, HOST:PORT, http://HOST[:PORT] or https://HOST[:PORT]"
 #define ATTEMPTS 4
 #define RETRY_WAIT_MAX_S 30
 

@@ -1,6 +1,6 @@
 /* A blocking HTTP client for --server. An address is unix:PATH, HOST:PORT or
- * http[s]://HOST[:PORT][/PREFIX]. The token comes from FUMEHOOD_TOKEN. Each call has a connection of
- * its own, so a run is cancelled when we die. */
+ * http[s]://HOST[:PORT][/PREFIX]. The token comes from FUMEHOOD_TOKEN. Each call has a connection
+ * of its own, so a run is cancelled when we die. */
 #pragma once
 
 #include "cli/options.h"

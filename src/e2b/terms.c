@@ -104,6 +104,7 @@ static void allow_only(const struct strlist *hosts, json_t *policy)
     for (size_t i = 0; i < hosts->count; i++)
         json_array_append_new(list, json_string(hosts->items[i]));
     json_object_set_new(policy, "network.allow", list);
+    json_object_set_new(policy, "network.package_indexes", json_array());
     json_object_set_new(policy, "network.allow_package_index", json_false());
 }
 

@@ -154,8 +154,8 @@ static int start_proxy(struct egress *egress, struct err *err)
         egress->renewal = loop_event(egress->events, -1, EV_PERSIST, on_renewal, egress);
         loop_set_timer(egress->renewal, RENEW_MS);
     }
-    AUTO_FD settings =
-        settings_write(egress->policy, &egress->allow, &egress->secrets, buf_bytes(&egress->trust), err);
+    AUTO_FD settings = settings_write(egress->policy, &egress->allow, &egress->secrets,
+                                      buf_bytes(&egress->trust), err);
     if (settings < 0 || open_queue(egress, err) < 0 || open_tally(egress, err) < 0)
         return -EIO;
     AUTO_FD own_ports = -1;
@@ -188,7 +188,8 @@ static void on_connection(int fd, short what, void *context)
         fail(egress, err.text);
 }
 
-struct egress *egress_open(struct event_base *events, struct policy *policy, const struct strlist *allow, struct init_link *init)
+struct egress *egress_open(struct event_base *events, struct policy *policy,
+                           const struct strlist *allow, struct init_link *init)
 {
     struct egress *egress = mem_alloc(sizeof *egress);
     *egress = (struct egress){
@@ -205,13 +206,14 @@ struct egress *egress_open(struct event_base *events, struct policy *policy, con
     return egress;
 }
 
-void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited, const struct secrets *more)
+void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited,
+                    const struct secrets *more)
 {
     struct err err;
     egress->trust = buf_with_max(trust.len);
     buf_add(&egress->trust, trust.data, trust.len);
     if (secrets_gather(egress->policy, inherited, &egress->secrets, &err) < 0 ||
- secrets_add_all(&egress->secrets, more, &err) < 0)
+        secrets_add_all(&egress->secrets, more, &err) < 0)
         fail(egress, err.text);
 }
 

@@ -16,14 +16,17 @@ struct egress;
 bool egress_wanted(const struct policy *policy);
 bool egress_any_covers_loopback(const struct policy *policy);
 /* Adds the proxy variables, or with the network off, those that make pip fail at once. */
-void egress_environment(const struct policy *policy, const struct strlist *allow, struct strlist *env);
+void egress_environment(const struct policy *policy, const struct strlist *allow,
+                        struct strlist *env);
 
-/* `allow` is network.allow with the package indexes' hosts. Borrows `init`. With NULL, the proxy leads nowhere inside the sandbox. */
+/* `allow` is network.allow with the package indexes' hosts. Borrows `init`. With NULL, the proxy
+ * leads nowhere inside the sandbox. */
 struct egress *egress_open(struct event_base *events, struct policy *policy,
- const struct strlist *allow, struct init_link *init);
+                           const struct strlist *allow, struct init_link *init);
 /* Before it serves, where the policy has secrets or rules. `trust` is from planner/trust.h, and
  * `inherited` is as in a request. If a value can't be had, the network stays closed. */
-void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited, const struct secrets *more);
+void egress_inspect(struct egress *egress, struct bytes trust, const struct strlist *inherited,
+                    const struct secrets *more);
 /* Tells the proxy if a secret's file has changed, as it is told anyway within seconds. Accepts
  * NULL. */
 void egress_renew_secrets(struct egress *egress);

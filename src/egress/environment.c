@@ -1,7 +1,6 @@
 #include "egress/egress.h"
 #include "egress/secrets.h"
 #include "egress/target.h"
-#include "policy/public_indexes.h"
 
 /* curl reads only the lower-case http_proxy; others read only upper case. */
 static const char *const proxy_variables[] = {
@@ -36,7 +35,8 @@ static void set_default(struct strlist *env, const char *name, const char *value
         strlist_set(env, name, value);
 }
 
-void egress_environment(const struct policy *policy, const struct strlist *allow, struct strlist *env)
+void egress_environment(const struct policy *policy, const struct strlist *allow,
+                        struct strlist *env)
 {
     for (size_t i = 0; i < policy->secret_count; i++) {
         AUTO_FREE char *placeholder = secrets_placeholder(policy->secrets[i].name);

@@ -16,7 +16,7 @@ struct secret {
     struct strlist hosts;   /* as in network.allow */
     struct strlist headers; /* empty: any */
     bool only_reads; /* it goes into GET and HEAD alone, so that a run can't publish with it */
-    char *file;             /* that it came from, or NULL */
+    char *file;      /* that it came from, or NULL */
 };
 
 /* A zeroed one is empty. */

@@ -14,8 +14,8 @@ static int64_t as_number(uint64_t limit)
     return limit > INT64_MAX ? INT64_MAX : (int64_t)limit;
 }
 
-int settings_write(const struct policy *policy, const struct strlist *allow, const struct secrets *secrets, struct bytes trust,
-                   struct err *err)
+int settings_write(const struct policy *policy, const struct strlist *allow,
+                   const struct secrets *secrets, struct bytes trust, struct err *err)
 {
     AUTO_BUF frame = buf_with_max(SETTINGS_MAX);
     size_t mark = frame_begin(&frame, "settings");

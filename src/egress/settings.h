@@ -19,8 +19,8 @@ struct settings {
 };
 
 /* Returns the file's descriptor, or a negative errno. */
-int settings_write(const struct policy *policy, const struct strlist *allow, const struct secrets *secrets, struct bytes trust,
-                   struct err *err);
+int settings_write(const struct policy *policy, const struct strlist *allow,
+                   const struct secrets *secrets, struct bytes trust, struct err *err);
 int settings_read(int fd, struct settings *out, struct err *err);
 /* The same for the secrets alone, once a value has changed. A confined proxy can read it. */
 int settings_write_renewal(const struct secrets *secrets);

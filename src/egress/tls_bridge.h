@@ -32,7 +32,8 @@ int tls_bridge_start(struct tls_bridge *bridge, int chain_fd, int key_fd, int ro
                      struct err *err);
 /* The helper's next word: 0, -EPROTO with what it said, -EPIPE if it is gone, or -ETIMEDOUT. */
 int tls_bridge_hear(const struct tls_bridge *bridge, int timeout_ms, struct err *err);
-/* Borrows the connected `tcp_fd`. Returns the blocking socket to use instead, or a negative errno. */
+/* Borrows the connected `tcp_fd`. Returns the blocking socket to use instead, or a negative errno.
+ */
 int tls_bridge_wrap(const struct tls_bridge *bridge, enum tls_part part, const char *host,
                     int tcp_fd);
 /* Waits that long for the helper to finish, and then kills it. */

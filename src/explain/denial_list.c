@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "egress/target.h"
 #include "policy/hosts.h"
-#include "sandbox/broker/names.h"
 #include "policy/public_indexes.h"
+#include "sandbox/broker/names.h"
 
 #include <string.h>
 

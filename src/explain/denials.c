@@ -9,7 +9,6 @@
 #include "explain/faults.h"
 #include "sandbox/level.h"
 #include "shell/validator.h"
-#include "policy/public_indexes.h"
 
 #include <string.h>
 
@@ -241,8 +240,7 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     if (fault->error != FAULT_NO_INDEX)
         return deny(inquiry, "network", address[0] ? address : UNKNOWN_HOST);
     const struct policy *policy = evidence->policy;
-    return !policy_has_network(policy) &&
-           deny(inquiry, "network", DENIALS_PACKAGE_INDEX);
+    return !policy_has_network(policy) && deny(inquiry, "network", DENIALS_PACKAGE_INDEX);
 }
 
 static bool has_name(const char *text, const char *name)

@@ -12,7 +12,7 @@ struct listener;
 
 /* Gives another socket in the place of each TCP connection's. A zeroed one does nothing. */
 struct listener_wrapper {
-    bool (*has_room)(void *context); /* otherwise connections wait in the kernel */
+    bool (*has_room)(void *context);    /* otherwise connections wait in the kernel */
     int (*wrap)(void *context, int fd); /* borrows `fd`; returns a socket, or a negative errno */
     void *context;
 };

@@ -3,7 +3,6 @@
 #include "base/asset.h"
 #include "base/member.h"
 #include "base/text.h"
-#include "policy/public_indexes.h"
 
 #include <inttypes.h>
 #include <string.h>

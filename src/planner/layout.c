@@ -500,7 +500,8 @@ int layout_make(const struct layout_order *order, struct layout *layout, struct 
         write_box(&draft);
     }
     if (rc == 0)
-        rc = trust_add(&layout->view, order->policy, &layout->indexes, &layout->box_watch, &layout->trust, err);
+        rc = trust_add(&layout->view, order->policy, &layout->indexes, &layout->box_watch,
+                       &layout->trust, err);
     if (rc == 0 && settings->allowlist)
         write_allowlist(&draft);
     strlist_free(&draft.named);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "planner/host_folders.h"
+#include "planner/indexes/indexes.h"
 #include "planner/interpreter.h"
 #include "planner/temp_dirs.h"
 #include "policy/policy.h"
 #include "sandbox/host.h"
-#include "planner/indexes/indexes.h"
 
 struct layout_order {
     const struct host *host;

@@ -18,7 +18,8 @@ static const char *const list_variables[] = {
 /* These add to it. */
 static const char *const extra_variables[] = {"NODE_EXTRA_CA_CERTS", "DENO_CERT"};
 
-static void list_hosts(const struct policy *policy, const struct indexes *indexes, struct strlist *hosts)
+static void list_hosts(const struct policy *policy, const struct indexes *indexes,
+                       struct strlist *hosts)
 {
     AUTO_STRLIST all = {0};
     secrets_hosts(policy, &all);
@@ -72,8 +73,8 @@ static void add_files(struct plan *zone, const struct frame *authority, struct b
     plan_add_data(zone, GRANT_FILE, VIEW_KEYSTORE, frame_get(authority, "keystore"));
 }
 
-int trust_add(struct plan *zone, const struct policy *policy, const struct indexes *indexes, struct path_watch *watch,
-              struct buf *for_proxy, struct err *err)
+int trust_add(struct plan *zone, const struct policy *policy, const struct indexes *indexes,
+              struct path_watch *watch, struct buf *for_proxy, struct err *err)
 {
     AUTO_STRLIST hosts = {0};
     if (egress_wanted(policy))

@@ -11,8 +11,8 @@
 
 /* Adds those three files to `zone`, and makes `for_proxy` a frame {key, certificate, roots}. Does
  * nothing if no host's TLS is to be ended. */
-int trust_add(struct plan *zone, const struct policy *policy, const struct indexes *indexes, struct path_watch *watch,
-              struct buf *for_proxy, struct err *err);
+int trust_add(struct plan *zone, const struct policy *policy, const struct indexes *indexes,
+              struct path_watch *watch, struct buf *for_proxy, struct err *err);
 /* Points every client that we know at those files, in `own_dir`. Some read these as they load. */
 void trust_environment(const char *own_dir, struct strlist *env);
 /* The same for those whose variables are set for other ends too. */

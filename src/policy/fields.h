@@ -30,7 +30,7 @@ struct policy {
     char hash[CODEC_SHA256_SIZE]; /* set by policy_seal() */
     struct strlist sources;       /* the files that it was read from; a run must not write them */
     struct strlist given_up;      /* filesystem.write entries that a request dropped */
-    char *tls_key_file; /* as the next */
+    char *tls_key_file;           /* as the next */
     char *replica_key_file;       /* the server's, if it has one; a run must not read it */
     /* Where secrets come from: its own, those that a request dropped, and other tenants'. */
     struct strlist secret_files, secret_variables;

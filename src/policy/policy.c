@@ -212,3 +212,15 @@ json_t *policy_to_json(const struct policy *policy)
         add_key(whole, key, key_get(key, policy));
     return whole;
 }
+
+bool policy_has_network(const struct policy *policy)
+{
+    return policy->network.allow.count || policy->network.package_indexes.count ||
+           policy->network.allow_package_index;
+}
+
+bool policy_has_index(const struct policy *policy, const char *tool)
+{
+    return strlist_has(&policy->network.package_indexes, tool) ||
+           (policy->network.allow_package_index && strcmp(tool, "pip") == 0);
+}

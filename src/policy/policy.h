@@ -41,3 +41,7 @@ int policy_check_limits(const struct policy *base, const struct policy *asked, s
 json_t *policy_to_json(const struct policy *policy);
 /* The table of keys: [{key, type, standard, strict, coding, remote, about}]. */
 json_t *policy_describe_keys(void);
+
+bool policy_has_network(const struct policy *policy);
+/* Is `tool` among network.package_indexes, or pip under network.allow_package_index? */
+bool policy_has_index(const struct policy *policy, const char *tool);

@@ -1,5 +1,8 @@
 #include "policy/public_indexes.h"
 
+#include "base/mem.h"
+
+#include <stdbool.h>
 #include <string.h>
 
 static const struct {
@@ -15,18 +18,6 @@ static const struct {
     {"go", "sum.golang.org"},
     {"maven", "repo.maven.apache.org"},
 };
-
-bool policy_has_network(const struct policy *policy)
-{
-    return policy->network.allow.count || policy->network.package_indexes.count ||
-           policy->network.allow_package_index;
-}
-
-bool policy_has_index(const struct policy *policy, const char *tool)
-{
-    return strlist_has(&policy->network.package_indexes, tool) ||
-           (policy->network.allow_package_index && strcmp(tool, "pip") == 0);
-}
 
 static bool is_same_host(const char *one, const char *other)
 {

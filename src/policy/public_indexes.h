@@ -1,18 +1,12 @@
 /* The indexes that package managers use when nothing else is set. */
 #pragma once
 
-#include "policy/policy.h"
-
 #define PUBLIC_INDEX_PIP "https://pypi.org/simple"
 #define PUBLIC_INDEX_NPM "https://registry.npmjs.org/"
 #define PUBLIC_INDEX_CARGO "https://index.crates.io/"
 #define PUBLIC_INDEX_GO "https://proxy.golang.org"
 #define PUBLIC_INDEX_GO_SUMS "https://sum.golang.org"
 #define PUBLIC_INDEX_MAVEN "https://repo.maven.apache.org/maven2"
-
-bool policy_has_network(const struct policy *policy);
-/* Is `tool` among network.package_indexes, or pip under network.allow_package_index? */
-bool policy_has_index(const struct policy *policy, const char *tool);
 
 /* HOST:PORT of the files of the index at `host`, where that is another; else NULL. */
 const char *public_index_files(const char *host);

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "policy/hosts.h"
 #include "policy/values.h"
-#include "policy/public_indexes.h"
 
 #include <stdlib.h>
 #include <string.h>

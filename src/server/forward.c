@@ -47,8 +47,7 @@ static void begin_reply(struct forward *forward, const void *start)
     if (!forward->upgraded)
         return;
     /* A server inside may leave its input unread for as long as it likes. */
-    setsockopt(forward->tcp_fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0},
-               sizeof(int));
+    setsockopt(forward->tcp_fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){0}, sizeof(int));
     http_upgrade(api_connection(forward->call));
 }
 

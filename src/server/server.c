@@ -196,8 +196,7 @@ static int open_listeners(struct server *server, const union address *addresses,
     }
     for (size_t i = 0; i < server->listener_count && !server->options->private; i++) {
         AUTO_FREE char *text = address_text(listener_address(server->listeners[i]));
-        bool secure = server->site.tls && addresses[i].any.sa_family != AF_UNIX;
-        err_log("listening on %s%s", text, secure ? " with TLS" : "");
+        err_log("listening on %s", text);
     }
     return 0;
 }

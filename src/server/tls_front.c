@@ -48,7 +48,8 @@ static void wipe(struct buf *text)
     buf_free(text);
 }
 
-/* Another replica's certificate comes from an authority that we know, or is ours, or was until now. */
+/* Another replica's certificate comes from an authority that we know, or is ours, or was until now.
+ */
 static int read_roots(const struct config *config, struct buf *roots, struct err *err)
 {
     if (config->replicas.ca_file)

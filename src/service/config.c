@@ -290,7 +290,8 @@ static int settle_tls(const struct document *document, struct config *config, st
     if (!config->tls.cert != !config->tls.key)
         return err_set(err, -EINVAL, "server.tls_cert and server.tls_key go together");
     if (config->replicas.ca_file && !(config->tls.cert && config->replicas.key_file))
-        return err_set(err, -EINVAL, "replicas.ca_file needs server.tls_cert and replicas.key_file");
+        return err_set(err, -EINVAL,
+                       "replicas.ca_file needs server.tls_cert and replicas.key_file");
     AUTO_FREE char *folder = document->path ? path_parent(document->path) : NULL;
     char **paths[] = {&config->tls.cert, &config->tls.key, &config->replicas.ca_file};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {

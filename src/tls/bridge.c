@@ -139,7 +139,8 @@ int bridge_main(int argc, char **argv)
     }
     struct bridge bridge = {fds[TLS_FD_QUEUE]};
     struct err err;
-    bool ready = prepare(&bridge, fds, &err) == 0 && helper_walls_raise(SYSCALLS_BRIDGE, &err) == 0 &&
+    bool ready = prepare(&bridge, fds, &err) == 0 &&
+                 helper_walls_raise(SYSCALLS_BRIDGE, &err) == 0 &&
                  make_contexts(&bridge, &err) == 0;
     say(&bridge, ready ? TLS_BRIDGE_OK : err.text);
     if (ready)

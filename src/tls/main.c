@@ -2,10 +2,10 @@
 #include "base/codec.h"
 #include "egress/authority.h"
 #include "egress/proxy.h"
-#include "tls/authority_maker.h"
-#include "tls/inspection.h"
 #include "egress/tls_bridge.h"
+#include "tls/authority_maker.h"
 #include "tls/bridge.h"
+#include "tls/inspection.h"
 
 #include <openssl/ssl.h>
 #include <signal.h>

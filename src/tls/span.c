@@ -149,7 +149,8 @@ static size_t read_parent(struct span *span, char *into)
     return len < 0 ? 0 : (size_t)len;
 }
 
-/* What a side that has stopped reading can't take is dropped: its last words may be on their way. */
+/* What a side that has stopped reading can't take is dropped: its last words may be on their way.
+ */
 
 static size_t write_parent(struct span *span, struct bytes data)
 {
@@ -194,7 +195,8 @@ static bool flow(struct span *span)
     bool came = move(span, &span->inward, span->peer_ended, read_peer, write_parent);
     bool went = move(span, &span->outward, span->parent_ended, read_parent, write_peer);
     /* A server's parent may leave a body unread, and must still learn that the client has gone. */
-    bool abandoned = !came && SSL_is_server(span->ssl) && span->inward.len && has_hung_up(span->secure);
+    bool abandoned =
+        !came && SSL_is_server(span->ssl) && span->inward.len && has_hung_up(span->secure);
     if (abandoned || (span->peer_ended && !span->inward.len)) {
         span->phase = OVER;
     } else if (span->parent_ended && !span->outward.len) {

@@ -1,7 +1,7 @@
 /* One connection of the bridge: moves bytes between a TLS peer and a socket of our parent's.
  *
- * The parent keeps the deadlines and the count of connections, as it does without TLS: it closes its
- * end, and the span follows. Only what is left to deliver after that has a deadline here. */
+ * The parent keeps the deadlines and the count of connections, as it does without TLS: it closes
+ * its end, and the span follows. Only what is left to deliver after that has a deadline here. */
 #pragma once
 
 #include <event2/event.h>

@@ -42,8 +42,9 @@ static void add_registry(struct survey *survey, const char *name, const json_t *
         return;
     const char *given = survey_variable(index_variable) ?: member_text(table, "index");
     AUTO_FREE char *index = allow(survey, given);
-    AUTO_FREE char *token = survey_hide(survey, without_protocol(given),
-                                        survey_variable(token_variable) ?: member_text(table, "token"));
+    AUTO_FREE char *token =
+        survey_hide(survey, without_protocol(given),
+                    survey_variable(token_variable) ?: member_text(table, "token"));
     survey_set(survey, index_variable, index);
     survey_set(survey, token_variable, token);
     if (token)
@@ -58,7 +59,8 @@ static void add_registries(struct survey *survey, json_t *registries)
     json_object_foreach(registries, name, table) add_registry(survey, name, table);
     for (char **each = environ; *each; each++) {
         AUTO_FREE char *variable = mem_copy(*each, strcspn(*each, "="));
-        if (!text_starts(variable, REGISTRIES) || !text_ends(variable + strlen(REGISTRIES), "_INDEX"))
+        if (!text_starts(variable, REGISTRIES) ||
+            !text_ends(variable + strlen(REGISTRIES), "_INDEX"))
             continue;
         variable[strlen(variable) - strlen("_INDEX")] = '\0';
         add_registry(survey, variable + strlen(REGISTRIES), NULL);

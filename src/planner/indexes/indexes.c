@@ -3,7 +3,6 @@
 #include "base/asset.h"
 #include "planner/indexes/tools.h"
 #include "planner/view.h"
-#include "policy/public_indexes.h"
 
 #include <string.h>
 

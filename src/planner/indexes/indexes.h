@@ -3,25 +3,8 @@
  * and allow no host. */
 #pragma once
 
-#include "egress/secrets.h"
-#include "planner/path_watch.h"
+#include "planner/indexes/findings.h"
 #include "sandbox/plan.h"
-
-struct indexes {
-    struct strlist hosts;     /* HOST:PORT */
-    struct strlist variables; /* with placeholders for credentials, as everything but `secrets` */
-    struct strlist files;     /* NAME=CONTENT, for the run's own folder */
-    struct strlist authorities;  /* VARIABLE=PATH, of files that the run must be able to read */
-    struct strlist secret_files; /* the caller's files in which a credential was found */
-    struct secrets secrets;
-};
-
-struct indexes_order {
-    const struct policy *policy;
-    const struct strlist *changeable; /* a file that depends on these is ignored */
-    struct path_watch *watch;         /* gets each file that was looked for */
-    struct strlist *warnings;
-};
 
 /* Settings that can't be read give a warning, and then that tool's public index is not allowed in
  * their place. It reads files, so it is for a worker. */

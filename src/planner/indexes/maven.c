@@ -157,7 +157,8 @@ static void add_mirror(struct draft *draft, const json_t *mirror)
     if (find(draft, "mirrors", "mirror", id) != mirror)
         return;
     draft->central_is_replaced |= mirrors_central(mirror);
-    if (has_text(mirror, "blocked", "true") || !begin_place(draft, mirror, "mirror", &draft->mirrors))
+    if (has_text(mirror, "blocked", "true") ||
+        !begin_place(draft, mirror, "mirror", &draft->mirrors))
         return;
     copy_element(&draft->mirrors, mirror, "mirrorOf");
     buf_add_text(&draft->mirrors, "</mirror>\n");
@@ -228,7 +229,8 @@ static char *installations_file(void)
 
 void maven_find(struct survey *survey)
 {
-    AUTO_FREE char *users = survey_path(NULL, ".m2", "settings.xml"), *shared = installations_file();
+    AUTO_FREE char *users = survey_path(NULL, ".m2", "settings.xml"),
+                   *shared = installations_file();
     json_auto_t *user = read_file(survey, users), *global = read_file(survey, shared);
     struct draft draft = {survey, {user, global}};
     draft.mirrors = draft.servers = draft.repositories = buf_with_max(TEXT_MAX);
@@ -248,7 +250,8 @@ void maven_find(struct survey *survey)
         buf_text(&draft.mirrors), buf_text(&draft.servers), buf_text(&draft.repositories));
     if (draft.mirrors.len || draft.repositories.len) {
         strlist_set(&survey->found->files, MAVEN_SETTINGS, text);
-        strlist_set(&survey->found->files, MAVEN_FOLDER "/logging/simplelogger.properties", logging);
+        strlist_set(&survey->found->files, MAVEN_FOLDER "/logging/simplelogger.properties",
+                    logging);
     }
     buf_free(&draft.mirrors);
     buf_free(&draft.servers);

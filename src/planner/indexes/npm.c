@@ -1,4 +1,5 @@
-/* npm's global and user .npmrc, and its variables. The run gets a file with the registries alone. */
+/* npm's global and user .npmrc, and its variables. The run gets a file with the registries alone.
+ */
 #include "planner/indexes/tools.h"
 
 #include "base/path.h"

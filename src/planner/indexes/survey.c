@@ -31,8 +31,9 @@ char *survey_path(const char *variable, const char *in_home, const char *rest)
 {
     const char *named = variable ? survey_variable(variable) : NULL;
     const char *home = survey_variable("HOME");
-    AUTO_FREE char *folder =
-        named ? path_absolute(NULL, named) : home ? path_absolute(home, in_home) : NULL;
+    AUTO_FREE char *folder = named  ? path_absolute(NULL, named)
+                             : home ? path_absolute(home, in_home)
+                                    : NULL;
     return folder ? path_absolute(folder, rest) : NULL;
 }
 
@@ -172,7 +173,8 @@ char *survey_hide(struct survey *survey, const char *text, const char *value)
     AUTO_FREE char *name = mem_printf("%s-index-%zu", survey->tool, secrets->count + 1);
     struct err err;
     if (secrets_add(secrets, name, &hosts, bytes_of(value), &err) < 0) {
-        AUTO_FREE char *why = mem_printf("the credentials for %s are left out: %s", entry, err.text);
+        AUTO_FREE char *why =
+            mem_printf("the credentials for %s are left out: %s", entry, err.text);
         survey_warn(survey, why);
         return NULL;
     }

@@ -1,14 +1,14 @@
 /* What the readers of each tool's settings share. Whatever they return is the caller's to free. */
 #pragma once
 
-#include "planner/indexes/indexes.h"
+#include "planner/indexes/findings.h"
 
 struct survey {
     const struct indexes_order *order;
     struct indexes *found;
     const char *tool;
     bool with_credentials;
-    bool without_default; /* the tool's public index is not to be allowed */
+    bool without_default;        /* the tool's public index is not to be allowed */
     struct strlist paths, texts; /* of the files that were read */
 };
 
@@ -16,8 +16,8 @@ struct survey {
 const char *survey_variable(const char *name);
 /* `rest` in the folder that `variable` names, or else in `in_home` of the home; or NULL. */
 char *survey_path(const char *variable, const char *in_home, const char *rest);
-/* A file's text with no byte-order mark, borrowed. NULL if there is no file for the tool to read, or
- * if a run could have written it. `path` may be NULL. */
+/* A file's text with no byte-order mark, borrowed. NULL if there is no file for the tool to read,
+ * or if a run could have written it. `path` may be NULL. */
 const char *survey_read(struct survey *survey, const char *path);
 /* The same for a file in TOML, whose keys are added to `settings`. */
 void survey_read_toml(struct survey *survey, const char *path, json_t *settings);
@@ -38,7 +38,8 @@ void survey_allow_default(struct survey *survey, const char *url);
 
 /* Makes `value` a secret for the URL's host, and returns its placeholder; or NULL. */
 char *survey_hide(struct survey *survey, const char *url, const char *value);
-/* Replaces each of the two that is secret with its placeholder. False if they can't be passed on. */
+/* Replaces each of the two that is secret with its placeholder. False if they can't be passed on.
+ */
 bool survey_hide_login(struct survey *survey, const char *url, char **user, char **password);
 /* Has the run's `variable` name that file of authorities. `path` may be NULL. */
 void survey_trust(struct survey *survey, const char *variable, const char *path);
@@ -47,5 +48,6 @@ void survey_set(struct survey *survey, const char *variable, const char *value);
 
 /* In place, at both ends. */
 char *survey_trim(char *text);
-/* As a tool spells a name of the user's choosing in a variable: PREFIX, NAME in capitals, SUFFIX. */
+/* As a tool spells a name of the user's choosing in a variable: PREFIX, NAME in capitals, SUFFIX.
+ */
 char *survey_variable_name(const char *prefix, const char *name, const char *suffix);

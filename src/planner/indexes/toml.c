@@ -100,9 +100,9 @@ static bool read_key(struct reader *reader, struct strlist *parts)
     do {
         skip_spaces(reader);
         size_t len = strspn(reader->at, BARE_KEY);
-        char *part = len                                           ? mem_copy(reader->at, len)
+        char *part = len                                         ? mem_copy(reader->at, len)
                      : *reader->at == '"' || *reader->at == '\'' ? read_string(reader)
-                                                                   : NULL;
+                                                                 : NULL;
         if (!part)
             return false;
         strlist_push(parts, part);

@@ -1,5 +1,5 @@
-/* All that the helper for the service's TLS may call. It makes no socket and no connection, opens no
- * file, starts no process and signals nobody. */
+/* All that the helper for the service's TLS may call. It makes no socket and no connection, opens
+ * no file, starts no process and signals nobody. */
 #include "rules.h"
 
 #include <fcntl.h>

@@ -77,7 +77,10 @@ def for_uv(served, url, ca):
 
 def for_npm(served, url, ca):
     manifest = {"name": "fh-plain", "version": "2.0.0"}
-    package = {"package/package.json": json.dumps(manifest), "package/index.js": "exports.v = '2.0'"}
+    package = {
+        "package/package.json": json.dumps(manifest),
+        "package/index.js": "exports.v = '2.0'",
+    }
     versions = {"2.0.0": {**manifest, "dist": {"tarball": f"{url}/fh-plain.tgz"}}}
     write(served, {"fh-plain.tgz": tarball(package)})
     write(served, {"fh-plain": json.dumps({"name": "fh-plain", "versions": versions})})
@@ -137,7 +140,9 @@ def for_maven(served, url, ca):
     return files, {}, project, "mvn -B validate | sed -n 's/^.INFO. Building //p'"
 
 
-TOOLS = {each.__name__[4:]: each for each in (for_pip, for_uv, for_npm, for_cargo, for_go, for_maven)}
+TOOLS = {
+    each.__name__[4:]: each for each in (for_pip, for_uv, for_npm, for_cargo, for_go, for_maven)
+}
 
 
 @pytest.fixture
@@ -191,4 +196,8 @@ for way in -XGET -XPUT '-HX-HTTP-Method-Override: PUT'; do
     curl -so /dev/null "$way" -H "Authorization: Bearer $token" {site.url}/fh-plain
 done""")
     assert done.returncode == 0, done
-    assert [SECRET in fields["Authorization"] for *_, fields in site.requests] == [True, False, False]
+    assert [SECRET in fields["Authorization"] for *_, fields in site.requests] == [
+        True,
+        False,
+        False,
+    ]

@@ -117,7 +117,9 @@ def test_a_stream_comes_as_it_is_made_and_hanging_up_cancels(service):
 def test_many_clients_at_once_and_requests_sent_together(service):
     def ask(_):
         with service.connect() as sock:
-            sock.sendall(service.head("GET /healthz") * 20 + service.head("GET /healthz", None, last))
+            sock.sendall(
+                service.head("GET /healthz") * 20 + service.head("GET /healthz", None, last)
+            )
             return sock.makefile("rb").read().count(b"HTTP/1.1 200")
 
     last = {"Connection": "close"}
@@ -153,7 +155,10 @@ def test_the_log_has_the_clients_own_address(service):
 
 def test_silent_clients_are_cut_off_and_lock_nobody_out(binary, tmp_path, certificate):
     limits = {"client_timeout": "2s", "max_connections": 8}
-    with serving(binary, tmp_path / "s", certificate, server=limits) as service, ExitStack() as stack:
+    with (
+        serving(binary, tmp_path / "s", certificate, server=limits) as service,
+        ExitStack() as stack,
+    ):
         silent = [
             stack.enter_context(socket.create_connection(("127.0.0.1", service.port), 60))
             for _ in range(30)
@@ -274,7 +279,12 @@ def remotely(binary, service):
     def run(subcommand, *arguments, url=service.url, **env):
         return subprocess.run(
             [binary, *subcommand.split(), "--server", url, *map(str, arguments)],
-            env={**os.environ, "FUMEHOOD_TOKEN": service.tokens["acme"], "SSL_CERT_FILE": "", **env},
+            env={
+                **os.environ,
+                "FUMEHOOD_TOKEN": service.tokens["acme"],
+                "SSL_CERT_FILE": "",
+                **env,
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -305,7 +315,9 @@ def test_the_command_line_publishes_a_port(binary, service, certificate):
         stdout=subprocess.PIPE,
     ) as process:
         assert process.stdout.readline() == b"up\n"
-        assert [urllib.request.urlopen(f"http://127.0.0.1:{port}").status for _ in "12"] == [200] * 2
+        assert [urllib.request.urlopen(f"http://127.0.0.1:{port}").status for _ in "12"] == [
+            200
+        ] * 2
     assert process.returncode == 0
 
 

@@ -81,7 +81,8 @@ def test_pip(look, home):
         "pip.conf": f"[global]\n# note\nIndex_URL: https://me:{ESCAPED}@a.test/x?key=canary \n"
         "find-links =\n  cert = not-this\nextra-index-url =\n\thttps://b.test\n\n"
         f"  https://{'canary' * 6}@c.test\n[freeze]\nindex-url = https://other.test\n",
-        ".netrc": f'# mine\nmachine other.test password canary\nmachine B.test\n login you password "{SECRET}"',
+        ".netrc": "# mine\nmachine other.test password canary\n"
+        f'machine B.test\n login you password "{SECRET}"',
     }
     hosts, env, _, _ = look("pip", files, PIP_CONFIG_FILE=str(home / "pip.conf"))
     assert hosts >= {"a.test", "b.test", "c.test"} and not hosts & {"other.test", "pypi.org"}
@@ -139,8 +140,10 @@ def test_cargo(look):
     files = {
         ".cargo/config.toml": '[source.crates-io]\nreplace-with = "one"\n[source]\n'
         'one.replace-with = "two"\ntwo = { registry = "sparse+https://a.test/" }\n'
-        'unused.registry = "https://other.test"\n[registries.my-own]\nindex = "sparse+https://b.test/"',
-        ".cargo/credentials.toml": f'[registry]\ntoken = "canary"\n[registries.my-own]\ntoken = "{SECRET}"',
+        'unused.registry = "https://other.test"\n'
+        '[registries.my-own]\nindex = "sparse+https://b.test/"',
+        ".cargo/credentials.toml": '[registry]\ntoken = "canary"\n'
+        f'[registries.my-own]\ntoken = "{SECRET}"',
     }
     hosts, env, written, _ = look("cargo", files, CARGO_REGISTRIES_X_INDEX="sparse+https://c.test/")
     assert hosts == {"a.test", "b.test", "c.test"}
@@ -149,7 +152,9 @@ def test_cargo(look):
 
 
 def test_go(look):
-    settings = f"GOPROXY=https://me:{ESCAPED}@a.test|b.test/go,file:///x,direct\nGOSUMDB=other.test\n"
+    settings = (
+        f"GOPROXY=https://me:{ESCAPED}@a.test|b.test/go,file:///x,direct\nGOSUMDB=other.test\n"
+    )
     hosts, env, _, _ = look("go", {".config/go/env": settings}, GOSUMDB="off", GOPRIVATE="*.corp")
     assert hosts == {"a.test", "b.test"}
     assert env["GOPROXY"].endswith("@a.test|https://b.test/go,direct")
@@ -191,7 +196,9 @@ def test_maven(look):
     ],
     ids=lambda value: value[:10].replace("\0", ""),
 )
-def test_settings_that_cannot_be_read_do_not_open_the_public_index(look, home, tool, path, text, words):
+def test_settings_that_cannot_be_read_do_not_open_the_public_index(
+    look, home, tool, path, text, words
+):
     hosts, _, _, told = look(tool, {path: text}, PIP_CONFIG_FILE=str(home / "pip.conf"))
     assert not hosts & PUBLIC[tool] and words in told
 
