@@ -25,6 +25,25 @@ with urllib.request.urlopen(sys.argv[1]) as answer:
 assert size == int(sys.argv[2])
 print(time.perf_counter() - start)
 """
+# Prints the median times to have a connection to the server: directly, and by asking the proxy.
+CONNECT = """
+import os, socket, statistics, sys, time
+host, port = sys.argv[1].split(":")
+def direct():
+    return socket.create_connection((host, int(port)))
+def tunnel():
+    proxy = socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"].split(":")[2])))
+    proxy.sendall(f"CONNECT {host}:{port} HTTP/1.1\\r\\n\\r\\n".encode())
+    assert b" 200 " in proxy.recv(100)
+    return proxy
+times = {direct: [], tunnel: []}
+for _ in range(int(sys.argv[2])):
+    for way, taken in times.items():
+        start = time.perf_counter()
+        with way():
+            taken.append(1000 * (time.perf_counter() - start))
+print(*map(statistics.median, times.values()))
+"""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -65,6 +84,16 @@ def download_row(executor: fumehood.Executor, level: str, host: str, rounds: int
     )
 
 
+def connect_row(executor: fumehood.Executor, level: str, host: str, rounds: int) -> Row:
+    direct, tunnel = map(float, executor.run(CONNECT, args=[host, str(rounds)]).stdout.split())
+    return Row(
+        f"a connection with no proxy settings, {level}",
+        direct / tunnel,
+        "times the time of a tunnel",
+        detail=f"{direct:.2f} ms against {tunnel:.2f}",
+    )
+
+
 def unused_row(executor: fumehood.Executor, offline: fumehood.Executor, rounds: int) -> Row:
     times: dict[fumehood.Executor, list[float]] = {executor: [], offline: []}
     for _ in range(rounds):
@@ -89,6 +118,7 @@ def run(quick: bool) -> list[Row]:
         for level in "namespaces", "landlock":
             with fumehood.Executor(policy={"isolation": level, "network": network}) as executor:
                 rows.append(download_row(executor, level, host, 5 if quick else 15))
+                rows.append(connect_row(executor, level, host, 50 if quick else 400))
         with fumehood.Executor(policy={"network": network}) as on, fumehood.Executor() as off:
             rows.append(unused_row(on, off, 40 if quick else 300))
     return rows

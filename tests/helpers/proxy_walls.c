@@ -1,5 +1,7 @@
-/* proxy_walls free|confined CANARY: prints which of some harmless actions work. */
+/* proxy_walls free|confined|bridge CANARY: prints which of some harmless actions work. */
 #include "egress/proxy.h"
+#include "sandbox/helper_walls.h"
+#include "sandbox/syscalls.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -30,6 +32,8 @@ int main(int argc, char **argv)
 {
     struct err err;
     if (argc != 3 || (strcmp(argv[1], "confined") == 0 && proxy_confine(&err) < 0))
+        return 1;
+    if (strcmp(argv[1], "bridge") == 0 && helper_walls_raise(SYSCALLS_BRIDGE, &err) < 0)
         return 1;
     const int flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
     struct stat info;

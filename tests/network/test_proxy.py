@@ -485,3 +485,4 @@ def test_a_proxy_that_was_taken_over_can_do_little(binary, tmp_path):
     everything = ["tcp", "read", "stat", "chmod", "udp", "unix", "signal", "code", "fork", "exec"]
     assert worked("free") == everything
     assert worked("confined") == ["tcp"]
+    assert worked("bridge") == []

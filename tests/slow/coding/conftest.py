@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
@@ -92,6 +92,13 @@ SETTINGS = {
         "<url>@URL@</url></mirror></mirrors></settings>",
     },
 }
+# The same as the caller's own settings: the tool's name, files in the home, and variables.
+CALLERS = {
+    "node": ("npm", SETTINGS["node"], {"npm_config_registry": "", "NPM_CONFIG_USERCONFIG": ""}),
+    "rust": ("cargo", SETTINGS["rust"], {"CARGO_HOME": ""}),
+    "go": ("go", {}, {"GOPROXY": "@URL@"}),
+    "maven": ("maven", {".m2/settings.xml": SETTINGS["maven"][".mvn/settings.xml"]}, {}),
+}
 VARIABLES = {
     "python": {
         "PIP_NO_INDEX": "1",
@@ -126,6 +133,8 @@ class Project:
     folder: Path
     index: web.Site
     env: dict
+    tool: str | None = None  # whose index the caller has set, in `callers_env`
+    callers_env: dict = field(default_factory=dict)
 
     @property
     def host(self):
@@ -134,7 +143,8 @@ class Project:
     @property
     def flags(self):
         """The profile, the work directory and the index."""
-        flags = ["--profile", "coding", "--work-dir", self.folder, "--allow-host", self.host]
+        flags = ["--profile", "coding", "--work-dir", self.folder]
+        flags += ["--package-index", self.tool] if self.tool else ["--allow-host", self.host]
         flags += ["--set", "network.allow_private=127.0.0.1"]
         return flags + [f"--env={name}={value}" for name, value in self.env.items()]
 
@@ -151,24 +161,36 @@ def mirror_of(name, scratch):
     return mirror
 
 
+def write(folder, files, index):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text.replace("@URL@", url_of(index)))
+
+
 @pytest.fixture
 def make_project(tmp_path):
     with ExitStack() as stack:
 
-        def make(name):
+        def make(name, callers=False):
+            """With `callers`, the project does not name its index, unless it is Python's."""
+            callers = callers and CALLERS.get(name)
             mirror = mirror_of(name, tmp_path)
             index = stack.enter_context(web.serve(mirror, handler=Index))
             folder = shutil.copytree(PROJECTS / name, tmp_path / name)
             for lock in ("package-lock.json", "go.sum"):
                 if (mirror / lock).exists():
                     shutil.copy(mirror / lock, folder)
-            for path, text in (SETTINGS.get(name, {}) | {".gitignore": IGNORED}).items():
-                (folder / path).parent.mkdir(exist_ok=True)
-                (folder / path).write_text(text.replace("@URL@", url_of(index)))
+            own = {} if callers else SETTINGS.get(name, {})
+            write(folder, own | {".gitignore": IGNORED}, index)
             for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Begin"]):
                 git(folder, *command)
-            variables = VARIABLES.get(name, {}).items()
-            env = {key: value.replace("@URL@", url_of(index)) for key, value in variables}
-            return Project(folder, index, env)
+            variables = callers[2] if callers else VARIABLES.get(name, {})
+            env = {key: value.replace("@URL@", url_of(index)) for key, value in variables.items()}
+            if not callers:
+                return Project(folder, index, env)
+            write(tmp_path / "caller", callers[1], index)
+            rustup = os.environ.get("RUSTUP_HOME", Path.home() / ".rustup")
+            env |= {"HOME": tmp_path / "caller", "RUSTUP_HOME": rustup}
+            return Project(folder, index, {}, callers[0], env)
 
         yield make

@@ -28,7 +28,7 @@ def shell(cli, level, tmp_path):
 
     def run(project, script, *flags):
         flags = [*project.flags, "--set", f"isolation={level}", *flags]
-        env = {"GIT_CONFIG_GLOBAL": identity}
+        env = {"GIT_CONFIG_GLOBAL": identity, **project.callers_env}
         done = cli("exec", *flags, "--", "bash", "-ec", script, env=env, timeout=900)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
@@ -39,7 +39,7 @@ def shell(cli, level, tmp_path):
 @pytest.mark.parametrize("name", WORK)
 def test_a_project_is_edited_built_and_tested(shell, make_project, name):
     source, prepare, test, passed = WORK[name]
-    project = make_project(name)
+    project = make_project(name, callers=True)
     script = f"""
     {prepare}
     if {test}; then echo 'it passed with the bug'; exit 1; fi
@@ -61,7 +61,7 @@ def test_a_project_is_edited_built_and_tested(shell, make_project, name):
 
 
 def test_a_home_spares_the_second_run_its_downloads_and_its_build(shell, make_project, tmp_path):
-    project = make_project("rust")
+    project = make_project("rust", callers=True)
     script = "cargo build 2>&1; rm -r target"
     home = ["--set", f"home={tmp_path}/home"]
     assert "Downloaded" in shell(project, script, *home)
@@ -89,3 +89,12 @@ def test_with_no_network_the_index_is_named(cli, make_project, name):
     flags = ["--profile", "coding", "--work-dir", project.folder, *(f"--env={e}" for e in env)]
     done = cli("exec", *flags, "--", "bash", "-ec", "; ".join(WORK[name][1:3]))
     assert done.stderr.endswith("add: --allow-host index.example.com\n"), done
+
+
+@pytest.mark.parametrize("name", ["node", "rust", "go", "maven"])
+def test_with_no_network_the_flag_for_the_public_index_is_named(cli, make_project, name):
+    project = make_project(name, callers=True)
+    env = ["npm_config_fetch_retries=0", "CARGO_NET_RETRY=0"]
+    flags = ["--profile", "coding", "--work-dir", project.folder, *(f"--env={e}" for e in env)]
+    done = cli("exec", *flags, "--", "bash", "-ec", "; ".join(WORK[name][1:3]))
+    assert done.stderr.endswith(f"add: --package-index {project.tool}\n"), done
