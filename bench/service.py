@@ -108,7 +108,7 @@ def serving(
     *names: str,
     policies: Mapping[str, object] | None = None,
     stdout: IO[bytes] | None = None,
-    **server_keys: int,
+    **server_keys: int | str,
 ) -> Iterator[Server]:
     tokens = {name: secrets.token_urlsafe() for name in names}
     tenants = {
@@ -128,7 +128,10 @@ def serving(
             try:
                 assert process.stderr
                 line = next(line for line in process.stderr if "listening on" in line)
-                server = Server(process.pid, f"http://{line.split()[-1]}", tokens, config)
+                url = f"http://{line.split()[-1]}"
+                if "tls_cert" in server_keys:
+                    url = url.replace("http://127.0.0.1", "https://localhost")
+                server = Server(process.pid, url, tokens, config)
                 for name in names:
                     warm_up(server.executor(name))
                 yield server

@@ -4,7 +4,7 @@ local depth
 local -a specs children policy=(
         '*--profile[standard (the default), strict or coding]:NAME:(standard strict coding)'
         '*--policy[a policy in YAML or JSON]:FILE:_files'
-        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= work_dir_mode= home= user_home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= snapshots.dir= snapshots.max_size= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
+        '*--set[any policy key, dotted; KEY+=ITEM adds to a list]:KEY=VALUE:{compadd -S "" profile= python= preload= work_dir= work_dir_mode= home= user_home= toolchains= git_identity= env= env_pass= secrets= user= isolation= require= allowed_commands= limits.timeout= limits.cpu_time= limits.cpus= limits.memory= limits.address_space= limits.stack= limits.processes= limits.open_files= limits.file_size= limits.disk= limits.packages= limits.output= filesystem.read= filesystem.write= filesystem.hide= filesystem.exec_workspace= network.allow= network.allow_private= network.package_indexes= network.allow_package_index= network.rules= network.ca_file= network.proxy= network.max_connections= network.max_bytes= validator.mode= validator.deny_imports= validator.deny_calls= validator.allow= snapshots.dir= snapshots.max_size= audit.sink= audit.store_code= audit.key_file= audit.max_size=}'
         '*--timeout[limits.timeout, such as 500ms or 2m]:TIME: '
         '*--memory[limits.memory, such as 256MiB]:SIZE: '
         '*--work-dir[work_dir\: a host folder to run in, instead of one in memory]:DIR:_files -/'
@@ -14,6 +14,7 @@ local -a specs children policy=(
         '*--env[set a variable, or pass ours on; may be repeated]:NAME\[=VALUE\]: '
         '*--allow-host[network.allow; may be repeated]:HOST\[\:PORT\]: '
         '*--secret[allow HOST, and let code use our variable NAME there but not read it; may be repeated]:NAME@HOST\[\:PORT\]: '
+        '*--package-index[allow and set up the index that your pip, uv, npm, cargo, go or maven uses; may be repeated]:TOOL: '
         '*--allow-package-index[also allow the hosts of pip'\''s package index]'
         '*--audit[audit.sink\: a path, stdout, syslog or off]:FILE:_files'
 )
@@ -31,7 +32,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=1 ;;
 'doctor '*)
@@ -163,7 +165,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--language[python, bash or sh; else by extension or #! line, else python]:LANGUAGE:(python bash sh node)'
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=1 ;;
 'snapshots delete '*)
@@ -172,7 +175,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--paused[paused sessions, in place of snapshots]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=2 ;;
 'snapshots list '*)
@@ -181,7 +185,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--paused[paused sessions, in place of snapshots]'
         '*--json[report in JSON]'
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=2 ;;
 'snapshots '*)
@@ -197,7 +202,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=2 ;;
 'changes discard '*)
@@ -206,7 +212,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=2 ;;
 'changes apply '*)
@@ -216,7 +223,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--ignored[include what git ignores]'
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=2 ;;
 'changes diff '*)
@@ -225,7 +233,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--help[show this text]'
         '*--ignored[include what git ignores]'
         '*--json[report in JSON]'
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
     ) depth=2 ;;
 'changes list '*)
     specs=(
@@ -234,7 +243,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--all[list the change sets of every folder instead]'
         '*--ignored[include what git ignores]'
         '*--json[report in JSON]'
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
     ) depth=2 ;;
 'changes '*)
     specs=(
@@ -257,7 +267,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
         '*--metadata[a label for the audit record; may be repeated]:NAME=VALUE: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=1 ;;
 'run '*)
@@ -276,7 +287,8 @@ case "${(j: :)words[2,CURRENT-1]} " in
         '*--json[report in JSON]'
         '*--agent-id[who is asking, for the audit record]:ID: '
         '*--metadata[a label for the audit record; may be repeated]:NAME=VALUE: '
-        '*--server[use the server at unix\:PATH or HOST\:PORT, with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server[use the server at unix\:PATH, HOST\:PORT or https\://HOST\[\:PORT\], with the token in FUMEHOOD_TOKEN]:ADDRESS: '
+        '*--server-ca[for https\://, trust only the authorities in this file; FUMEHOOD_SERVER_CA does the same]:FILE:_files'
         $policy
     ) depth=1 ;;
 *)

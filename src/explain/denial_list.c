@@ -53,9 +53,10 @@ static char *online_hint(const struct policy *policy, const char *target)
     struct target parsed;
     bool known = target_parse(bytes_of(target), &parsed);
     if (known && parsed.numeric && ip_listed(&parsed.address, &stand_ins))
-        return mem_printf("%s stood for a name that this run has not resolved; resolve the name "
-                          "again, and connect to the address that it then has",
-                          target);
+        return mem_printf(
+            "%s is a stand-in for a name, which takes only TCP, and only once this run "
+            "has resolved that name; resolve the name again, and use TCP",
+            target);
     if (known && !is_listed(policy, parsed.host) && !parsed.numeric && !parsed.port)
         return mem_printf("the name %s does not resolve, as it is not allowed; use a host that is, "
                           "or ask the operator to add it to network.allow (--allow-host %s, with "
@@ -69,6 +70,10 @@ static char *online_hint(const struct policy *policy, const char *target)
 static char *network_hint(const struct policy *policy, enum level level, const char *target)
 {
     (void)level;
+    if (denials_is_loopback(target) && target_list_names_loopback(&policy->network.allow))
+        return mem_printf("nothing answered at %s, which is the run's own loopback, but for the "
+                          "ports of the host's that network.allow names; start the server",
+                          target);
     if (denials_is_loopback(target))
         return mem_printf("the host's network is out of reach, and %s is the run's own loopback; "
                           "start the server in the same run",

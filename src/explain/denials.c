@@ -236,6 +236,9 @@ static bool judge_network(struct inquiry *inquiry, const struct fault *fault)
     /* The proxy and the broker know better, and one failure is often told several times. */
     if (inquiry->network_told)
         return true;
+    /* With the network on, they tell of every connection that they refuse. */
+    if (refused && !denials_is_loopback(address) && policy_has_network(evidence->policy))
+        return false;
     inquiry->network_told = true;
     if (fault->error != FAULT_NO_INDEX)
         return deny(inquiry, "network", address[0] ? address : UNKNOWN_HOST);

@@ -63,8 +63,7 @@ static void add_network(struct buf *text, const struct policy *policy)
     else if (strlist_has(&policy->network.allow, "any"))
         buf_add_text(text, " The network reaches any public host, over TCP.");
     else
-        add_names(text, "The network reaches only",
-                  &policy->network.allow);
+        add_names(text, "The network reaches only", &policy->network.allow);
     AUTO_STRLIST secrets = {0};
     for (size_t i = 0; policy_has_network(policy) && i < policy->secret_count; i++) {
         AUTO_FREE char *hosts = strlist_join(&policy->secrets[i].hosts, " or ");

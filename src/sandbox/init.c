@@ -24,6 +24,7 @@
 
 /* A run that is refused things in a loop must not keep the engine busy. */
 #define DENIALS_MAX 256
+#define DENIALS_EVERY_MS 10000
 /* Rounds of killing before pid 1 leaves the job to the kernel, which does it as it exits. */
 #define KILL_ROUNDS 50
 /* More than the kernel charges a socket for any one report. */
@@ -41,6 +42,7 @@ struct watch {
     struct watchdog dog;
     uint64_t next_look_ms; /* 0 until the run begins */
     unsigned denials;
+    uint64_t denials_until_ms;
     bool told_crowded;
     bool told_cpu_time;
     bool over;
@@ -81,6 +83,10 @@ static void on_denied(void *context, const char *kind, const char *target)
     struct watch *watch = context;
     struct report report = {.kind = REPORT_DENIED};
     snprintf(report.text, sizeof report.text, "%s %s", kind, target);
+    if (clock_ms() >= watch->denials_until_ms) {
+        watch->denials = 0;
+        watch->denials_until_ms = clock_ms() + DENIALS_EVERY_MS;
+    }
     if (watch->denials++ < DENIALS_MAX && has_room(watch, REPORT_DENIED))
         report_send(watch->control, &report, NULL, 0);
 }

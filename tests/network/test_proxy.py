@@ -401,6 +401,24 @@ print(dict(os.environ))
         assert ("localhost", "upstream_failed") in web.destinations(log)
 
 
+def test_a_direct_connection_goes_through_the_company_proxy_too(make_executor, pages, site):
+    code = f"""
+import http.client
+try:
+    (direct := http.client.HTTPConnection("{site.host}")).request("GET", "/hello")
+    print(direct.getresponse().read().decode())
+except ConnectionError:
+    print("failed")
+"""
+    with web.serve(pages, handler=CompanyProxy) as company:
+        policy = web.allowing(site, proxy=f"http://{company.host}")
+        policy["network"]["allow_private"].append("::1")
+        executor = make_executor(policy=policy)
+        for company.behind, expected in (site.server_address, "hello"), (None, "failed"):
+            assert lines(executor, code)[0] == [expected]
+        assert [asked for *asked, _ in company.requests] == [["CONNECT", site.host]] * 2
+
+
 @pytest.mark.parametrize("password", ["a/b", "12/b", "a?b#c", "a@b"])
 def test_the_company_proxy_is_used_whatever_its_password(make_executor, pages, site, password):
     with web.serve(pages, handler=CompanyProxy) as company:
