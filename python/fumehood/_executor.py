@@ -26,7 +26,8 @@ from ._options import (
 )
 from ._policy import Amended, Policy, PolicySource
 from ._result import Result, Snapshot
-from ._session import AsyncSession, Session, _BaseSession, _quote
+from ._session import AsyncSession, Session
+from ._session_calls import _BaseSession, _quote
 from ._transport import Remote, Request, Transport
 
 if TYPE_CHECKING:
