@@ -212,13 +212,13 @@ static int add_tree(struct packing *packing, int holder, const char *top)
     if (above < 0)
         return fail(packing, -errno, top);
     AUTO_TREE_WALK walk = tree_walk_new(above, top);
-    struct opened_folder folders[TREE_WALK_DEPTH_MAX + 1];
+    struct opened_folder folders[TREE_WALK_DEPTH_MAX + 1] = {0};
     struct tree_entry entry;
     unsigned depth = 0;
     int rc;
     while ((rc = tree_walk_next(walk, &entry)) > 0) {
         entry.path = entry.below_top;
-        if (entry.leaving) {
+        if (entry.leaving && depth) {
             close_again(&folders[--depth]);
             continue;
         }

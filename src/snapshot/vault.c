@@ -56,7 +56,7 @@ char *vault_name(const struct vault_key *key)
 {
     if (key->kind == VAULT_PAUSED)
         return hashed_name(PAUSED_PREFIX, key->id);
-    return is_snapshot_id(key->id) ? mem_strdup(key->id) : NULL;
+    return mem_printf("%s", is_snapshot_id(key->id) ? key->id : "");
 }
 
 static const char *noun_of(const struct vault_key *key)
@@ -101,7 +101,7 @@ static void spot_close(struct spot *spot)
 static int spot_open(const struct vault_key *key, struct spot *spot, struct err *err)
 {
     *spot = (struct spot){-1, -1, vault_name(key)};
-    int rc = spot->vault_fd = spot->name ? vault_open(key->vault, false, err) : -ENOENT;
+    int rc = spot->vault_fd = spot->name[0] ? vault_open(key->vault, false, err) : -ENOENT;
     if (rc >= 0 && (rc = spot->fd =
                         fd_open_beneath(spot->vault_fd, spot->name, O_RDONLY | O_DIRECTORY, 0)) < 0)
         err_set(err, rc, "can't open the %s: %s", noun_of(key), strerror(-rc));

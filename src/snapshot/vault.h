@@ -21,7 +21,7 @@ struct vault_key {
 
 /* Opens the tenant's folder. Without `make`, -ENOENT if there is none. */
 int vault_open(struct vault vault, bool make, struct err *err);
-/* Its name in that folder, for the caller to free. NULL if nothing can have that id. */
+/* Its name in that folder, for the caller to free. "" if nothing can have that id. */
 char *vault_name(const struct vault_key *key);
 
 /* Each is ERR_NOT_FOUND if there is no such thing, and ERR_INVALID if it is damaged. */

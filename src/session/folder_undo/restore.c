@@ -148,7 +148,7 @@ static int open_original(const struct restore *restore, int origin_fd, const str
 static int write_file(struct restore *restore, int fd, int origin_fd, struct picture *file,
                       bool exists)
 {
-    struct stat info;
+    struct stat info = {0};
     AUTO_FD original = file->copy ? -1 : open_original(restore, origin_fd, file, &info);
     if (!file->copy && original < 0)
         return note_unrestored(restore);
