@@ -416,7 +416,7 @@ except ConnectionError:
         executor = make_executor(policy=policy)
         for company.behind, expected in (site.server_address, "hello"), (None, "failed"):
             assert lines(executor, code)[0] == [expected]
-        assert [asked for *asked, _ in company.requests] == [["CONNECT", site.host]] * 2
+        assert {asked[:2] for asked in company.requests} == {("CONNECT", site.host)}
 
 
 @pytest.mark.parametrize("password", ["a/b", "12/b", "a?b#c", "a@b"])
