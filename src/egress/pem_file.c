@@ -9,7 +9,7 @@
 
 int pem_file_read(const char *setting, const char *path, struct buf *into, struct err *err)
 {
-    struct stat info;
+    struct stat info = {0};
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     int rc = fd < 0 || fstat(fd, &info) < 0 ? -errno : 0;
     if (rc == 0 && !S_ISREG(info.st_mode))

@@ -91,7 +91,7 @@ def test_a_bad_answer_is_our_failure_and_is_not_tried_again(answered, answer, ca
 @pytest.mark.parametrize(
     ("address", "env", "cause"),
     [
-        ("https://127.0.0.1:{}", {}, "has no TLS"),
+        ("ftp://127.0.0.1:{}", {}, "or https://HOST"),
         ("http://me:hunter2@127.0.0.1:{}", {}, "belongs in FUMEHOOD_TOKEN"),
         ("127.0.0.1", {}, "an address is unix:PATH"),
         ("unix:/dev/null/socket", {}, "cannot reach the server at unix:/dev/null/socket"),

@@ -140,12 +140,12 @@ static char *join(const struct url *url, const char *login)
                       (int)strcspn(url->rest.data, "?#"), url->rest.data);
 }
 
-char *survey_allow(struct survey *survey, const char *text)
+char *survey_allow(struct survey *survey, const char *url_text)
 {
     struct url url;
     struct target target;
     char entry[TARGET_TEXT_SIZE];
-    if (!split(text, &url, &target))
+    if (!split(url_text, &url, &target))
         return NULL;
     strlist_add_unique(&survey->found->hosts, target_text(entry, &target));
     const char *files = public_index_files(target.host);
@@ -160,12 +160,12 @@ void survey_allow_default(struct survey *survey, const char *url)
         free(survey_allow(survey, url));
 }
 
-char *survey_hide(struct survey *survey, const char *text, const char *value)
+char *survey_hide(struct survey *survey, const char *url_text, const char *value)
 {
     struct url url;
     struct target target;
     char entry[TARGET_TEXT_SIZE];
-    if (!survey->with_credentials || !value || !*value || !split(text, &url, &target))
+    if (!survey->with_credentials || !value || !*value || !split(url_text, &url, &target))
         return NULL;
     struct secrets *secrets = &survey->found->secrets;
     AUTO_STRLIST hosts = {0};
@@ -218,13 +218,13 @@ static void read_netrc(struct survey *survey, const struct target *target, char 
         netrc_find(text, target->host, user, password);
 }
 
-char *survey_allow_login(struct survey *survey, const char *text, const char *given_user,
+char *survey_allow_login(struct survey *survey, const char *url_text, const char *given_user,
                          const char *given_password)
 {
     struct url url;
     struct target target;
-    AUTO_FREE char *bare = survey_allow(survey, text), *user = NULL, *password = NULL;
-    if (!bare || !survey->with_credentials || !split(text, &url, &target))
+    AUTO_FREE char *bare = survey_allow(survey, url_text), *user = NULL, *password = NULL;
+    if (!bare || !survey->with_credentials || !split(url_text, &url, &target))
         return mem_take(&bare);
     if (url.userinfo.len) {
         read_userinfo(url.userinfo, &user, &password);

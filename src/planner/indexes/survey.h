@@ -27,22 +27,22 @@ void survey_warn(struct survey *survey, const char *text);
 
 /* Allows the URL's host. Returns the URL with no credentials and no query, or NULL unless it is
  * http or https. */
-char *survey_allow(struct survey *survey, const char *url);
-/* The same, but with a placeholder for its credentials: the URL's own, or else `user` and
- * `password` unless both are NULL, or else those in the caller's .netrc. */
-char *survey_allow_login(struct survey *survey, const char *url, const char *user,
-                         const char *password);
+char *survey_allow(struct survey *survey, const char *url_text);
+/* The same, but with a placeholder for its credentials: the URL's own, or else those that are
+ * given, unless both are NULL, or else those in the caller's .netrc. */
+char *survey_allow_login(struct survey *survey, const char *url_text, const char *given_user,
+                         const char *given_password);
 /* survey_allow_login() for each of the URLs that spaces divide. Joins those that are left. */
 char *survey_allow_each(struct survey *survey, const char *urls);
 void survey_allow_default(struct survey *survey, const char *url);
 
 /* Makes `value` a secret for the URL's host, and returns its placeholder; or NULL. */
-char *survey_hide(struct survey *survey, const char *url, const char *value);
+char *survey_hide(struct survey *survey, const char *url_text, const char *value);
 /* Replaces each of the two that is secret with its placeholder. False if they can't be passed on.
  */
 bool survey_hide_login(struct survey *survey, const char *url, char **user, char **password);
-/* Has the run's `variable` name that file of authorities. `path` may be NULL. */
-void survey_trust(struct survey *survey, const char *variable, const char *path);
+/* Has the run's `variable` name that file of authorities. `given` may be NULL. */
+void survey_trust(struct survey *survey, const char *variable, const char *given);
 /* Unless `value` is NULL. */
 void survey_set(struct survey *survey, const char *variable, const char *value);
 

@@ -15,7 +15,7 @@
 struct names *names_new(const struct broker_config *config);
 /* In the host's byte order: a stand-in, INADDR_LOOPBACK, or 0 for a name that does not resolve,
  * which is reported if `tell` is set. */
-uint32_t names_resolve(struct names *names, const char *name, bool tell);
+uint32_t names_resolve(struct names *names, const char *asked, bool tell);
 /* For a name that another sandbox resolved. It is hostile input too. */
 void names_learn(struct names *names, const char *name);
 /* Borrowed until the next call. NULL if no name is known to have that stand-in. */
