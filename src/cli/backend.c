@@ -89,7 +89,8 @@ static int perform_here(struct backend *backend, const struct request *request,
     struct request whole = *request;
     whole.policy = request->policy ? request->policy : backend->policy;
     whole.agent_id = backend->options->agent_id;
-    json_auto_t *metadata = whole.tags.metadata = options_metadata(backend->options);
+    json_auto_t *metadata = options_metadata(backend->options);
+    whole.tags.metadata = metadata;
     whole.unlisted = stream;
     AUTO_STRLIST env = {0};
     for (const char *const *name = console_variables; tty && *name; name++)

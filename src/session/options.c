@@ -55,6 +55,7 @@ int session_options_check_attachment(const char *attachment, struct err *err)
 
 void session_options_attach(struct session_options *options, const char *attachment)
 {
-    AUTO_FREE char *old = (char *)options->attachment;
+    char *old = (char *)options->attachment;
     options->attachment = mem_strdup(attachment);
+    free(old);
 }
