@@ -86,11 +86,21 @@ static void stream_free(struct e2b_stream *stream)
 
 static void on_encoded(void *context);
 
+/* The end of a reply has a deadline, and counts against its tenant. So a cell's last lines, which
+ * may be large, go out at once. A command's client may read its few last messages much later. */
+static bool must_wait(struct e2b_stream *stream)
+{
+    const struct connection *connection = connection_of(stream);
+    if (!connection || (stream->ended && stream->framing == E2B_LINES))
+        return false;
+    return STAILQ_EMPTY(&stream->queue) ? !http_is_drained(connection) : http_is_behind(connection);
+}
+
 /* False if that was the end of it. */
 static bool advance(struct e2b_stream *stream)
 {
     while (!stream->encoding && !STAILQ_EMPTY(&stream->queue)) {
-        if (connection_of(stream) && http_is_behind(connection_of(stream)))
+        if (must_wait(stream))
             return true;
         stream->encoding = take_first(stream);
         if (!connection_of(stream)) {
@@ -104,7 +114,7 @@ static bool advance(struct e2b_stream *stream)
         }
         transmit(stream);
     }
-    if (stream->encoding || !stream->ended)
+    if (stream->encoding || !stream->ended || must_wait(stream))
         return true;
     api_finish(stream->call, !stream->broken);
     stream_free(stream);
@@ -230,5 +240,7 @@ void e2b_stream_end(struct e2b_stream *stream, int status, const char *detail)
                                          .flags = E2B_ENVELOPE_LAST});
     stream->broken = status == E2B_STATUS_GONE && stream->framing == E2B_LINES;
     stream->ended = true;
+    if (stream->framing == E2B_ENVELOPES)
+        e2b_stream_let_last(stream);
     advance(stream);
 }

@@ -73,7 +73,7 @@ def report(error: BaseException, apart: bool = False) -> Steps:
     theirs = {name: getattr(sys, name, None) for name in ("stderr", "excepthook")}
     vars(sys).update(stderr=streams.outputs["stderr"].stream, excepthook=show_error)
     try:
-        if isinstance(error, failure.UsageError):
+        if isinstance(error, failure.UsageError) and not apart:
             yield ending.complain, (f"UsageError: {error}",)
             return 1
         return (yield from (failure.report_apart if apart else failure.report)(error))

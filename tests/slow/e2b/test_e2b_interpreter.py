@@ -60,6 +60,7 @@ def test_an_exception_is_an_error_and_not_output(box):
     assert "in f" in done.error.traceback
     assert ("".join(done.logs.stdout), done.logs.stderr) == ("1\n", [])
     assert box.run_code("1 +").error.name == "SyntaxError"
+    assert box.run_code("%nonesuch").error.name == "UsageError"
     assert box.run_code("raise SystemExit(3)").error.name == "SystemExit"
     assert "variables are lost" in box.run_code("import os; os._exit(1)").error.value
     assert box.run_code("f").error.name == "NameError"
