@@ -8,7 +8,7 @@ import struct
 
 import pytest
 
-from support.e2b_clients import make_service
+from support.e2b_clients import envelope, make_service
 from support.service import Service, wait_for
 
 TENANTS = {"acme": {}, "other": {}}
@@ -25,11 +25,6 @@ class Box:
     def ask(self, line, body=b"", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         return self.service.request(line, body, None, self.headers | headers)
-
-
-def envelope(message):
-    text = json.dumps(message).encode()
-    return struct.pack(">BI", 0, len(text)) + text
 
 
 def messages(stream):

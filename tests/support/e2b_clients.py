@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import json
 import os
 import secrets
 import socket
+import struct
 import sys
 import threading
 from contextlib import contextmanager
@@ -30,6 +32,11 @@ def variables(service, tenant="acme"):
         "E2B_DOMAIN": DOMAIN,
         "E2B_API_KEY": service.tokens[tenant],
     }
+
+
+def envelope(message):
+    text = json.dumps(message).encode()
+    return struct.pack(">BI", 0, len(text)) + text
 
 
 def stays_here(environment):
