@@ -28,5 +28,5 @@ if(shim_sources)
   file(GLOB private_root_sources CONFIGURE_DEPENDS src/guest/shim/private_root/*.c)
   add_guest_object(small_shim src/guest/shim/next.c src/guest/shim/sanitizers.c
                    src/guest/shim/transfers.c src/guest/shim/replacement.c src/guest/shim/remap.c
-                   ${private_root_sources})
+                   src/guest/shim/socket_pairs.c ${private_root_sources})
 endif()

@@ -10,6 +10,8 @@ import os
 import sys
 from time import sleep
 
+import children
+import process_pools
 from channel import first
 
 TYPE_CHECKING = False
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
     from channel import Frame
 
-# As multiprocessing reports a process whose status can't be learnt.
-UNKNOWN_STATUS = 255
 LAUNCH_WAITS, LAUNCH_WAIT_S = 1000, 0.0005
 # Each has a process of its own, which it starts again when it has none.
 HELPERS = (
@@ -51,9 +51,16 @@ def wait_for_launches() -> None:
     popen = getattr(sys.modules.get("subprocess"), "Popen", None)
     launch = getattr(getattr(popen, "__init__", None), "__code__", None)
     for _ in range(LAUNCH_WAITS if launch else 0):
+        children.guard_awaited(frames_of_threads())
         if not any(frame.f_code is launch for frame in frames_of_threads()):
             return
         sleep(LAUNCH_WAIT_S)
+
+
+def before_fork() -> None:
+    """What lets other threads run comes first, or one could begin a launch after the wait."""
+    children.note_statuses()
+    wait_for_launches()
 
 
 def reclaim_loops(events: Any) -> None:
@@ -76,7 +83,7 @@ def adopt(process: Any) -> None:
             watch = select.poll()
             watch.register(child.sentinel, select.POLLIN)
             if watch.poll(0 if flag else None):
-                child.returncode = UNKNOWN_STATUS
+                child.returncode = children.UNKNOWN_STATUS
         return child.returncode
 
     def send_signal(number: int) -> None:
@@ -95,11 +102,7 @@ def forget_helpers(is_restored: bool) -> None:
 
 
 def find_pools() -> list[Any]:
-    if "multiprocessing.process" not in sys.modules:
-        return []
-    import process_pools
-
-    return process_pools.find()
+    return process_pools.find() if "multiprocessing.process" in sys.modules else []
 
 
 def settle(answer: Frame, pools: list[Any] | None) -> list[bytes]:
@@ -110,14 +113,11 @@ def settle(answer: Frame, pools: list[Any] | None) -> list[bytes]:
         reclaim_loops(sys.modules["asyncio.events"])
     for process in list(getattr(sys.modules.get("multiprocessing.process"), "_children", ())):
         adopt(process)
-    forget_helpers(first(answer, b"") == b"revived")
+    is_restored = first(answer, b"") == b"revived"
+    warnings = children.adopt(is_restored) if first(answer, b"company") == b"1" else []
+    forget_helpers(is_restored)
     pools = find_pools() if pools is None else pools
-    if pools:
-        import process_pools
-
-        return process_pools.renew(pools, lambda: close_far_ends(answer))
-    close_far_ends(answer)
-    return []
+    return warnings + process_pools.renew(pools, lambda: close_far_ends(answer))
 
 
 def close_far_ends(answer: Frame) -> None:

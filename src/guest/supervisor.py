@@ -168,19 +168,23 @@ class Supervisor:
         return None
 
     def revive(self, request: Frame) -> None:
-        """Nothing of the image is read here, but only in the fork that is to become it."""
+        """Nothing of the image is read here, but only in the fork that is to become it. That waits
+        until we have closed the file, or the image's code could open it again through /proc."""
         import image
 
         fd, stored = self.link.take_fd(), self.link.take_fd()
+        closed, still_open = os.pipe()
         try:
             if not (pid := os.fork()):
                 os.setpgid(0, 0)
+                os.close(still_open)
+                os.read(closed, 1)
                 image.load(self.become_worker(fd), stored, request, self.settings)
             self.answer(request, [(b"pid", b"%d" % pid)])
         except OSError as error:
             self.refuse(request, error)
-        os.close(fd)
-        os.close(stored)
+        for own in (fd, stored, closed, still_open):
+            os.close(own)
 
     def note_moves(self, request: Frame) -> None:
         """For programs alone: a restored image has the say in it."""

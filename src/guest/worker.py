@@ -159,11 +159,12 @@ class Worker:
         there can be none, the engine sees the link close that came with the request."""
         answer = None
         if self.keeps_threads and self.link.fds:
-            if count_other_threads():
+            if count_other_threads() or has_children():
                 import comeback
 
-                comeback.wait_for_launches()
-            answer = _fumehood.fork_mark(self.link.fd, self.link.take_fd())
+                comeback.before_fork()
+            has_locks = "_multiprocessing" in sys.modules
+            answer = _fumehood.fork_mark(self.link.fd, self.link.take_fd(), has_locks)
         elif self.link.fds:
             import checkpoint
 
@@ -186,6 +187,7 @@ class Worker:
         try:
             departure, pools = image.Departure(request, self.settings), comeback.find_pools()
             fork_link, output = self.link.fds
+            comeback.before_fork()
         except Exception as error:
             self.link.refuse(f"the interpreter can't be imaged: {error!r}")
             return

@@ -1,6 +1,7 @@
 #include "guest/native/descriptors.h"
 
 #include "base/text.h"
+#include "guest/native/pair_stamp.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -128,18 +129,29 @@ static bool may_have_own_lock(int fd)
     return raw(SYS_fcntl, fd, F_OFD_GETLK, &any) == 0 && any.l_type != F_UNLCK;
 }
 
+/* Is there nothing left to list? */
+static bool is_listed(const struct descriptor *folder)
+{
+    _Alignas(uint64_t) char entry[NAME_MAX + 64];
+    long len = raw(SYS_getdents64, folder->fd, entry, sizeof entry);
+    raw(SYS_lseek, folder->fd, folder->number, SEEK_SET);
+    return len == 0;
+}
+
 static void look_at_file(struct look *look, const struct stat *info)
 {
     struct descriptor *one = look->one;
-    bool is_regular = S_ISREG(one->mode), has_name = info->st_nlink > 0;
-    if (look->all->is_for_image) {
+    bool is_regular = S_ISREG(one->mode), is_folder = S_ISDIR(one->mode);
+    bool has_name = info->st_nlink > 0;
+    if (look->all->is_for_image || is_folder) {
         char path[PATH_MAX];
         struct stat named = {0};
         has_name = raw_stat(read_name(one->fd, path), &named) == 0 && named.st_ino == one->inode;
         one->name = raw_keep(&look->all->store, path, strlen(path));
     }
     one->kind = has_name ? DESCRIPTOR_NAMED : is_regular ? DESCRIPTOR_UNNAMED : DESCRIPTOR_OTHER;
-    one->number = is_regular ? raw(SYS_lseek, one->fd, 0, SEEK_CUR) : -1;
+    one->number = is_regular || is_folder ? raw(SYS_lseek, one->fd, 0, SEEK_CUR) : -1;
+    one->has_ended = is_folder && one->number > 0 && is_listed(one);
     if (is_regular && (look->all->is_for_image || may_have_own_lock(one->fd)))
         one->locks = read_fdinfo(look, take_lock);
 }
@@ -168,6 +180,7 @@ static void look_at_socket(struct look *look)
         return;
     one->socket.domain = socket_option(one->fd, SOL_SOCKET, SO_DOMAIN);
     one->socket.type = socket_option(one->fd, SOL_SOCKET, SO_TYPE);
+    one->socket.stamp = (uint32_t)socket_option(one->fd, SOL_SOCKET, PAIR_STAMP);
     one->socket.listens = socket_option(one->fd, SOL_SOCKET, SO_ACCEPTCONN);
     one->socket.only_ipv6 = socket_option(one->fd, IPPROTO_IPV6, IPV6_V6ONLY);
     one->name = raw_keep(&look->all->store, &own, own_len);
@@ -279,37 +292,25 @@ static void find_original(const struct descriptors *all, struct descriptor *one)
             one->original = other;
 }
 
-/* The lowest above `inode`, among the sockets that still look for their other end. */
-static struct descriptor *next_single(const struct descriptors *all, ino_t inode)
+static bool is_single(const struct descriptor *one)
 {
-    struct descriptor *found = NULL;
-    for (struct descriptor *one = all->items; one < all->items + all->count; one++)
-        if (one->kind == DESCRIPTOR_PAIR && !one->original && !one->partner && one->inode > inode &&
-            !(poll_now(one->fd) & POLLHUP) && (!found || one->inode < found->inode))
-            found = one;
-    return found;
+    return one->kind == DESCRIPTOR_PAIR && !one->original && !one->partner;
 }
 
-static void join(struct descriptor *one, struct descriptor *other)
+/* One whose other end is open, and can't be shown to be here, counts as a connection. */
+static void find_socket_partner(const struct descriptors *all, struct descriptor *one)
 {
-    one->partner = other;
-    other->partner = one;
-}
-
-/* No call that a sandbox may make names a socket's peer. But socketpair() makes its two in a row,
- * so their inodes follow each other, unless the kernel has just begun a new batch of numbers. Where
- * an end may be with another process, a pair must also have descriptors that follow each other. */
-static void find_socket_partners(const struct descriptors *all)
-{
-    struct descriptor *one = next_single(all, 0), *other;
-    for (; one && (other = next_single(all, one->inode)); one = next_single(all, one->inode))
-        if (other->inode == one->inode + 1 && (!all->has_company || other->fd == one->fd + 1))
-            join(one, other);
-    if (!all->has_company && (one = next_single(all, 0)) &&
-        (other = next_single(all, one->inode)) && !next_single(all, other->inode))
-        join(one, other);
-    while ((one = next_single(all, 0)))
-        one->kind = DESCRIPTOR_CONNECTION;
+    if (poll_now(one->fd) & POLLHUP)
+        return;
+    for (struct descriptor *other = one + 1; other < all->items + all->count; other++) {
+        if (is_single(other) && one->socket.stamp && one->socket.stamp != PAIR_UNSTAMPED &&
+            other->socket.stamp == one->socket.stamp) {
+            one->partner = other;
+            other->partner = one;
+            return;
+        }
+    }
+    one->kind = DESCRIPTOR_CONNECTION;
 }
 
 static void find_pipe_partner(const struct descriptors *all, struct descriptor *one)
@@ -355,9 +356,10 @@ static int relate(struct descriptors *all)
     struct descriptor *end = all->items + all->count;
     for (struct descriptor *one = all->items; one < end; one++)
         find_original(all, one);
-    find_socket_partners(all);
     int rc = 0;
     for (struct descriptor *one = all->items; rc == 0 && one < end; one++) {
+        if (is_single(one))
+            find_socket_partner(all, one);
         if (one->kind == DESCRIPTOR_PIPE && !one->original)
             find_pipe_partner(all, one);
         if (!one->original)
@@ -448,6 +450,8 @@ static void add_mark_facts(const struct descriptors *all, struct buf *frame)
                           (one->kind == DESCRIPTOR_NAMED || one->kind == DESCRIPTOR_UNNAMED);
         if (is_written)
             frame_add_number(frame, "writing", (int64_t)one->inode);
+        else if (S_ISREG(one->mode) && one->kind == DESCRIPTOR_NAMED)
+            frame_add_number(frame, "reading", (int64_t)one->inode);
         has_unnamed_files |= is_written && one->kind == DESCRIPTOR_UNNAMED;
         has_sockets |= S_ISSOCK(one->mode) && one->kind != DESCRIPTOR_STREAM && !one->original &&
                        !(one->partner && one->flags & O_NONBLOCK);
@@ -461,10 +465,12 @@ static void add_image_warnings(const struct descriptors *all, struct buf *frame)
 {
     char text[256];
     size_t connections = 0, others = 0;
-    bool has_foreign_pipes = false;
+    bool has_foreign_pipes = false, loses_data = false;
     for (const struct descriptor *one = all->items; one < all->items + all->count; one++) {
         connections += one->kind == DESCRIPTOR_CONNECTION && !one->original;
         has_foreign_pipes |= one->is_foreign;
+        loses_data |= one->partner && (one->flags & O_ACCMODE) != O_WRONLY &&
+                      count_waiting(one->fd) > one->data.len;
         if (one->kind != DESCRIPTOR_OTHER || others++ >= NAMED_IN_WARNING_MAX)
             continue;
         snprintf(text, sizeof text, "descriptor %d (%.150s) does not come along", one->fd,
@@ -474,6 +480,8 @@ static void add_image_warnings(const struct descriptors *all, struct buf *frame)
     if (has_foreign_pipes || all->has_company)
         frame_add_text(frame, "warning",
                        "the processes that the interpreter started do not come along");
+    if (loses_data)
+        frame_add_text(frame, "warning", "what waited in a pipe does not come along");
     snprintf(text, sizeof text, "open connections (%zu) do not come along, and read as closed",
              connections);
     if (connections)

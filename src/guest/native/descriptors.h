@@ -42,6 +42,7 @@ struct descriptor {
     struct bytes locks; /* descriptor_locks */
     struct {
         int domain, type, listens, only_ipv6;
+        uint32_t stamp; /* as in pair_stamp.h; 0 if it can't be read */
     } socket;
     int options; /* an event's flags, or a timer's clock */
     struct itimerspec timer;

@@ -1,6 +1,7 @@
 #include "guest/native/descriptors_remake.h"
 
 #include "guest/native/moves.h"
+#include "guest/native/pair_stamp.h"
 #include "sandbox/broker/loopback_names.h"
 
 #include <fcntl.h>
@@ -65,11 +66,12 @@ static long make_named(const struct remaking *remaking, const struct descriptor 
     return install(one, fd < 0 ? raw_open("/dev/null", O_PATH) : fd);
 }
 
-int descriptors_make_unnamed(const struct frame *request, const char *key, struct bytes contents)
+int descriptors_make_unnamed(const struct frame *request, const char *key, const char *prefix,
+                             struct bytes contents)
 {
     char path[PATH_MAX];
     struct bytes folder = frame_get(request, key);
-    snprintf(path, sizeof path, "%.*s/.fumehood-unnamed", (int)folder.len, folder.data);
+    snprintf(path, sizeof path, "%.*s/%s.fumehood-unnamed", (int)folder.len, folder.data, prefix);
     /* Not every file system has O_TMPFILE. */
     int fd = raw_open(path, O_RDWR | O_CREAT | O_EXCL);
     if (fd < 0)
@@ -88,7 +90,7 @@ static long make_unnamed(const struct remaking *remaking, const struct descripto
     while (first->inode != one->inode || first->device != one->device)
         first++;
     snprintf(path, sizeof path, "/proc/self/fd/%d", first->fd);
-    int fd = first == one ? descriptors_make_unnamed(remaking->request, "temp", one->data)
+    int fd = first == one ? descriptors_make_unnamed(remaking->request, "temp", "", one->data)
                           : raw_open(path, one->flags & OPEN_FLAGS);
     if (one->data.len)
         raw(SYS_munmap, one->data.data, one->data.len);
@@ -134,7 +136,14 @@ static long make_pair(const struct remaking *remaking, const struct descriptor *
 {
     int ends[2] = {0}, type = one->kind == DESCRIPTOR_PAIR ? one->socket.type : SOCK_STREAM;
     long rc = raw(SYS_socketpair, AF_UNIX, type | SOCK_CLOEXEC, 0, ends);
-    return rc < 0 ? rc : install_ends(remaking, one, ends);
+    if (rc < 0)
+        return rc;
+    uint64_t cookie = PAIR_UNSTAMPED;
+    raw(SYS_getsockopt, ends[0], SOL_SOCKET, SO_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    for (int i = 0; i < 2; i++)
+        raw(SYS_setsockopt, ends[i], SOL_SOCKET, PAIR_STAMP, &(uint32_t){(uint32_t)cookie},
+            sizeof(uint32_t));
+    return install_ends(remaking, one, ends);
 }
 
 union address {
@@ -262,6 +271,24 @@ void descriptors_retake_locks(const struct descriptors *all, struct buf *answer)
             retake_locks(one, answer);
 }
 
+/* A place in a listing means something only in the folder that it was taken in. */
+static void return_to_place(const struct remaking *remaking, const struct descriptor *one)
+{
+    _Alignas(uint64_t) char entries[4096];
+    struct stat now = {0};
+    raw(SYS_fstat, one->fd, &now);
+    bool is_other_folder =
+        S_ISDIR(one->mode) && (remaking->all->is_for_image || now.st_ino != one->inode);
+    if (!is_other_folder)
+        raw(SYS_lseek, one->fd, one->number, SEEK_SET);
+    else if (one->has_ended)
+        while (raw(SYS_getdents64, one->fd, entries, sizeof entries) > 0)
+            continue;
+    else if (one->number)
+        frame_add_text(remaking->answer, "warning",
+                       "a folder that was being listed starts again, so some names come twice");
+}
+
 /* This comes last, since a watch needs its descriptor. */
 static int finish(const struct remaking *remaking, struct err *err)
 {
@@ -270,12 +297,26 @@ static int finish(const struct remaking *remaking, struct err *err)
         if (one->original)
             continue;
         if ((one->kind == DESCRIPTOR_NAMED || one->kind == DESCRIPTOR_UNNAMED) && one->number >= 0)
-            raw(SYS_lseek, one->fd, one->number, SEEK_SET);
+            return_to_place(remaking, one);
         long rc = one->kind == DESCRIPTOR_EPOLL ? fill_epoll(one) : 0;
         if (rc < 0)
             return raw_fail(err, rc, "an event loop can't be put back");
     }
     return 0;
+}
+
+static void reopen(const struct descriptor *one, const char *path)
+{
+    install(one, one->original ? raw(SYS_dup, one->original->fd)
+                               : raw_open(path, one->flags & OPEN_FLAGS));
+}
+
+/* A file that is read may lie anywhere, and another file system has its own inode numbers. */
+static bool may_be_at(const struct descriptor *one, const char *path)
+{
+    struct stat now = {0};
+    return (one->flags & O_ACCMODE) != O_RDONLY ||
+           (raw_stat(path, &now) == 0 && now.st_dev == one->device);
 }
 
 static void reopen_if_moved(const struct descriptor *one, const struct frame *request)
@@ -284,10 +325,17 @@ static void reopen_if_moved(const struct descriptor *one, const struct frame *re
     struct bytes pairs = request->pairs, key, value;
     while (frame_next(&pairs, &key, &value)) {
         snprintf(text, sizeof text, "%.*s", (int)value.len, value.data);
-        if (bytes_equal(key, "moved") && strtoull(text, &path, 10) == one->inode && *path == ':')
-            install(one, one->original ? raw(SYS_dup, one->original->fd)
-                                       : raw_open(path + 1, one->flags & OPEN_FLAGS));
+        if (bytes_equal(key, "moved") && strtoull(text, &path, 10) == one->inode && *path == ':' &&
+            may_be_at(one, path + 1))
+            reopen(one, path + 1);
     }
+}
+
+static void reopen_if_removed(const struct descriptor *folder)
+{
+    struct stat now = {0};
+    if (raw(SYS_fstat, folder->fd, &now) == 0 && !now.st_nlink)
+        reopen(folder, folder->name.data);
 }
 
 void descriptors_let_go(const struct descriptors *all, int stand_in)
@@ -297,9 +345,10 @@ void descriptors_let_go(const struct descriptors *all, int stand_in)
             raw(SYS_dup3, stand_in, one->fd, O_CLOEXEC);
 }
 
-int descriptors_rewind(const struct descriptors *all, const struct frame *request, struct err *err)
+int descriptors_rewind(const struct descriptors *all, const struct frame *request,
+                       struct buf *answer, struct err *err)
 {
-    const struct remaking remaking = {all, request};
+    const struct remaking remaking = {all, request, answer};
     for (const struct descriptor *one = all->items; one < all->items + all->count; one++) {
         long rc = descriptors_is_left_alone(all, one) ? 0 : remake(&remaking, one);
         if (rc < 0)
@@ -307,6 +356,8 @@ int descriptors_rewind(const struct descriptors *all, const struct frame *reques
         if (S_ISREG(one->mode) &&
             (one->kind == DESCRIPTOR_NAMED || one->kind == DESCRIPTOR_UNNAMED))
             reopen_if_moved(one, request);
+        if (S_ISDIR(one->mode) && one->kind == DESCRIPTOR_NAMED)
+            reopen_if_removed(one);
     }
     if (all->folder)
         raw(SYS_chdir, all->folder);

@@ -1,13 +1,22 @@
 /* A mark: a fork of the interpreter that waits, with its threads stopped, until it is called on. */
 #include "guest/native/descriptors_remake.h"
+#include "guest/native/image/file_ids.h"
+#include "guest/native/mapped_files.h"
 #include "guest/native/native.h"
 #include "guest/native/semaphores.h"
 #include "guest/native/standstill.h"
 
 #include <sys/socket.h>
+#include <sys/time.h>
 
 #define REQUEST_MAX (16 * MIB)
 #define READ_SIZE (64 * KIB)
+
+/* What a fork does not keep by itself, beside threads and descriptors. */
+struct extras {
+    struct buf semaphores;
+    struct itimerval timers[ITIMER_PROF + 1];
+};
 
 PyObject *native_prepare_worker(PyObject *module, PyObject *unused)
 {
@@ -47,17 +56,35 @@ static int receive(int link, struct buf *input, struct frame *request)
 }
 
 /* Returns in the process that is to go on: this one on `resume`, and a fork of it on `copy`. */
-static void wait_for_call(const struct standstill *still, struct buf *input, struct frame *request)
+static void wait_for_call(struct standstill *still, struct buf *input, struct frame *request)
 {
     for (;;) {
         int fd = receive(still->link, input, request);
-        if (bytes_equal(request->type, "resume") || standstill_fork_again(still, fd))
+        if (bytes_equal(request->type, "resume"))
+            return;
+        if (!bytes_equal(request->type, "copy"))
+            standstill_decline(still, fd);
+        else if (standstill_fork_again(still, fd))
             return;
         raw_close_at(&fd);
     }
 }
 
-static PyObject *be_mark(struct standstill *still, const struct buf *semaphores)
+static int rewind_files(const struct descriptors *all, const struct frame *request,
+                        struct buf *answer, struct err *err)
+{
+    struct file_ids ids;
+    bool has_moved = frame_get(request, "moved").len;
+    if (has_moved)
+        file_ids_find(&ids, all);
+    int rc = descriptors_rewind(all, request, answer, err);
+    if (has_moved)
+        file_ids_renew(&ids, request);
+    mapped_files_rewind(all, answer);
+    return rc;
+}
+
+static PyObject *be_mark(struct standstill *still, const struct extras *extras)
 {
     descriptors_let_go(&still->descriptors, still->link);
     standstill_begin_frame(still, "paused");
@@ -70,9 +97,11 @@ static PyObject *be_mark(struct standstill *still, const struct buf *semaphores)
     struct frame request = {0};
     struct buf input = raw_buf(REQUEST_MAX);
     wait_for_call(still, &input, &request);
-    if (descriptors_rewind(&still->descriptors, &request, &err) < 0)
+    if (rewind_files(&still->descriptors, &request, &input, &err) < 0)
         standstill_give_up(still, &err);
-    semaphores_rewind(semaphores);
+    semaphores_rewind(&extras->semaphores);
+    for (size_t i = 0; i < COUNT_OF(extras->timers); i++)
+        raw(SYS_setitimer, i, &extras->timers[i], NULL);
     threads_skip_ids(&still->threads);
     return standstill_go_on(still, &input);
 }
@@ -82,12 +111,17 @@ PyObject *native_fork_mark(PyObject *module, PyObject *arguments)
     (void)module;
     struct err err;
     struct standstill still = {.image = -1};
-    if (!PyArg_ParseTuple(arguments, "ii", &still.link, &still.fork_link))
+    int has_locks;
+    if (!PyArg_ParseTuple(arguments, "iip", &still.link, &still.fork_link, &has_locks))
         return NULL;
     if (standstill_begin(&still, &err) < 0)
         return standstill_refuse(&still, &err);
-    AUTO_RAW_BUF semaphores = {0};
-    if (still.threads.count && !still.descriptors.has_company)
-        semaphores = semaphores_note();
-    return standstill_fork(&still) ? be_mark(&still, &semaphores) : standstill_end(&still);
+    struct extras extras = {0};
+    if ((has_locks || still.threads.count) && !still.descriptors.has_company)
+        extras.semaphores = semaphores_note();
+    for (size_t i = 0; i < COUNT_OF(extras.timers); i++)
+        raw(SYS_getitimer, i, &extras.timers[i]);
+    PyObject *answer = standstill_fork(&still) ? be_mark(&still, &extras) : standstill_end(&still);
+    raw_buf_free(&extras.semaphores);
+    return answer;
 }

@@ -1,7 +1,5 @@
 #include "guest/native/semaphores.h"
 
-#include "guest/native/memory_map.h"
-
 #include <semaphore.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,11 +12,15 @@ struct semaphore {
 };
 
 /* sem_open() maps a file of that name, which multiprocessing deletes at once. */
+bool semaphores_is_one(const struct mapping *mapping)
+{
+    return strstr(mapping->name, "/" SEMAPHORE_PREFIX);
+}
+
 static void note(void *context, const struct mapping *mapping)
 {
-    if (!mapping->is_shared || !(mapping->protection & PROT_WRITE) ||
-        !strstr(mapping->name, "/sem.") || memory_map_has_path(mapping) ||
-        !raw_is_readable((void *)mapping->start))
+    if (!mapping->is_shared || !(mapping->protection & PROT_WRITE) || !semaphores_is_one(mapping) ||
+        memory_map_has_path(mapping) || !raw_is_readable((void *)mapping->start))
         return;
     struct semaphore semaphore = {(void *)mapping->start};
     memcpy(semaphore.value, semaphore.address, sizeof semaphore.value);

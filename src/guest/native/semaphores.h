@@ -2,7 +2,11 @@
  * them, and not as its own threads did. Where no other process has them, they are put back. */
 #pragma once
 
-#include "guest/native/raw.h"
+#include "guest/native/memory_map.h"
+
+#define SEMAPHORE_PREFIX "sem."
+
+bool semaphores_is_one(const struct mapping *mapping);
 
 /* With threads stopped. Free it with raw_buf_free(). */
 struct buf semaphores_note(void);

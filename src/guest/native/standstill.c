@@ -44,6 +44,14 @@ static void send_refusal(struct standstill *still, int fd, const struct err *err
     send_to(still, fd);
 }
 
+void standstill_decline(struct standstill *still, int fd)
+{
+    struct err err;
+    err_set(&err, -ENOTSUP,
+            "the interpreter was restored from an earlier release, and can't do that");
+    send_refusal(still, fd, &err);
+}
+
 void standstill_give_up(struct standstill *still, const struct err *err)
 {
     send_refusal(still, still->link, err);
@@ -120,6 +128,7 @@ PyObject *standstill_end(struct standstill *still)
 PyObject *standstill_go_on(struct standstill *still, struct buf *answer)
 {
     struct err err;
+    frame_add_number(answer, "company", still->descriptors.has_company);
     if (threads_revive(&still->threads, answer, &err) < 0)
         standstill_give_up(still, &err);
     clean_up(still);

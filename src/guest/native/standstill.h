@@ -35,6 +35,8 @@ bool standstill_fork_again(const struct standstill *still, int fd);
 void standstill_begin_frame(struct standstill *still, const char *type);
 /* The process ends if the engine has hung up. */
 void standstill_send(struct standstill *still);
+/* Answers a request of an unknown type, on the descriptor that came with it. */
+void standstill_decline(struct standstill *still, int fd);
 /* In a fork: tells the engine why it can't go on. */
 _Noreturn void standstill_give_up(struct standstill *still, const struct err *err);
 

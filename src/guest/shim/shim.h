@@ -1,7 +1,8 @@
 /* A library that is preloaded at the landlock level, which has no mounts, so that /tmp and /dev/shm
  * seem to be the run's own, and /proc too. With a private root it is built of next.c, remap.c,
- * transfers.c, sanitizers.c, replacement.c and private_root/ alone. It is a convenience and never a
- * wall: a program that goes around it is refused by the kernel or the broker. */
+ * transfers.c, sanitizers.c, replacement.c, socket_pairs.c and private_root/ alone. It is a
+ * convenience and never a wall: a program that goes around it is refused by the kernel or the
+ * broker. */
 #pragma once
 
 #include <dirent.h>

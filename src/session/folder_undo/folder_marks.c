@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#define WRITING_MAX 1024
+#define OPEN_FILES_MAX 1024
 /* So that a full disk can have a mark, and another after all of it has changed. */
 #define DISKS_OF_ROOM 2
 
@@ -37,7 +37,7 @@ struct folder_marks {
     struct roots roots;
     struct mark *target;
     struct mark_list to_free;
-    struct strlist writing;
+    struct strlist writing, reading;
     struct restore_notes notes;
     int rc;
     struct err err;
@@ -92,8 +92,12 @@ typedef int walk_work(struct picture_walk *walk, struct picture *top, struct res
 static void walk_each(struct folder_marks *marks, walk_work *work, const char *what)
 {
     for (size_t i = 0; marks->rc == 0 && i < COVERED; i++) {
-        struct picture_walk walk = {&marks->roots.each[covered[i]], marks->copies, marks->began,
-                                    &marks->writing, buf_with_max(64 * KIB)};
+        struct picture_walk walk = {&marks->roots.each[covered[i]],
+                                    marks->copies,
+                                    marks->began,
+                                    &marks->writing,
+                                    &marks->reading,
+                                    buf_with_max(64 * KIB)};
         if (walk.workspace->fd >= 0)
             marks->rc = work(&walk, &marks->target->tops[i], &marks->notes);
         /* A disk of the session's own is as large as its limit, and a host's quota is not. */
@@ -155,6 +159,7 @@ static void answer(void *context)
     struct err err = marks->err;
     marks->notes = (struct restore_notes){0};
     strlist_free(&marks->writing);
+    strlist_free(&marks->reading);
     roots_close(&marks->roots);
     if (notes.written_bytes)
         box_charge(marks->box, notes.written_bytes);
@@ -182,9 +187,13 @@ void folder_marks_save(struct folder_marks *marks, const char *name, struct byte
                        struct folder_reply reply)
 {
     struct bytes key, value;
-    while (frame_next(&facts, &key, &value))
-        if (bytes_equal(key, "writing") && marks->writing.count < WRITING_MAX)
-            strlist_push(&marks->writing, mem_copy(value.data, value.len));
+    while (frame_next(&facts, &key, &value)) {
+        struct strlist *inodes = bytes_equal(key, "writing")   ? &marks->writing
+                                 : bytes_equal(key, "reading") ? &marks->reading
+                                                               : NULL;
+        if (inodes && inodes->count < OPEN_FILES_MAX)
+            strlist_push(inodes, mem_copy(value.data, value.len));
+    }
     folder_marks_drop(marks, name);
     move_all(&marks->dropped, &marks->to_free);
     marks->reply = reply;

@@ -98,10 +98,11 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
 {
     char number[24];
     snprintf(number, sizeof number, "%lu", (unsigned long)info->st_ino);
-    file->open_as = strlist_has(walk->writing, number) ? info->st_ino : 0;
+    file->is_written = strlist_has(walk->writing, number);
+    file->open_as = file->is_written || strlist_has(walk->reading, number) ? info->st_ino : 0;
     file->twin_of = info->st_nlink > 1 && !walk->workspace->origin.folder ? info->st_ino : 0;
     walk->has_twins |= file->twin_of != 0;
-    if (!file->open_as &&
+    if (!file->is_written &&
         (is_as_in_origin(walk, origin_fd, file) || (file->copy = copies_find(walk->copies, info))))
         return 0;
     /* Stamps are coarse, and a write within the same tick would leave no trace. */
@@ -111,9 +112,9 @@ static int take_file(struct picture_walk *walk, int fd, int origin_fd, const str
     AUTO_FD source = workspace_open_as_owner(walk->workspace, fd, file->name, O_RDONLY);
     if (source == -EACCES && origin_is_untouched(&walk->workspace->origin, buf_text(&walk->path)))
         return 0;
-    return source < 0
-               ? source
-               : copies_add(walk->copies, source, info, has_settled && !file->open_as, &file->copy);
+    return source < 0 ? source
+                      : copies_add(walk->copies, source, info, has_settled && !file->is_written,
+                                   &file->copy);
 }
 
 static int take_folder(struct picture_walk *walk, int parent, struct picture *folder, int depth);

@@ -14,7 +14,8 @@ struct picture {
     struct timespec modified;
     struct timespec changed; /* zero if it was too fresh to be sure by */
     ino_t inode;
-    ino_t open_as;            /* its inode, if the paused interpreter may write it; else 0 */
+    ino_t open_as;            /* its inode, if the paused interpreter has it open; else 0 */
+    bool is_written;          /* by that, which may leave no new stamp */
     ino_t twin_of;            /* its first inode, if it had other names; else 0 */
     char *target;             /* of a link */
     struct copy *copy;        /* of a file, unless that was as in the origin */
@@ -31,6 +32,7 @@ struct picture_walk {
     struct copies *copies;
     struct timespec began;         /* no file that has changed since is as in the origin */
     const struct strlist *writing; /* inode numbers of files that may change with no new stamp */
+    const struct strlist *reading; /* and of the others that are open */
     struct buf path;               /* where it is, or failed */
     size_t names;
     bool has_twins;

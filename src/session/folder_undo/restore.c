@@ -180,8 +180,10 @@ static int write_file(struct restore *restore, int fd, int origin_fd, struct pic
 
 static bool is_unchanged(const struct picture *file, const struct stat *now)
 {
-    return !file->open_as && now->st_ino == file->inode && now->st_size == file->size &&
-           now->st_mode == file->mode && picture_same_time(now->st_mtim, file->modified) &&
+    bool has_moved = file->open_as && file->open_as != file->inode;
+    return !file->is_written && !has_moved && now->st_ino == file->inode &&
+           now->st_size == file->size && now->st_mode == file->mode &&
+           picture_same_time(now->st_mtim, file->modified) &&
            picture_same_time(now->st_ctim, file->changed);
 }
 

@@ -19,7 +19,7 @@ struct file_ids {
     size_t count;
 };
 
-/* In the fork that writes the image. */
+/* In the fork that writes the image, or in a mark that finds some files made anew. */
 void file_ids_find(struct file_ids *ids, const struct descriptors *descriptors);
-/* After descriptors_restore(). The request is as for moves.h. */
+/* Once the descriptors are put back. The request is as for moves.h. */
 void file_ids_renew(const struct file_ids *ids, const struct frame *request);

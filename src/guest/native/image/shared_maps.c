@@ -3,6 +3,7 @@
 #include "guest/native/descriptors_remake.h"
 #include "guest/native/memory_map.h"
 #include "guest/native/moves.h"
+#include "guest/native/semaphores.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -51,7 +52,8 @@ static int open_backing(const struct shared_map *map, const struct descriptors *
     struct bytes contents = {(const char *)mapping->start, mapping->end - mapping->start};
     *offset = 0;
     raw(SYS_mprotect, contents.data, contents.len, PROT_READ);
-    return descriptors_make_unnamed(request, "shared_memory", contents);
+    return descriptors_make_unnamed(request, "shared_memory",
+                                    semaphores_is_one(mapping) ? SEMAPHORE_PREFIX : "", contents);
 }
 
 int shared_maps_restore(struct shared_maps *maps, const struct descriptors *descriptors,

@@ -1,5 +1,5 @@
 /* The init hears of each new socket (sandbox/unused_namespaces.h), and a signal can interrupt the
- * wait for it. No program expects that of these calls. */
+ * wait for it. No program expects that of this call. */
 #include "../shim.h"
 
 #include <errno.h>
@@ -7,14 +7,8 @@
 #include <unistd.h>
 
 int shim_socket(int family, int type, int protocol) REPLACES(socket);
-int shim_socketpair(int family, int type, int protocol, int fds[2]) REPLACES(socketpair);
 
 int shim_socket(int family, int type, int protocol)
 {
     return (int)TEMP_FAILURE_RETRY(syscall(SYS_socket, family, type, protocol));
-}
-
-int shim_socketpair(int family, int type, int protocol, int fds[2])
-{
-    return (int)TEMP_FAILURE_RETRY(syscall(SYS_socketpair, family, type, protocol, fds));
 }
