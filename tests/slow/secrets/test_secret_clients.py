@@ -2,7 +2,9 @@
 
 import base64
 import json
+import os
 import subprocess
+import sys
 
 import pytest
 
@@ -210,6 +212,28 @@ for word in words:
     result = executor.run(PRELUDE + STREAMS[client] + show)
     assert result.stdout == "Hello your key is KEY", result.stderr
     assert api.VALUE in str(site.requests[0])
+
+
+def test_clients_in_a_paused_session_work_in_a_later_process(level, site, certificate, tmp_path):
+    policy = web.allowing(site, ca_file=str(certificate)) | {
+        "isolation": level,
+        "env.URL": site.url,
+    }
+    policy |= {"secrets": {"KEY": {"hosts": [site.host]}}, "snapshots.dir": str(tmp_path / "kept")}
+    clients = "import httpx, requests; clients = httpx.Client(), requests.Session()\n"
+    use = "for each in clients: each.get(URL, headers=BEARER).raise_for_status()\n" + AIOHTTP
+
+    def step(session, code, value):
+        program = f"import fumehood; s = fumehood.Executor(policy={policy}).session({session})\n"
+        program += (
+            f"result = s.run({code!r}); assert result.ok, result.stderr; s.pause(); print(s.id)"
+        )
+        env = os.environ | {"KEY": value}
+        return subprocess.check_output([sys.executable, "-c", program], env=env, text=True).strip()
+
+    paused = step("", PRELUDE + clients + use, "first-value")
+    step(f"id={paused!r}", use, "later-value")
+    assert bearers(site) == ["Bearer first-value"] * 3 + ["Bearer later-value"] * 3
 
 
 def test_a_websocket(executor):
