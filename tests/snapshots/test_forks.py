@@ -91,3 +91,17 @@ def test_a_host_folder_is_said_to_be_shared(make_executor, tmp_path):
     with make_executor(work_dir=tmp_path).session() as parent:
         (fork,) = parent.fork()
     assert "work directory is not copied" in fork.warnings[0]
+
+
+def test_forks_of_one_state_map_one_image_and_draw_their_own_numbers(make_executor):
+    look = (
+        "print(random.random(), *{l.split()[5] for l in open('/proc/self/maps') if 'draft' in l})"
+    )
+    with make_executor().session() as parent:
+        printed(parent, "import random")
+        forks = parent.fork(2) + parent.fork(reseed=False)
+        number = printed(parent, "print(random.random())")
+        forks += parent.fork()
+    numbers, images = zip(*(printed(fork, look).split() for fork in forks), strict=True)
+    assert len(set(numbers)) == 4 and numbers[2] == number
+    assert images[0] == images[1] == images[2] != images[3]
