@@ -76,6 +76,8 @@ void run_review_magics(struct run *run, const struct frame *frame, void (*review
 void run_take_frame(struct run *run, const struct frame *frame);
 void run_warn(struct run *run, const char *text);
 
+/* Before run_end(), which would empty its input. */
+void run_keep_input(struct run *run, struct kept_inputs *kept);
 /* Makes the result, writes the record, and answers. The driver gives it nothing more. `end` is
  * borrowed until `release`. */
 void run_end(struct run *run, const struct run_end *end);

@@ -15,9 +15,18 @@
 
 /* A larger file of the caller's is relayed, since the program may want only its start. */
 #define COPIED_MAX (64 * MIB)
+/* What a pipe would have held for a reader that comes late. */
+#define KEPT_BYTES_MAX (64 * KIB)
+#define KEPT_COUNT 4
 
 struct input_file {
     int fd;
+    bool is_small;
+};
+
+struct kept_inputs {
+    struct input_file *files[KEPT_COUNT];
+    size_t oldest;
 };
 
 static bool is_worth_copying(int source)
@@ -45,7 +54,7 @@ static int fill(int fd, const struct request *request)
     int rc = request->pass_input ? copy_rest(request->input_fd, fd)
                                  : fd_write_all(fd, request->input.data, request->input.len);
     if (rc == 0 && (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_GROW | F_SEAL_WRITE) < 0 ||
-                    lseek(fd, 0, SEEK_SET) < 0))
+                    fchmod(fd, 0444) < 0 || lseek(fd, 0, SEEK_SET) < 0))
         return -errno;
     return rc;
 }
@@ -67,7 +76,8 @@ int input_file_make(const struct request *request, const struct plan_settings *s
     if (rc < 0)
         return err_set(err, rc, "pass on standard input: %s", strerror(-rc));
     *out = mem_alloc(sizeof **out);
-    (*out)->fd = fd_take(&fd);
+    **out = (struct input_file){fd_take(&fd),
+                                !request->pass_input && request->input.len <= KEPT_BYTES_MAX};
     return 0;
 }
 
@@ -85,4 +95,25 @@ void input_file_free(struct input_file *file)
         err_log("can't empty a run's standard input: %s", strerror(errno));
     fd_close(&file->fd);
     free(file);
+}
+
+struct kept_inputs *kept_inputs_new(void)
+{
+    return mem_alloc(sizeof(struct kept_inputs));
+}
+
+void kept_inputs_offer(struct kept_inputs *kept, struct input_file **file)
+{
+    if (!*file || !(*file)->is_small)
+        return;
+    input_file_free(kept->files[kept->oldest]);
+    kept->files[kept->oldest] = mem_take(file);
+    kept->oldest = (kept->oldest + 1) % KEPT_COUNT;
+}
+
+void kept_inputs_free(struct kept_inputs *kept)
+{
+    for (size_t i = 0; i < KEPT_COUNT; i++)
+        input_file_free(kept->files[i]);
+    free(kept);
 }

@@ -1,7 +1,7 @@
 /* A request's standard input as a regular file in memory, whose size a program can ask.
  *
  * Its pages are the engine's, and no limit of the run counts them. So the run can neither write to
- * it nor extend it, and it is emptied when its request ends, whoever still holds it. */
+ * it nor extend it, and it is emptied when it is freed, whoever still holds it. */
 #pragma once
 
 #include "run/request.h"
@@ -16,3 +16,11 @@ int input_file_make(const struct request *request, const struct plan_settings *s
 int input_file_open(const struct input_file *file);
 /* On any thread. Accepts NULL. */
 void input_file_free(struct input_file *file);
+
+/* A session's latest small inputs, for processes that outlive their steps. */
+struct kept_inputs;
+
+struct kept_inputs *kept_inputs_new(void);
+/* Takes `*file`, which may be NULL, if it is small. That may empty the oldest. */
+void kept_inputs_offer(struct kept_inputs *kept, struct input_file **file);
+void kept_inputs_free(struct kept_inputs *kept);

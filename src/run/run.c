@@ -188,6 +188,11 @@ static void charge_run(struct run *run)
     run->charged = charge(run->runs, run->program.setup->tenant, usage);
 }
 
+void run_keep_input(struct run *run, struct kept_inputs *kept)
+{
+    kept_inputs_offer(kept, &run->staging.input);
+}
+
 void run_end(struct run *run, const struct run_end *end)
 {
     /* Until its clock has started, we may still be within engine_submit(). */

@@ -1,6 +1,7 @@
 /* What an open session consists of, as it lends that to each operation that is inside its gate. */
 #pragma once
 
+#include "run/input_file.h"
 #include "session/gate.h"
 #include "session/launcher.h"
 #include "session/options.h"
@@ -29,6 +30,7 @@ struct session_parts {
     struct worker *worker;
     struct undo *undo;
     struct output_pipes *output;
+    struct kept_inputs *inputs;
     uint64_t serial;      /* tells it from the same session before or after a pause */
     struct strlist *news; /* warnings for its next result */
 };

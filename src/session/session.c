@@ -96,6 +96,7 @@ static void on_wind_up(int fd, short what, void *context)
     worker_free(parts->worker);
     supervisor_free(parts->supervisor);
     output_pipes_free(parts->output);
+    kept_inputs_free(parts->inputs);
     gate_free(parts->gate);
     box_free(parts->box);
     pool_restock_soon(parts->pool);
@@ -239,6 +240,7 @@ struct session *session_new(const struct session_start *start)
     parts->undo = undo_new(parts->events, parts->setup, parts->supervisor, parts->worker,
                            folder_marks_new(parts->workers, parts->setup, parts->box));
     parts->output = output_pipes_new(parts->events, parts->box);
+    parts->inputs = kept_inputs_new();
     box_attach(parts->box, &hooks, session);
     on_activity(session);
     return session;

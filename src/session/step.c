@@ -63,6 +63,7 @@ static void finish(void *context, const struct setback *none)
     step->end.files_undone = step->rolled_back && !undo_leaves_workspace(parts->undo);
     step->end.extra = json_pack("{so sb sb}", "session_id", codec_json_string(parts->id),
                                 "state_lost", lost, "rolled_back", step->rolled_back);
+    run_keep_input(step->run, parts->inputs);
     run_end(step->run, &step->end);
 }
 

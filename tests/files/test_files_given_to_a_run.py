@@ -10,6 +10,7 @@ import pytest
 
 import fumehood
 from support.hosts import HELPERS
+from support.service import serve_tenant
 
 FAST_READ = "import os, sys; sys.stdout.write(os.read(0, os.fstat(0).st_size).decode())"
 TAMPER = """
@@ -59,6 +60,13 @@ def test_commands_steps_and_the_command_line_get_a_file_too(make_executor, cli, 
     assert done.stdout == "the rest"
 
 
+def test_the_command_line_sends_a_server_a_file(cli, monkeypatch):
+    with serve_tenant({}) as service:
+        monkeypatch.setenv("FUMEHOOD_TOKEN", service.tokens["acme"])
+        done = cli("exec", "--server", service.url, "stat", "-c%F %s", "-", input="abc")
+    assert done.stdout == "regular file 3\n", done
+
+
 def test_a_run_can_put_nothing_in_its_input(run_either):
     result = run_either(TAMPER, stdin="abc")
     assert json.loads(result.stdout) == ["EPERM"] * 6
@@ -70,11 +78,28 @@ def test_input_counts_against_no_limit_of_the_run(make_executor):
     assert (result.status, result.stdout) == ("ok", f"{2**25}\n")
 
 
-def test_a_session_cannot_hoard_its_steps_inputs(make_executor):
+def test_a_run_cannot_empty_its_input_by_name(run_either):
+    code = "try: open('/dev/stdin', 'w')\nexcept PermissionError: pass\nprint(input())"
+    assert run_either(code, stdin="abc").stdout == "abc\n"
+
+
+def test_a_process_that_outlives_its_step_still_gets_the_input(make_executor):
+    start = "import subprocess as s; late = s.Popen('until [ -e go ]; do sleep .01; done; cat >got'"
+    with make_executor().session() as session:
+        assert session.run(f"{start}, shell=True)", stdin="x" * 2**16).ok
+        assert session.exec(["tee", "go"], stdin="another").ok
+        assert session.run("late.wait()").ok
+        assert session.read_file("got") == b"x" * 2**16
+
+
+@pytest.mark.parametrize(("size", "later_inputs"), [(2**16 + 1, 0), (9999, 4)])
+def test_a_session_cannot_hoard_its_steps_inputs(make_executor, size, later_inputs):
     with make_executor().session() as session:
         held = session.run(
-            "import os; kept = os.dup(0); os.fstat(kept).st_blocks > 0", stdin="x" * 9999
+            "import os; kept = os.dup(0); os.fstat(kept).st_blocks > 0", stdin="x" * size
         )
+        for _ in range(later_inputs):
+            session.run("pass", stdin="x")
         later = session.run("print(os.fstat(kept).st_blocks, os.pread(kept, 9, 0))")
     assert (held.outputs[0].data, later.stdout) == ("True", "0 b''\n")
 
