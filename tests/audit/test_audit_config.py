@@ -61,10 +61,17 @@ def test_report_and_alerts_cover_every_tenant(cli, config):
 
 @pytest.mark.parametrize("command", ["query", "report", "alerts"])
 def test_a_tenant_that_cannot_be_in_what_is_read_is_an_error(cli, config, command):
-    for name, source in ("beta", [config.with_name("all.jsonl")]), ("btea", ["--config", config]):
+    default_log = ["--set", f"audit.sink={config.with_name('all.jsonl')}"]
+    for name, source in ("beta", default_log), ("btea", ["--config", config]):
         done = cli("audit", command, "--tenant", name, *source)
         assert (done.returncode, done.stdout) == (125, "")
         assert f"tenant '{name}' has no record in" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["query", "report", "alerts"])
+def test_a_tenant_that_was_idle_in_a_named_file_is_only_a_warning(cli, config, command):
+    done = cli("audit", command, "--tenant", "idle", config.with_name("all.jsonl"))
+    assert (done.returncode, done.stderr.count("tenant 'idle' has no record in")) == (0, 1)
 
 
 @pytest.mark.parametrize(

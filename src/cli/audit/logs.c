@@ -109,6 +109,7 @@ int logs_open(struct logs *logs, struct logs_order order, struct err *err)
     AUTO_STRLIST paths = {0};
     strlist_add_all(&paths, &order.options->operands);
     logs->key_files = json_object();
+    logs->are_named = paths.count && !order.config;
     for (size_t i = 0; order.tenants && i < order.tenants->count; i++)
         strlist_add_unique(&logs->unseen, order.tenants->items[i]);
     int rc = order.config ? find_tenants_logs(logs, order, &paths, err)
@@ -168,11 +169,16 @@ int logs_check_tenants(const struct logs *logs, struct err *err)
 {
     if (!logs->unseen.count)
         return 0;
-    return err_set(err, -ENOENT,
-                   "tenant '%s' has no record in %s%s; check its name, and give the --config that "
-                   "has it, since a tenant may have a log of its own",
-                   logs->unseen.items[0], reader_name(logs->readers.items[0]),
-                   logs->readers.count > 1 ? " or the other logs" : "");
+    int rc =
+        err_set(err, -ENOENT,
+                "tenant '%s' has no record in %s%s; check its name, and give the --config that "
+                "has it, since a tenant may have a log of its own",
+                logs->unseen.items[0], reader_name(logs->readers.items[0]),
+                logs->readers.count > 1 ? " or the other logs" : "");
+    if (!logs->are_named)
+        return rc;
+    err_log("%s", err->text);
+    return 0;
 }
 
 void logs_warn_of_skipped(const struct logs *logs)

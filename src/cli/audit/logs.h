@@ -27,6 +27,7 @@ struct logs {
     bool has_missing;      /* one of those is a file that is not there */
     struct strlist
         unseen;        /* tenants that were asked about, and that nothing shows to be here yet */
+    bool are_named;    /* the caller chose the files, and no config says who the tenants are */
     json_t *key_files; /* each log's, by its path; under "", those that hold for any log */
     uint64_t skipped_lines;
 };
@@ -48,6 +49,7 @@ struct visitor {
 /* Visits the matching records that one of them holds now. Fails for a file that is no log at all,
  * lest that pass for one with nothing to report. */
 int logs_walk(struct logs *logs, struct reader *reader, struct visitor visitor, struct err *err);
-/* After all have been walked: fails for a tenant whose records, if it has any, are elsewhere. */
+/* After all have been walked: fails for a tenant whose records, if it has any, are elsewhere.
+ * In files that the caller named it may just have been idle, so that is only a warning. */
 int logs_check_tenants(const struct logs *logs, struct err *err);
 void logs_warn_of_skipped(const struct logs *logs);
