@@ -254,6 +254,10 @@ class Remote(Transport):
         if token is not None:
             self._headers += f"Authorization: Bearer {_clean_token(token)}\r\n"
 
+    def __getstate__(self) -> object:
+        """Or its token would travel with whatever holds it, such as a list of changes."""
+        raise TypeError("a connection to a server can't be pickled: pickle the executor instead")
+
     def settings(self, *, with_token: bool) -> dict[str, Any]:
         if self._has_own_context:
             raise TypeError(

@@ -25,7 +25,7 @@ from pydantic_ai.workspaces import (
 from pydantic_ai.workspaces.protocol import validate_timeout
 
 from ._adapters import transfer
-from ._adapters.commands import Commands, check_work_dir, current_workspace, unmirrored_executor
+from ._adapters.commands import Commands, current_workspace, unmirrored_executor
 from ._adapters.places import Place, is_within, locate, locate_name, name_in, os_error
 from ._adapters.report import exit_code, remarks
 from ._adapters.settings import SandboxOptions, Settings
@@ -33,6 +33,7 @@ from ._adapters.threads import in_thread
 from ._adapters.transfer import READ_MAX
 from ._cancel import Cancellation
 from ._errors import InvalidRequestError, NotFoundError
+from ._executor import Executor
 from ._result import Entry, Result
 from ._session import Session
 
@@ -46,6 +47,11 @@ T = TypeVar("T")
 _PROVIDER = "fumehood"
 _MOVE = 'mkdir -p -- "${2%/*}/" && exec mv -fT -- "$1" "$2"'
 _COPY = 'mkdir -p -- "${2%/*}/" && exec cp -RPpT --remove-destination -- "$1" "$2"'
+
+
+def _executor(work_dir: Path | str | None, options: SandboxOptions) -> Executor:
+    folder = None if work_dir is None else Path(work_dir).expanduser().absolute()
+    return unmirrored_executor(Settings(**options), folder)
 
 
 class FumehoodWorkspaceBackend:
@@ -62,13 +68,16 @@ class FumehoodWorkspaceBackend:
         detach: bool = True,
         **options: Unpack[SandboxOptions],
     ) -> None:
+        self._begin(ref, _executor(work_dir, options), dict(env or {}), detach)
+
+    def _begin(
+        self, ref: WorkspaceRef | None, executor: Executor, env: dict[str, str], detach: bool
+    ) -> None:
         if ref is not None and ref.provider != _PROVIDER:
             raise InvalidRequestError(f"ref is a workspace of {ref.provider!r}, not of fumehood")
         self._ref = ref
-        self._settings = Settings(**options)
-        self._work_dir = None if work_dir is None else Path(work_dir).expanduser().absolute()
-        check_work_dir(self._settings, work_dir)
-        self._env = dict(env or {})
+        self._executor = executor
+        self._env = env
         self._detach = detach
         self._lock = threading.Lock()
         self._commands: Commands | None = None
@@ -106,8 +115,7 @@ class FumehoodWorkspaceBackend:
     def _connect(self) -> Commands:
         with self._lock:
             if self._commands is None:
-                executor = unmirrored_executor(self._settings, self._work_dir)
-                session = executor.session(id=self._ref.id if self._ref else None)
+                session = self._executor.session(id=self._ref.id if self._ref else None)
                 if self._detach:
                     session.detach()
                 self._ref = WorkspaceRef(provider=_PROVIDER, id=session.id)
@@ -245,12 +253,14 @@ class FumehoodWorkspace(AbstractCapability[Any]):  # type: ignore[misc, unused-i
         **options: Unpack[SandboxOptions],
     ) -> None:
         super().__init__()
-        self._arguments: dict[str, Any] = {"env": env, "detach": detach, **options}
-        self._arguments["work_dir"] = work_dir and Path(work_dir).expanduser().absolute()
-        self.backend()  # a wrong argument fails here, and not in the first run
+        self._executor = _executor(work_dir, options)  # which keeps its token out of a pickle
+        self._env = dict(env or {})
+        self._detach = detach
 
     def backend(self, ref: WorkspaceRef | None = None) -> FumehoodWorkspaceBackend:
-        return FumehoodWorkspaceBackend(ref, **self._arguments)
+        backend = object.__new__(FumehoodWorkspaceBackend)
+        backend._begin(ref, self._executor, self._env, self._detach)
+        return backend
 
     def get_workspace(
         self, ctx: RunContext[Any], *, ref: WorkspaceRef | None

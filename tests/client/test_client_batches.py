@@ -120,3 +120,9 @@ def test_an_ssl_context_is_never_dropped_silently():
     )
     with pytest.raises(TypeError, match="ssl_context"):
         pickle.dumps(executor)
+
+
+def test_what_holds_a_servers_token_cannot_be_pickled_with_it():
+    executor = fumehood.Executor(url="http://127.0.0.1:1", token="fh_canary")
+    with pytest.raises(TypeError, match="pickle the executor"):
+        pickle.dumps(fumehood.Changes(executor._client, "1"))

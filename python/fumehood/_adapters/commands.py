@@ -31,14 +31,10 @@ _IN_A_STEP = 409
 _PATIENCE_S = 120
 
 
-def check_work_dir(settings: Settings, work_dir: StrPath | None) -> None:
+def unmirrored_executor(settings: Settings, work_dir: StrPath | None) -> Executor:
     """A mirror goes by the files that each step lists, and a process lists none."""
     if work_dir is not None and settings.url is not None:
         raise InvalidRequestError("work_dir is a folder of this machine, and can't go with a url")
-
-
-def unmirrored_executor(settings: Settings, work_dir: StrPath | None) -> Executor:
-    check_work_dir(settings, work_dir)
     keys = {"limits.output": _OUTPUT} if settings.leaves_open("limits.output") else None
     return settings.executor(work_dir, keys=keys)
 

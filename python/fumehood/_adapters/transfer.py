@@ -31,7 +31,8 @@ _CHECK = (
     'fail() { echo ": $1" >&2; exit 1; }; '
     f'[ ! -p "$0" ] || fail "{_IRREGULAR}"; [ ! -d "$0" ] || fail "Is a directory"; '
 )
-_WRITE = ["/bin/sh", "-c", _CHECK + 'mkdir -p -- "$(dirname -- "$0")" && exec cat >"$0"']
+_MAKE_ABOVE = 'case $0 in */*) mkdir -p -- "${0%/*}/" || exit; esac; '
+_WRITE = ["/bin/sh", "-c", _CHECK + _MAKE_ABOVE + 'exec cat >"$0"']
 _NO_DEVICE = f'[ ! -c "$0" ] || [ "$0" -ef /dev/null ] || fail "{_IRREGULAR}"; '
 _READ = ["/bin/sh", "-c", _CHECK + _NO_DEVICE + 'exec base64 -- "$0"']
 # In the sandbox's words, since this system's need not be Linux's.

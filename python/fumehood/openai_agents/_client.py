@@ -49,8 +49,9 @@ class FumehoodSandboxClient(BaseSandboxClient[Any]):  # type: ignore[misc, unuse
         dependencies: Dependencies | None = None,
         **options: Unpack[AdapterOptions],
     ) -> None:
-        self._settings = Settings(**options)
-        self._executor = unmirrored_executor(self._settings, work_dir)
+        settings = Settings(**options)
+        self._max_output = settings.max_output
+        self._executor = unmirrored_executor(settings, work_dir)
         self._instrumentation = instrumentation
         self._dependencies = dependencies
 
@@ -75,7 +76,7 @@ class FumehoodSandboxClient(BaseSandboxClient[Any]):  # type: ignore[misc, unuse
             raise TypeError(f"the state is of a {state.type!r} sandbox, not of fumehood")
         state.assert_path_grants_rebound()
         _check_manifest(state.manifest)
-        session = FumehoodSandboxSession(state, self._executor, self._settings.max_output)
+        session = FumehoodSandboxSession(state, self._executor, self._max_output)
         await session._ensure_backend_started()  # the SDK may ask for the root before it starts it
         return self._wrap_session(session, instrumentation=self._instrumentation)
 

@@ -2,6 +2,7 @@ import asyncio
 import io
 import json
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -329,3 +330,8 @@ async def test_what_a_manifest_cant_have_is_named(fields, words):
     with pytest.raises(ValueError, match=words):
         await FumehoodSandboxClient().create(manifest=Manifest(**fields))
     assert not fumehood.Executor().sessions()
+
+
+def test_a_pickled_client_has_no_token():
+    client = FumehoodSandboxClient(url="http://127.0.0.1:1", token="canary")
+    assert b"canary" not in pickle.dumps(client)

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import pickle
 import subprocess
 import sys
 
@@ -222,3 +223,40 @@ def test_wrong_arguments_are_named(server):
     with pytest.raises(ValueError, match="work_dir"):
         FumehoodWorkspace(work_dir=".", **server.options)
     assert server.options["token"] not in repr(FumehoodWorkspace(**server.options))
+
+
+async def test_a_pickled_capability_works_and_has_no_token():
+    assert b"canary" not in pickle.dumps(
+        FumehoodWorkspace(url="http://127.0.0.1:1", token="canary")
+    )
+    copy = pickle.loads(pickle.dumps(FumehoodWorkspace(env={"WORD": "plum"})))
+    async with copy.backend() as backend:
+        assert (await backend.run(["printenv", "WORD"])).stdout == "plum\n"
+
+
+async def test_a_link_copied_over_its_own_target_loses_nothing(workspace):
+    await workspace.run("echo data > file; ln -s file link", shell=True)
+    with pytest.raises((OSError, ValueError)):
+        await workspace.copy("link", "file")
+    assert await workspace.read_bytes("file") == b"data\n"
+
+
+async def test_names_stay_text(workspace):
+    names = ["$(touch ran)", "a\nb", "-rf", "50%41", "x: No such file", "'\"\\"]
+    temp = (await workspace.run("printenv TMPDIR || echo /tmp", shell=True)).stdout.strip()
+    for folder in "in", f"{temp}/out\n":
+        for name in names:
+            await workspace.write_bytes(f"{folder}/{name}", name.encode())
+    for name in names:
+        await workspace.copy(f"in/{name}", f"copy/{name}")
+        await workspace.run(["ln", "-s", "--", f"copy/{name}", f"link{name}"])
+        for path in f"link{name}", f"{temp}/out\n/{name}":
+            assert await workspace.read_bytes(path) == name.encode()
+    assert {entry.name for entry in await workspace.list_dir("copy")} == set(names)
+    assert not await workspace.exists("ran")
+
+
+async def test_a_name_that_is_not_utf8_can_be_listed_and_read(workspace):
+    await workspace.run(r"echo 1 > $'\xff'; ln -s $'\xff' link", shell=True)
+    for entry in await workspace.list_dir("."):
+        assert await workspace.read_bytes(entry.path) == b"1\n"
