@@ -21,6 +21,7 @@ METERED = (*RUN, "METER")
 RATIONED = (*RUN, "RATION")
 BROKERED = (*RUN, "BROKER")
 NOTED = (*RUN, "NOTE")
+LOOKING_UP = (*BROKERED, "LOOKUP")
 SETGID = (*RUN, "SETGID")
 HEADERS = """fcntl.h sched.h signal.h sys/syscall.h sys/socket.h sys/ioctl.h sys/mman.h sys/stat.h
     sys/prctl.h sys/file.h sys/resource.h netinet/in.h linux/fs.h linux/seccomp.h""".split()
@@ -30,6 +31,14 @@ UPPER_HALF = 1 << 32
 # followed by the nearest call that is allowed.
 CASES = [
     (RUN, "read()", ALLOW),
+    (LOOKING_UP, "socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK)", NOTIFY),
+    (LOOKING_UP, "socket(AF_INET6, SOCK_DGRAM)", NOTIFY),
+    (LOOKING_UP, "socket(AF_UNIX, SOCK_DGRAM)", "EACCES"),
+    (LOOKING_UP, "socket(AF_INET, SOCK_STREAM)", ALLOW),
+    ((*RUN, "DIRECT"), "connect()", NOTIFY),
+    (RUN, "connect()", ALLOW),
+    (("BRIDGE",), "connect()", "EPERM"),
+    (("BRIDGE",), "recvmsg()", ALLOW),
     (RUN, "clone3()", "ENOSYS"),
     (RUN, "name_to_handle_at()", "ENOSYS"),
     *[
@@ -262,11 +271,12 @@ def test_the_broker_has_a_handler_for_exactly_what_it_is_sent(filters, numbers):
     probes = [[value] * 6 for value in (-1, *constants(["O_TRUNC", "F_SETOWN"]))]
     probes += [[0, 2], [1, 2]]  # setpriority() and ioprio_set(), of one process
     probes += [[0, 0, 0, *constants(["MAP_SHARED | MAP_ANONYMOUS"])]]
+    probes += [constants(["AF_INET", "SOCK_DGRAM"])]
     sent = {
         number
         for number in range(512)
         for args in probes
-        for parts in (BROKERED, (*BROKERED, "METER"), (*RUN, "RENAME"))
+        for parts in (BROKERED, LOOKING_UP, (*BROKERED, "METER"), (*RUN, "RENAME"))
         if filters.answer(parts, number, args) == NOTIFY
     }
     assert sent | {numbers["fchmodat2"]} == handled
