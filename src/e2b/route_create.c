@@ -109,10 +109,12 @@ static int read_order(struct creation *creation, struct err *err)
     struct e2b_order *order = &creation->order;
     if (e2b_order_read(api_body(call)->json, order, err) < 0)
         return -EINVAL;
-    if (order->wants_public_ports && !service_config(api_site(call)->service)->e2b_public_ports)
-        return err_refuse(err, ERR_FORBIDDEN,
-                          "allowPublicTraffic: a port needs its token, unless the operator sets "
-                          "server.e2b_public_ports");
+    /* Older clients ask for public ports by default, so that only gives what the operator allows.
+     */
+    if (!service_config(api_site(call)->service)->e2b_public_ports) {
+        order->terms.private_ports = true;
+        json_object_set_new(order->terms.network, "allowPublicTraffic", json_false());
+    }
     return e2b_read_allowed_timeout(call, &order->timeout_s, err);
 }
 

@@ -34,12 +34,12 @@ static void add_sample(struct samples *samples, const struct e2b_facts *facts, c
 
 static json_t *show(const struct sample *sample, const struct e2b_facts *facts)
 {
+    uint64_t memory_bytes = facts->memory_mib * MIB, disk_bytes = facts->disk_mib * MIB;
     return json_pack("{so sI sI sf sI sI si sI sI}", "timestamp", e2b_time(sample->at_us / 1000),
                      "timestampUnix", (json_int_t)(sample->at_us / 1000000), "cpuCount",
                      (json_int_t)facts->cpus, "cpuUsedPct", sample->cpu_percent, "memUsed",
-                     sample->memory_bytes, "memTotal", (json_int_t)(facts->memory_mib * MIB),
-                     "memCache", 0, "diskUsed", sample->disk_bytes, "diskTotal",
-                     (json_int_t)(facts->disk_mib * MIB));
+                     sample->memory_bytes, "memTotal", (json_int_t)memory_bytes, "memCache", 0,
+                     "diskUsed", sample->disk_bytes, "diskTotal", (json_int_t)disk_bytes);
 }
 
 static void reply(struct api_call *call, struct e2b_sandbox *sandbox)

@@ -139,7 +139,6 @@ static int read_network(const json_t *request, struct e2b_order *order, struct e
         e2b_read_name(network, "maskRequestHost", &order->terms.port_host, err) < 0)
         return -EINVAL;
     order->terms.private_ports = !is_public;
-    order->wants_public_ports = json_is_true(e2b_member(network, "allowPublicTraffic"));
     order->terms.network = network ? json_object() : NULL;
     for (size_t i = 0; i < COUNT_OF(shown); i++)
         if (e2b_member(network, shown[i]))

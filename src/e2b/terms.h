@@ -23,7 +23,6 @@ struct e2b_order {
     struct strlist env;
     json_t *metadata; /* borrowed from the request; may be NULL */
     json_t *policy;   /* for policy_tighten() */
-    bool wants_public_ports;
 };
 
 /* ERR_INVALID, also for what we don't offer. Free the order after a failure too. */

@@ -14,7 +14,7 @@
 
 int e2b_read_json(struct bytes text, json_t **out, struct err *err)
 {
-    json_error_t error;
+    json_error_t error = {0};
     *out =
         text.len ? json_loadb(text.data, text.len, JSON_REJECT_DUPLICATES, &error) : json_object();
     if (!*out && json_error_code(&error) == json_error_null_character)

@@ -1,6 +1,5 @@
 import json
 
-import e2b
 import httpx
 import pytest
 from websockets.sync.client import connect
@@ -115,8 +114,10 @@ def test_a_port_needs_its_own_token(sync_sdk, service):
         assert client.get("/", headers=theirs).status_code == 502
         ours = {"Host": box.get_host(service.port)}
         assert "port is not open" in client.get("/healthz", headers=ours).text
-    with pytest.raises(e2b.SandboxException, match="e2b_public_ports"):
-        sync_sdk.create(network={"allow_public_traffic": True})
+    asking = sync_sdk.create(network={"allow_public_traffic": True})
+    assert asking.get_info().network["allow_public_traffic"] is False
+    with serve(asking, service) as client:
+        assert client.get("/", headers={TOKEN: ""}).status_code == 403
 
 
 def test_the_operator_can_make_ports_public(binary, level, tmp_path, point_at, sync_sdk):
