@@ -1,6 +1,6 @@
 #!/bin/bash
 # Cross-compiles for arm64, and checks that build's seccomp filters by evaluating them. The binary
-# itself is not run.
+# itself is run by tests/emulated/arm64.sh. Arguments go to CMake.
 # shellcheck source=tests/suites/lib.sh
 source "$(dirname "$0")/lib.sh"
 
@@ -37,7 +37,7 @@ cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DFU
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_FIND_ROOT_PATH="$sysroot" \
     -DCMAKE_C_FLAGS="-idirafter $sysroot/usr/include/aarch64-linux-gnu" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY \
-    -DFUMEHOOD_PYTHON_INCLUDE="$sysroot/usr/include/$python"
+    -DFUMEHOOD_PYTHON_INCLUDE="$sysroot/usr/include/$python" "$@"
 cmake --build "$build" --target fumehood -- --quiet
 aarch64-linux-gnu-readelf --file-header "$build/fumehood" | grep 'Machine: *AArch64'
 

@@ -5,6 +5,7 @@
 #   need_apt PACKAGE...           installs the Debian packages that are missing
 #   need_venv NAME REQUIREMENT... prints the path of a venv with pytest and the requirements
 #   need_conda NAME PACKAGE...    prints the path of an environment from conda-forge
+#   foreign_apt ARCH ARGUMENT...  apt-get for another architecture, downloading to the current folder
 #   need_build_tools              installs what building fumehood takes
 #   need_test_venv                prints the path of the venv of tests/requirements.txt
 #
@@ -52,6 +53,20 @@ need_apt() {
     else
         echo "This is not a Debian-family system. Assuming the equivalents of: $*" >&2
     fi
+}
+
+# With package lists of its own, so that this machine's apt learns no second architecture, and as if
+# nothing were installed.
+foreign_apt() {
+    local lists=$CACHE/apt-$1
+    local apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1"
+        -o "Dir::State::Lists=$lists" -o "Dir::Cache=$lists" -o "Dir::Cache::Archives=$PWD"
+        -o Dir::State::Status=/dev/null -o "APT::Sandbox::User=$(id -un)")
+    mkdir -p "$lists/partial" || return
+    if [[ -z $(find "$lists.updated" -mmin -60 2>/dev/null) ]]; then
+        "${apt[@]}" update && touch "$lists.updated" || return
+    fi
+    "${apt[@]}" "${@:2}"
 }
 
 # The system's interpreter, which every user can run, unless $PYTHON names another.

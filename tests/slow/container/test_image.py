@@ -16,36 +16,9 @@ from pathlib import Path
 import pytest
 from in_guest import GROUPS
 
+from support.images import QUICKER, ROOT, Store
+
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[2]
-# Spares the guest's kernel what QEMU emulates most slowly: copying and clearing byte by byte, and
-# five levels of page tables.
-QUICKER = "clearcpuid=erms,fsrm no5lvl init_on_alloc=0"
-
-
-def privately(*command, **options):
-    done = subprocess.run(
-        ["unshare", "--mount", *command], capture_output=True, text=True, cwd=ROOT, **options
-    )
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    return done.stdout.strip()
-
-
-class Store:
-    """buildah, with its images in a folder of ours."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def __call__(self, *args):
-        places = [f"--root={self.folder}/images", f"--runroot={self.folder}/run"]
-        env = {**os.environ, "TMPDIR": str(self.folder), "BUILDAH_ISOLATION": "chroot"}
-        return privately("buildah", *places, "--storage-driver=overlay", *args, env=env)
-
-    def make_image(self, name, content):
-        container = self("from", "scratch")
-        self("add", container, content, "/")
-        self("commit", "--rm", container, name)
 
 
 @pytest.fixture(scope="module")
@@ -56,16 +29,8 @@ def store():
 
 @pytest.fixture(scope="module")
 def image(store):
-    base = store.folder / "base"
-    privately("debootstrap", "--variant=minbase", "bookworm", base)
-    shutil.rmtree(base / "var/cache/apt/archives")
-    # The layers are thrown away, so dpkg need not wait for the disk.
-    (base / "etc/dpkg/dpkg.cfg.d/test").write_text("force-unsafe-io\n")
-    store.make_image("localhost/base", base)
-    store(
-        *("build", "--file=deploy/container/Containerfile", "--tag=localhost/fumehood"),
-        *("--build-arg=BASE=localhost/base", "--pull-never", "--layers", ROOT),
-    )
+    store.make_base()
+    store.build()
     return store.folder / "images"
 
 

@@ -1,0 +1,57 @@
+"""Builds images with buildah, in a folder of ours and a private mount namespace."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+# Spares the guest's kernel what QEMU emulates most slowly: copying and clearing byte by byte, and
+# five levels of page tables.
+QUICKER = "clearcpuid=erms,fsrm no5lvl init_on_alloc=0"
+
+
+def privately(*command, **options):
+    done = subprocess.run(
+        ["unshare", "--mount", *command], capture_output=True, text=True, cwd=ROOT, **options
+    )
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout.strip()
+
+
+class Store:
+    """buildah, with its images in a folder of ours."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *args):
+        places = [f"--root={self.folder}/images", f"--runroot={self.folder}/run"]
+        env = {**os.environ, "TMPDIR": str(self.folder), "BUILDAH_ISOLATION": "chroot"}
+        return privately("buildah", *places, "--storage-driver=overlay", *args, env=env)
+
+    def make_image(self, name, content, entry=()):
+        container = self("from", "scratch")
+        self("add", container, content, "/")
+        if entry:
+            self("config", f"--entrypoint={json.dumps(entry)}", container)
+        self("commit", "--rm", container, name)
+
+    def make_base(self):
+        base = Path(tempfile.mkdtemp(dir=self.folder), "base")
+
+        privately("debootstrap", "--variant=minbase", "bookworm", base)
+        for unused in "var/cache/apt/archives", "usr/share/doc", "usr/share/locale":
+            shutil.rmtree(base / unused)
+        # The layers are only for tests, so dpkg need not wait for the disk.
+        (base / "etc/dpkg/dpkg.cfg.d/test").write_text("force-unsafe-io\n")
+        self.make_image("localhost/base", base)
+        shutil.rmtree(base)
+
+    def build(self):
+        self(
+            *("build", "--file=deploy/container/Containerfile", "--tag=localhost/fumehood"),
+            *("--build-arg=BASE=localhost/base", "--pull-never", "--layers", ROOT),
+        )
