@@ -11,7 +11,7 @@ fi
 
 root=$CACHE/arm64-root
 packages=(base-files base-passwd bash busybox-static coreutils curl dash diffutils findutils gcc git
-    grep kmod libc-bin libc6-dev mount procps python3 sed tar util-linux)
+    grep kmod libc-bin libc6-dev libcmocka0 mount procps python3 sed tar util-linux)
 requirements=(pytest pytest-timeout hypothesis numpy)
 
 # The packages' own scripts can't run here, so this does the little of their work that matters.
@@ -38,9 +38,10 @@ fill_root() {
 locked arm64-root fill_root
 
 # As it is released, and with signed return addresses, as newer distributions build everything.
-BUILD=$BUILD/emulated tests/suites/arm64.sh -DCMAKE_BUILD_TYPE=Release \
-    -DCMAKE_C_FLAGS=-mbranch-protection=standard
+BUILD=$BUILD/emulated CFLAGS=-mbranch-protection=standard tests/suites/arm64.sh \
+    -DCMAKE_BUILD_TYPE=Release -DFUMEHOOD_TESTS=ON
 build=$BUILD/emulated/arm64
+cmake --build "$build" -- --quiet
 
 (($#)) || set -- tests/slow/arm64
 PATH=/usr/sbin:/usr/bin tests/vm/run --arm64 "$root" --share "$PWD" --share "$build" \

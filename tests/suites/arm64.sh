@@ -14,20 +14,18 @@ venv=$(need_test_venv)
 sysroot=$CACHE/arm64-sysroot
 python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 
-# With package lists of its own, so that this machine's apt learns no second architecture.
+packages=(lib{jansson,event,yaml,sodium,seccomp,ssl,xxhash,cmocka,"$python"}-dev zlib1g-dev
+    libcmocka0)
+
 fetch_sysroot() {
-    [[ -f $sysroot/complete && -d $sysroot/usr/include/openssl &&
-        -f $sysroot/usr/include/xxhash.h && -f $sysroot/usr/include/zlib.h ]] && return
-    rm -rf "$sysroot" && mkdir -p "$sysroot/apt/lists/partial" && cd "$sysroot/apt" || return
-    local package apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-        -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o Dir::State::Status=/dev/null
-        -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update &&
-        "${apt[@]}" download lib{jansson,event,expat1,yaml,sodium,seccomp,ssl,xxhash,"$python"}-dev zlib1g-dev || return
+    [[ -f $sysroot/complete && $(<"$sysroot/complete") == "${packages[*]}" ]] && return
+    local package
+    rm -rf "$sysroot" && mkdir "$sysroot" && cd "$sysroot" &&
+        foreign_apt arm64 download "${packages[@]}" || return
     for package in *.deb; do
-        dpkg-deb --extract "$package" "$sysroot" || return
+        dpkg-deb --extract "$package" . || return
     done
-    rm -r "$sysroot/apt" && touch "$sysroot/complete"
+    rm ./*.deb && echo "${packages[*]}" >complete
 }
 locked arm64-sysroot fetch_sysroot
 
@@ -35,7 +33,7 @@ build=$BUILD/arm64
 cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DFUMEHOOD_WERROR=ON \
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_FIND_ROOT_PATH="$sysroot" \
-    -DCMAKE_C_FLAGS="-idirafter $sysroot/usr/include/aarch64-linux-gnu" \
+    -DCMAKE_C_FLAGS="${CFLAGS:-} -idirafter $sysroot/usr/include/aarch64-linux-gnu" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY \
     -DFUMEHOOD_PYTHON_INCLUDE="$sysroot/usr/include/$python" "$@"
 cmake --build "$build" --target fumehood -- --quiet

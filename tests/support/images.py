@@ -43,10 +43,18 @@ class Store:
         base = Path(tempfile.mkdtemp(dir=self.folder), "base")
 
         privately("debootstrap", "--variant=minbase", "bookworm", base)
-        for unused in "var/cache/apt/archives", "usr/share/doc", "usr/share/locale":
-            shutil.rmtree(base / unused)
+        # As slim as the usual base, since an emulated machine is slow to unpack it.
+        unused = [f"usr/share/{name}" for name in ("doc", "info", "locale")]
+        for folder in "var/cache/apt", "var/lib/apt/lists", *unused:
+            shutil.rmtree(base / folder)
+            (base / folder).mkdir()
+        (base / "etc/apt/apt.conf.d/test").write_text(
+            'Dir::Cache::pkgcache ""; Dir::Cache::srcpkgcache "";\n'
+            'DPkg::Post-Invoke { "rm -f /var/cache/apt/archives/*.deb"; };\n'
+        )
         # The layers are only for tests, so dpkg need not wait for the disk.
-        (base / "etc/dpkg/dpkg.cfg.d/test").write_text("force-unsafe-io\n")
+        settings = ["force-unsafe-io", *(f"path-exclude /{folder}/*" for folder in unused)]
+        (base / "etc/dpkg/dpkg.cfg.d/test").write_text("\n".join(settings) + "\n")
         self.make_image("localhost/base", base)
         shutil.rmtree(base)
 

@@ -2,9 +2,13 @@
 
 import ctypes
 import os
+import subprocess
 from pathlib import Path
 
+import pytest
+
 ARM64 = 183  # in an ELF header
+UNIT_TESTS = Path(__file__).resolve().parents[2] / "unit"
 
 
 def test_the_kernel_the_binary_and_the_processor_are_arm64(binary):
@@ -22,3 +26,11 @@ subprocess.run("echo written >file; cat file", shell=True)
 """
     result = run_either(code)
     assert (result.stdout, result.isolation.level) == ("aarch64\nwritten\n", level), result
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in UNIT_TESTS.glob("*.c")))
+def test_the_engines_unit_tests(binary, name, tmp_path):
+    """Here a plain char has no sign, which the parsers must not mind."""
+    command = [binary.parent / "unit" / name]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr

@@ -1,4 +1,4 @@
-"""The manifests, against a real kube-apiserver and etcd on loopback. No pod is run."""
+"""The manifests, against a real kube-apiserver and etcd on loopback. tests/slow/pods runs them."""
 
 import hashlib
 import http.client
@@ -108,7 +108,8 @@ def job(kubectl):
 
 
 @pytest.mark.parametrize(
-    ("folder", "host_users"), [("overlays/user-namespaces", False), ("base", None)]
+    ("folder", "host_users"),
+    [("overlays/paused-sessions", None), ("overlays/user-namespaces", False), ("base", None)],
 )
 def test_pods_pass_the_restricted_level(kubectl, folder, host_users):
     kubectl.apply(folder)
@@ -119,6 +120,16 @@ def test_pods_pass_the_restricted_level(kubectl, folder, host_users):
 
     del spec["containers"][0]["securityContext"]["capabilities"]
     assert 'violates PodSecurity "restricted' in kubectl.create_pod(template).stderr
+
+
+def test_the_overlays_config_only_adds_pausing():
+    base, overlay = (
+        (MANIFESTS / folder / "config.yaml").read_text().splitlines()
+        for folder in ("base", "overlays/paused-sessions")
+    )
+    assert [line for line in overlay if line in base] == base
+    added = [line.split(":")[0].strip() for line in overlay if line not in base]
+    assert added == ["on_shutdown", "snapshots", "dir"]
 
 
 def test_the_parts_refer_to_each_other(kubectl, job):
