@@ -14,8 +14,8 @@ venv=$(need_test_venv)
 sysroot=$CACHE/arm64-sysroot
 python=$(/usr/bin/python3 -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
 
-packages=(lib{jansson,event,yaml,sodium,seccomp,ssl,xxhash,cmocka,"$python"}-dev zlib1g-dev
-    libcmocka0)
+packages=(lib{jansson,event,expat1,yaml,sodium,seccomp,ssl,xxhash,cmocka,"$python"}-dev
+    zlib1g-dev libcmocka0)
 
 fetch_sysroot() {
     [[ -f $sysroot/complete && $(<"$sysroot/complete") == "${packages[*]}" ]] && return

@@ -25,7 +25,7 @@ NODE = "10.0.2.15"
 API_IN_GUEST = "10.0.2.100"
 NETWORK = (
     f"user,id=net,restrict=on,guestfwd=tcp:{API_IN_GUEST}:6443-cmd:busybox nc 127.0.0.1 6443"
-    + "".join(f",hostfwd=tcp:127.0.0.1:{port}-{NODE}:{port}" for port in (8080, 10250, 2323))
+    + "".join(f",hostfwd=tcp:127.0.0.1:{port}-{NODE}:{port}" for port in (8080, 10250))
 )
 # By this machine's clock an emulated node's heartbeats come late, so nothing here judges them.
 CONTROL_PLANE = {

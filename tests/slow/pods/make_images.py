@@ -5,7 +5,6 @@ FOLDER keeps the layers, so that the next build only compiles.
 
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,13 +13,10 @@ from support.images import ROOT, Store
 
 
 def wrap(store, name, program, *arguments):
-    """An image of one of this machine's programs, and the libraries that it loads."""
-    libraries = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    """An image of a program that needs no library. kubectl still names the dynamic loader."""
     with tempfile.TemporaryDirectory(dir=store.folder) as files:
-        for library in map(Path, re.findall(r"(/\S+) \(0x", libraries)):
-            folder = Path(files, "lib64" if library.name.startswith("ld-") else "lib")
-            folder.mkdir(exist_ok=True)
-            shutil.copy(library, folder)
+        Path(files, "lib64").mkdir()
+        shutil.copy("/lib64/ld-linux-x86-64.so.2", Path(files, "lib64"))
         shutil.copy(program, files)
         store.make_image(name, files, entry=[f"/{Path(program).name}", *arguments])
 

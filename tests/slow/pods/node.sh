@@ -10,7 +10,6 @@ busybox ip address add 10.0.2.15/24 dev eth0
 busybox ip link set eth0 up
 busybox ip route add default via 10.0.2.2
 echo 1 >/proc/sys/net/ipv4/ip_forward
-busybox nc -ll -p 2323 -e /bin/bash & #DEV
 echo '127.0.0.1 localhost' >/etc/hosts
 
 mount --make-rshared /
@@ -34,5 +33,4 @@ kube-proxy --kubeconfig "$credentials/node-kubeconfig" --hostname-override local
     --proxy-mode nftables --masquerade-all &
 kubelet --kubeconfig "$credentials/node-kubeconfig" --hostname-override localhost \
     --node-ip 10.0.2.15 --root-dir /node/kubelet --config "$settings/kubelet.yaml" &
-sleep inf #DEV
 wait -n

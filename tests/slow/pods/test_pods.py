@@ -68,14 +68,15 @@ def load():
     """Yields the list of results so far. Any request that fails makes the block fail."""
     results, stop = [], threading.Event()
 
-    def send(count, code):
-        while not stop.wait(0.2):
+    def send(requests_per_connection, code):
+        while not stop.is_set():
             with through_service() as executor:
-                for _ in range(count):
-                    results.append(executor.run(code))
+                for _ in range(requests_per_connection):
+                    if not stop.wait(1):
+                        results.append(executor.run(code))
 
     # New connections, lasting connections, and runs that are in flight when their pod is stopped.
-    kinds = [(1, "print(42)"), (20, "print(42)"), (1, "import time; time.sleep(8); print(42)")]
+    kinds = [(1, "print(42)"), (100, "print(42)"), (1, "import time; time.sleep(8); print(42)")]
     with ThreadPoolExecutor(len(kinds)) as pool:
         senders = [pool.submit(send, *kind) for kind in kinds]
         try:
