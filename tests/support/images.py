@@ -56,7 +56,7 @@ class Store:
         settings = ["force-unsafe-io", *(f"path-exclude /{folder}/*" for folder in unused)]
         (base / "etc/dpkg/dpkg.cfg.d/test").write_text("\n".join(settings) + "\n")
         self.make_image("localhost/base", base)
-        shutil.rmtree(base)
+        shutil.rmtree(base.parent)
 
     def build(self):
         self(

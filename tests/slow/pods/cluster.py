@@ -1,8 +1,8 @@
-"""cluster.py ARCHIVES NETWORK_TOOLS COMMAND...: runs COMMAND with a one-node cluster in $KUBECONFIG.
+"""cluster.py ARCHIVES NETWORK_TOOLS COMMAND...: runs COMMAND with a cluster in $KUBECONFIG.
 
-The node, with its kubelet, containerd and kube-proxy, is a virtual machine: see node.sh. The control
-plane runs out here, where it is many times faster. Its ports are fixed and etcd asks for no password,
-so this must have a network namespace to itself. Port 8080 leads to that port of the node.
+Its one node, with the kubelet, containerd and kube-proxy, is a virtual machine: see node.sh. The
+control plane runs out here, where it is many times faster. Its ports are fixed and etcd asks for no
+password, so this must have a network namespace to itself. Port 8080 leads to that port of the node.
 """
 
 import json
@@ -143,7 +143,8 @@ def main(archives, network_tools, *command):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, status = Path(tempfile.mkdtemp(prefix="fumehood-pods-", dir="/var/tmp")), 1
     try:
-        status = run(folder, archives, network_tools, command)
+        with suppress(KeyboardInterrupt):
+            status = run(folder, archives, network_tools, command)
     finally:
         (folder / "disk").unlink(missing_ok=True)
         if status:
