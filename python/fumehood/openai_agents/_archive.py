@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import IO, cast
+from urllib.parse import quote
 
 from agents.sandbox.util.tar_utils import (
     rebase_symlink_target,
@@ -41,6 +42,17 @@ def save(session: Session, skipped: Collection[Path]) -> io.IOBase:
     return cast(io.IOBase, kept)
 
 
+def _validate(source: tarfile.TarFile) -> None:
+    """The SDK refuses names that are paths on Windows, such as "c:d". A sandbox can make those,
+    and its snapshot must open, so the SDK sees them quoted."""
+    members = [(member, member.name) for member in source.getmembers()]
+    for member, name in members:
+        member.name = quote(name, errors="surrogateescape")
+    validate_tarfile(source)
+    for member, name in members:
+        member.name = name
+
+
 def restore(session: Session, data: io.IOBase) -> None:
     """Another provider's may be compressed. A link that leads out of the workspace, as in every
     virtual environment, reaches only what the policy grants."""
@@ -48,6 +60,6 @@ def restore(session: Session, data: io.IOBase) -> None:
         tarfile.open(fileobj=cast(IO[bytes], data), mode="r:*") as source,
         tempfile.TemporaryFile() as plain,
     ):
-        validate_tarfile(source)
+        _validate(source)
         _copy(source, plain, (), session.workspace)
         session.upload_tar(plain, ".")

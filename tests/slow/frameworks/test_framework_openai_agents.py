@@ -291,6 +291,13 @@ async def test_a_snapshot_has_modes_and_links_and_nothing_ephemeral(client, tmp_
         assert await printed(second, "[ -d empty -a -x x ] && ./sh -c 'cat key'") == "fresh"
 
 
+async def test_a_snapshot_opens_whatever_names_the_code_chose(client, session):
+    await printed(session, r"touch 'a\b' c:d $'\xff' %5C")
+    async with await client.create() as other:
+        await other.hydrate_workspace(await session.persist_workspace())
+        assert await printed(other, "ls -b") == await printed(session, "ls -b") != ""
+
+
 @pytest.mark.parametrize("name", ["../out", "/tmp/out"])
 async def test_an_archive_that_leads_out_is_refused_whole(session, name):
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as tar:
