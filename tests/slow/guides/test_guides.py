@@ -75,7 +75,7 @@ def test_analysis(follow, level, tmp_path):
     )
     with (TOP / "examples/sales.csv").open() as file:
         total = sum(int(row["units"]) * float(row["price"]) for row in csv.DictReader(file))
-    assert printed.partition("total revenue")[0].count("Traceback") == 1
+    assert printed.partition("total revenue")[0].count("the program exited") == 1
     assert "KeyError: 'units'" in printed
     assert f"prices times 0.9: {round(total * 0.9)}\n" in printed
     assert f"prices times 1.1: {round(total * 1.1)}\n" in printed
