@@ -41,14 +41,15 @@ void conversation_free(struct conversation *talk)
     buf_free(&talk->to_server);
 }
 
-static enum verdict pass_head(struct conversation *talk, const struct http_request *request)
+static enum verdict pass_head(struct conversation *talk, const struct http_request *request,
+                              struct bytes body)
 {
     if (talk->renewals != talk->terms.settings->renewals)
         learn_secrets(talk);
     AUTO_BUF head = buf_with_max(4 * HTTP_LONGEST_HEAD);
     struct request_outcome outcome;
     enum verdict verdict =
-        request_filter_pass(&talk->terms, request, &talk->scrub, &head, &outcome);
+        request_filter_pass(&talk->terms, request, body, &talk->scrub, &head, &outcome);
     if (verdict == VERDICT_RULE)
         snprintf(talk->detail, sizeof talk->detail, "%.*s %.*s", (int)request->method.len,
                  request->method.data, (int)outcome.path.len, outcome.path.data);
@@ -75,8 +76,12 @@ static enum verdict read_head(struct conversation *talk, struct bytes input, siz
     talk->reply.begun = false;
     if (len < 0 || !http_is_token_char(input.data[0]))
         return VERDICT_UNREADABLE;
+    struct bytes body = {input.data + len, input.len - (size_t)len};
+    bool can_wait = input.len < HTTP_LONGEST_HEAD;
+    if (!len || (!body.len && can_wait && request_filter_wants_body(&request)))
+        return VERDICT_ALLOWED;
     *used = (size_t)len;
-    return len ? pass_head(talk, &request) : VERDICT_ALLOWED;
+    return pass_head(talk, &request, body);
 }
 
 static enum verdict read_body(struct conversation *talk, struct bytes input, size_t *used)

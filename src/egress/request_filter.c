@@ -2,15 +2,29 @@
 
 #include "http/write.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define BASIC "Basic "
 
 /* Those that we write ourselves, and those by which a front end would choose another site. */
 static const char *const dropped_fields[] = {
-    "Host",      "Content-Length",   "Transfer-Encoding",   "Connection", "Keep-Alive",
-    "Upgrade",   "Proxy-Connection", "Proxy-Authorization", "TE",         "HTTP2-Settings",
-    "Forwarded", "X-Forwarded-Host", "X-Forwarded-Server",  "X-Host",     "X-HTTP-Host-Override",
+    "Host",
+    "Content-Length",
+    "Transfer-Encoding",
+    "Connection",
+    "Keep-Alive",
+    "Upgrade",
+    "Proxy-Connection",
+    "Proxy-Authorization",
+    "TE",
+    "HTTP2-Settings",
+    "Forwarded",
+    "X-Forwarded-Host",
+    "X-Forwarded-Server",
+    "X-Host",
+    "X-HTTP-Host-Override",
+    "X-Original-Host",
 };
 
 /* With these, a reply could spell a value in a way that we would not find. */
@@ -18,6 +32,27 @@ static const char *const encoding_fields[] = {
     "Accept-Encoding",
     "Accept-Charset",
     "Sec-WebSocket-Extensions",
+};
+
+/* No API takes a key in these. They hold a path, or servers store them, or send them back changed.
+ */
+static const char *const public_fields[] = {
+    "Referer",
+    "Destination",
+    "X-Original-URL",
+    "X-Original-URI",
+    "X-Rewrite-URL",
+    "User-Agent",
+    "Origin",
+    "Access-Control-Request-Headers",
+    "Access-Control-Request-Method",
+    "Accept",
+    "Accept-Language",
+    "Content-Type",
+    "Content-Disposition",
+    "Content-Language",
+    "Cache-Control",
+    "X-Request-Id",
 };
 
 /* A head in the making. */
@@ -31,21 +66,16 @@ struct draft {
 
 static bool may_go_in(const struct secret *secret, struct bytes field)
 {
-    /* A Referer is the path of an earlier request. */
     if (!secret->headers.count)
-        return !http_is_word(field, "Referer");
+        return !http_is_field_among(field, public_fields, COUNT_OF(public_fields));
     return http_is_field_among(field, (const char *const *)secret->headers.items,
                                secret->headers.count);
 }
 
 static bool only_reads(const struct http_request *request)
 {
-    static const char *const overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
-                                            "X-Method-Override"};
-    for (size_t i = 0; i < COUNT_OF(overrides); i++)
-        if (http_find_field(&request->lines, overrides[i]).data)
-            return false;
-    return bytes_equal(request->method, "GET") || bytes_equal(request->method, "HEAD");
+    return (bytes_equal(request->method, "GET") || bytes_equal(request->method, "HEAD")) &&
+           !rules_is_overridden(request);
 }
 
 /* The secret whose placeholder `text` starts with, if its value may go here. */
@@ -183,8 +213,34 @@ static bool has_unsafe_method(const struct http_request *request)
            http_is_word(request->method, "TRACK");
 }
 
+/* To any server: Python's also divides a line at these separators, and at those of Latin-1. */
+static bool is_gap(char c)
+{
+    return c && strchr(" \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0", c);
+}
+
+/* Does it start with a method and a gap, or might it? Chunks start with a size, which we write. */
+static bool may_pass_for_request(const struct http_request *request, struct bytes body)
+{
+    if (request->framing.kind == HTTP_CHUNKED)
+        return false;
+    size_t at = 0, end = body.len < request->framing.length ? body.len : request->framing.length;
+    while (at < end && is_gap(body.data[at]))
+        at++;
+    if (at < end && !isalpha((unsigned char)body.data[at]))
+        return false;
+    while (at < end && http_is_token_char(body.data[at]))
+        at++;
+    return at == end || is_gap(body.data[at]);
+}
+
+bool request_filter_wants_body(const struct http_request *request)
+{
+    return request->framing.length && !http_find_field(&request->lines, "Expect").data;
+}
+
 static void foresee(const struct request_terms *terms, const struct http_request *request,
-                    struct request_outcome *outcome)
+                    struct bytes body, struct request_outcome *outcome)
 {
     struct bytes method = request->method;
     bool takes_body =
@@ -194,14 +250,16 @@ static void foresee(const struct request_terms *terms, const struct http_request
     outcome->websocket = bytes_equal(method, "GET") && !outcome->has_body &&
                          http_is_word(http_find_field(&request->lines, "Upgrade"), "websocket");
     /* A server that expects no body may read one as a second request, unless it has to close. */
-    outcome->is_last = terms->is_direct || request->http_1_0 ||
-                       (outcome->has_body && !takes_body) ||
-                       http_lists_word(&request->lines, "Connection", "close");
+    outcome->is_last =
+        terms->is_direct || request->http_1_0 ||
+        (outcome->has_body && (!takes_body || may_pass_for_request(request, body))) ||
+        http_lists_word(&request->lines, "Connection", "close");
 }
 
 enum verdict request_filter_pass(const struct request_terms *terms,
-                                 const struct http_request *request, struct scrub *scrub,
-                                 struct buf *out, struct request_outcome *outcome)
+                                 const struct http_request *request, struct bytes body,
+                                 struct scrub *scrub, struct buf *out,
+                                 struct request_outcome *outcome)
 {
     *outcome = (struct request_outcome){0};
     struct bytes query;
@@ -213,7 +271,7 @@ enum verdict request_filter_pass(const struct request_terms *terms,
         return VERDICT_RULE;
     if (has_unsafe_method(request))
         return VERDICT_UNREADABLE;
-    foresee(terms, request, outcome);
+    foresee(terms, request, body, outcome);
     struct draft draft = {terms, request, scrub, out, outcome};
     write_start(&draft, normal ? bytes_of(normal) : outcome->path, query);
     write_fields(&draft);

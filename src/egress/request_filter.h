@@ -22,8 +22,11 @@ struct request_outcome {
     bool is_last;
 };
 
+/* Is the start of its body worth waiting for? Without that, the connection can't be kept. */
+bool request_filter_wants_body(const struct http_request *request);
 /* Adds the new head to `out`, which is of no use after a refusal. Teaches `scrub` the credentials.
- */
+ * `body` is what has come behind the head so far. */
 enum verdict request_filter_pass(const struct request_terms *terms,
-                                 const struct http_request *request, struct scrub *scrub,
-                                 struct buf *out, struct request_outcome *outcome);
+                                 const struct http_request *request, struct bytes body,
+                                 struct scrub *scrub, struct buf *out,
+                                 struct request_outcome *outcome);

@@ -8,8 +8,19 @@ enum { DESCRIPTION_MAX = 400 };
 
 /* Frameworks act on these in place of the request line. */
 static const char *const overriding_fields[] = {
-    "X-HTTP-Method-Override", "X-HTTP-Method",  "X-Method-Override", "X-Original-Method",
-    "X-Original-URL",         "X-Original-URI", "X-Rewrite-URL",
+    "X-HTTP-Method-Override",
+    "X-HTTP-Method",
+    "X-Method-Override",
+    "X-Original-Method",
+    "X-Original-URL",
+    "X-Original-URI",
+    "X-Rewrite-URL",
+    "X-Forwarded-Method",
+    "X-Forwarded-URI",
+    "X-Forwarded-Prefix",
+    "X-Script-Name",
+    "Script-Name",
+    "Path-Info",
 };
 
 static bool is_for(const struct request_rule *rule, const struct target *target)
@@ -25,7 +36,7 @@ bool rules_apply_to(const struct rules *rules, const struct target *target)
     return false;
 }
 
-static bool overrides_its_line(const struct http_request *request)
+bool rules_is_overridden(const struct http_request *request)
 {
     struct http_field field;
     for (struct bytes rest = request->lines.fields, line; http_next_line(&rest, &line);)
@@ -61,7 +72,7 @@ bool rules_allow(const struct rules *rules, const struct target *target,
 {
     if (!rules_apply_to(rules, target))
         return true;
-    if (overrides_its_line(request))
+    if (rules_is_overridden(request))
         return false;
     AUTO_FREE char *judged = url_path_normal(path);
     AUTO_FREE char *loosest = judged ? url_path_loosest(judged) : NULL;

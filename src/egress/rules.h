@@ -17,6 +17,8 @@ static inline struct rules rules_of(const struct policy *policy)
 }
 
 bool rules_apply_to(const struct rules *rules, const struct target *target);
+/* Has it a header that a server may act on in place of its method or its path? */
+bool rules_is_overridden(const struct http_request *request);
 /* May the request pass? `path` is its path, without the query. Where that decides, `*normal` gets
  * the form that was judged, which is the one to send; the caller frees it. */
 bool rules_allow(const struct rules *rules, const struct target *target,

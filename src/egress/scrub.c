@@ -55,17 +55,40 @@ static void add(struct scrub *scrub, struct bytes text, const char *instead)
     append(scrub, pattern_of(text, bytes_of(instead)));
 }
 
-/* With a backslash before each of `marks`, or with NULL, as a part of a URL. */
-static void add_escaped(struct scrub *scrub, const struct secret *secret, const char *marks)
+/* How a server may write a text. Letters and digits always stay. */
+static const struct spelling {
+    const char *after_backslash;
+    const char *in_hex, *all_in_hex_but; /* one of the two */
+    const char *prefix;                  /* of the two digits */
+    bool lower_case;
+} spellings[] = {
+    {"", ""},
+    /* JSON: the least, and then as PHP, Go, Gson and .NET write it. */
+    {"\"\\", ""},
+    {"\"\\/", ""},
+    {"\"\\", "<>&", NULL, "\\u00", true},
+    {"\"\\", "<>&'=", NULL, "\\u00", true},
+    {"\\", "<>&'+\"`", NULL, "\\u00"},
+    /* URLs: a query, in either case, and a path. */
+    {"", NULL, "-._~", "%"},
+    {"", NULL, "-._~", "%", true},
+    {"", NULL, "-._~/", "%"},
+};
+
+static void add_spelled(struct scrub *scrub, const struct secret *secret,
+                        const struct spelling *spelling)
 {
-    AUTO_BUF text = buf_with_max(3 * SECRET_VALUE_MAX);
-    for (const char *at = secret->value; *at; at++)
-        if (marks)
-            buf_printf(&text, "%s%c", strchr(marks, *at) ? "\\" : "", *at);
-        else if (isalnum((unsigned char)*at) || strchr("-._~", *at))
-            buf_add(&text, at, 1);
+    AUTO_BUF text = buf_with_max(strlen("\\u0000") * SECRET_VALUE_MAX + 1);
+    for (const unsigned char *at = (const unsigned char *)secret->value; *at; at++) {
+        bool in_hex = spelling->in_hex ? strchr(spelling->in_hex, *at) != NULL
+                                       : !isalnum(*at) && !strchr(spelling->all_in_hex_but, *at);
+        if (strchr(spelling->after_backslash, *at))
+            buf_add_text(&text, "\\");
+        if (in_hex)
+            buf_printf(&text, spelling->lower_case ? "%s%02x" : "%s%02X", spelling->prefix, *at);
         else
-            buf_printf(&text, "%%%02X", (unsigned char)*at);
+            buf_add(&text, at, 1);
+    }
     add(scrub, buf_bytes(&text), secret->placeholder);
 }
 
@@ -82,9 +105,8 @@ static void add_base64(struct scrub *scrub, const struct secret *secret, size_t 
 
 void scrub_add_secret(struct scrub *scrub, const struct secret *secret)
 {
-    static const char *const escapes[] = {"", "\"\\", "\"\\/", NULL};
-    for (size_t i = 0; i < COUNT_OF(escapes); i++)
-        add_escaped(scrub, secret, escapes[i]);
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        add_spelled(scrub, secret, &spellings[i]);
     for (size_t before = 0; before < 3 && strlen(secret->value) >= ENCODED_MIN; before++) {
         add_base64(scrub, secret, before, sodium_base64_VARIANT_ORIGINAL);
         add_base64(scrub, secret, before, sodium_base64_VARIANT_URLSAFE);

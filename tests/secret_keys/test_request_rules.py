@@ -26,6 +26,7 @@ REFUSED = """
     /v1/%ef%bc%8e%ef%bc%8e/admin /v1/a#/../../admin /v1//../admin /repos/x/y/issues
     /repos/x%2fy/issues /repos/x%3f/issues /repos/;/issues /repos/x/issues/1 /repos/x/issues;a
 """.split()
+EXPECT = "Expect: 100-continue\r\n"
 WAYS = {
     "ruled": "call(RULED, path, method).status",
     "plain_ruled": "call(connect(PLAIN_RULED, None), path, method).status",
@@ -61,7 +62,7 @@ def test_a_method_counts_only_with_the_paths_of_its_rule(statuses, ask, log):
     assert web.destinations(log)["localhost", "rule"]["allowed"] is False
 
 
-@pytest.mark.parametrize("name", ["X-HTTP-Method-Override", "x_original_url"])
+@pytest.mark.parametrize("name", ["X-HTTP-Method-Override", "x_original_url", "SCRIPT_NAME"])
 def test_no_header_overrides_the_request(ask, sites, name):
     assert ask(f"call(RULED, '/v1/a', headers={{{name!r}: 'DELETE'}}).status") == 403
     assert sites.ruled.requests == []
@@ -75,8 +76,27 @@ def test_a_body_that_a_get_hides_is_never_a_request(ask, sites):
     ]
 
 
+@pytest.mark.parametrize(
+    ("fields", "first"), [("", "DELETE "), ("", "\x1fDELETE\x1c"), ("", "D"), (EXPECT, "")]
+)
+def test_a_body_that_a_post_hides_is_never_a_request(ask, sites, fields, first):
+    """The server reads no body. `first` is the part of it that comes with the head."""
+    line = first if len(first) > 1 else "DELETE "
+    hidden = f"{line}/admin HTTP/1.1\r\nConnection: close\r\n\r\n"
+    head = f"POST /deaf HTTP/1.1\r\n{fields}Content-Length: {len(hidden)}\r\n\r\n"
+    assert ask(f"""
+link = tunnel(RULED)
+link.sendall({(head + first).encode()})
+reply = link.recv(12)
+try: link.sendall({hidden.removeprefix(first).encode()}), link.makefile("rb").read()
+except OSError: pass
+reply
+""") in (b"HTTP/1.1 200", b"HTTP/1.1 100")
+    assert [path for _, path, _ in sites.ruled.requests] == ["/deaf"]
+
+
 def test_no_request_follows_a_body_that_was_turned_down(ask):
-    assert ask("call(RULED, '/deaf?status=404', 'POST', 'x').getheader('Connection')") == "close"
+    assert ask("call(RULED, '/deaf?status=404', 'POST', '{}').getheader('Connection')") == "close"
 
 
 def test_a_tunnel_carries_no_other_protocol(ask, sites, log):

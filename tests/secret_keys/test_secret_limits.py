@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -73,6 +74,19 @@ def test_the_proxy_is_as_confined_as_any(ask):
         for line in "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2":
             assert line in status
     assert proxies
+
+
+def test_a_host_that_runs_no_program_from_memory_is_named_as_the_cause(binary, level):
+    """The setting belongs to a namespace of processes, so only the new one has it."""
+    forbid = '[ $$ = 1 ] && echo 2 >/proc/sys/vm/memfd_noexec && "$@"'
+    apart = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", forbid, "sh"]
+    if subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("setting vm.memfd_noexec takes root and Linux 6.3")
+    run = [*apart, binary, "run", "--set", f"isolation={level}", "-c", "print(1)"]
+    options = {"env": os.environ | {"KEY": api.VALUE}, "capture_output": True, "text": True}
+    assert subprocess.run(run, **options).stdout == "1\n"
+    done = subprocess.run([*run, "--secret", "KEY@a.example"], **options)
+    assert (done.returncode, done.stdout) == (125, "") and "vm.memfd_noexec must be" in done.stderr
 
 
 def test_a_fork_and_a_later_engine_can_use_what_a_session_holds(

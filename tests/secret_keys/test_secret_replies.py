@@ -1,7 +1,7 @@
 """A reply that repeats a secret's value gives the run the placeholder."""
 
 import base64
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -45,6 +45,22 @@ def test_as_urls_json_and_base64_spell_it(ask):
     forms = ask("call(API, '/spelled').text").split()
     assert len(forms) == 6 and all("KEY" in form and len(form) < 10 for form in forms)
     assert base64.b64encode(api.VALUE.encode()[:9]).decode() not in "".join(forms)
+
+
+def test_as_common_libraries_escape_it(make_executor, tmp_path, sites, certificate):
+    (file := tmp_path / "key").write_text("Zq7/vT+x9Lm2&Rw8Yk4Pn6Hd0==")
+    spellings = {
+        "Go": {"&": r"\u0026"},
+        "Gson": {"&": r"\u0026", "=": r"\u003d"},
+        ".NET's JSON": {"&": r"\u0026", "+": r"\u002B"},
+        ".NET's URLs": {"&": "%26", "+": "%2b", "=": "%3d", "/": "%2f"},
+        "Python's URLs": {"&": "%26", "+": "%2B", "=": "%3D"},
+    }
+    paths = [f"/replaced?{urlencode(each)}" for each in spellings.values()]
+    code = f"for path in {paths}: print(call({sites.api.host!r}, path).text == KEY)"
+    result = make_executor(api.with_secret(file, certificate, [sites.api])).run(api.CLIENT + code)
+    found = dict(zip(spellings, result.stdout.split(), strict=True))
+    assert found == dict.fromkeys(spellings, "True")
 
 
 def test_compression_is_not_asked_for_and_not_passed(ask, log):

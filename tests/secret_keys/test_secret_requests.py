@@ -37,6 +37,29 @@ def test_only_headers_get_it(ask, sites):
     assert "placeholder" in headers["Referer"] and b"placeholder" in sites.api.bodies[0]
 
 
+def test_no_header_gets_it_that_is_a_path_or_is_stored_or_sent_back(ask, sites):
+    names = "User-Agent Origin Access-Control-Request-Headers Content-Type X_Original_URL".split()
+    ask(f"call(API, '/', headers=BEARER | dict.fromkeys({names}, KEY)).status")
+    ((_, _, headers),) = sites.api.requests
+    assert [name for name in headers if api.VALUE in headers[name]] == ["Authorization"]
+
+
+def test_a_body_that_is_left_unread_does_not_take_in_the_next_head(ask, sites):
+    ask(r"""
+link = connect(API)
+call(link, "/deaf", "POST", "POST /store HTTP/1.1\r\nContent-Length: 120\r\n\r\n")
+call(link, "/", headers=BEARER | {"X-Filling": "." * 120}).status
+""")
+    assert [path for _, path, _ in sites.api.requests] == ["/deaf", "/"]
+    assert sites.api.bodies == [b""]
+
+
+def test_a_connection_is_kept_after_the_usual_bodies(ask, sites):
+    bodies = [b'{"a": 1}', b"a=1&b=2", b"\n <a/>", b"\x1f\x8b\x08", b"--part\r\n", b"0032want "]
+    ask(f"link = connect(API)\n[call(link, '/', 'POST', body).status for body in {bodies}]")
+    assert (sites.api.bodies, sites.api.connections) == (bodies, 1)
+
+
 @pytest.mark.parametrize("form", ["u:{}", "{}:", "user:{}"])
 def test_basic_credentials_go_and_come_back(ask, sites, form):
     assert ask(f"""
@@ -115,10 +138,10 @@ def test_a_second_request_is_checked_like_the_first(ask, sites, log, head, reaso
 def test_no_header_can_choose_another_site_or_another_length(ask, sites):
     ask("""
 headers = {"X-Forwarded-Host": "a", "Content_Length": "9", "Connection": "Content-Length"}
-call(API, "/", "POST", "abc", headers | {"Upgrade": "h2c"}).status
+call(API, "/", "POST", "a=b", headers | {"Upgrade": "h2c"}).status
 """)
     assert set(sites.api.requests[0][2]) == {"Host", "Accept-Encoding", "Content-Length"}
-    assert sites.api.bodies == [b"abc"]
+    assert sites.api.bodies == [b"a=b"]
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,10 @@ class Handler(web.Handler):
         forms += [base64.b64encode(b"x" * shift + self.key) for shift in range(3)]
         self.answer(b" ".join([*forms, base64.urlsafe_b64encode(self.key)]))
 
+    def on_replaced(self):
+        """Each name of the query is a character of the key, and its value is how to write that."""
+        self.answer(self.key.decode().translate(str.maketrans(self.query)).encode())
+
     def on_gzip(self):
         if "always" in self.query or "gzip" in self.headers.get("Accept-Encoding", ""):
             self.answer(gzip.compress(self.key), Content_Encoding="gzip")

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import random
 import sys
 import tarfile
 import zipfile
@@ -18,6 +19,8 @@ SECRET = "canary-0123456789-value"
 BASIC = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
 # All that a run can find of its settings, and of what the tool has kept.
 SEARCH = 'env; grep -rsa canary "$HOME" . "${LD_PRELOAD%/*}/indexes" || true'
+# Even compressed, it is too large for the proxy to gather, so a reply with it has no length.
+FILLING = random.Random(0).randbytes(300_000).hex()
 
 
 class Private(web.Handler):
@@ -40,9 +43,13 @@ def write(folder, files):
         (folder / path).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
+def filled(files):
+    return files | {f"{Path(next(iter(files))).parent}/filling": FILLING}
+
+
 def tarball(files):
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as tar:
-        for path, text in files.items():
+        for path, text in filled(files).items():
             member = tarfile.TarInfo(path)
             member.size = len(text)
             tar.addfile(member, io.BytesIO(text.encode()))
@@ -51,23 +58,28 @@ def tarball(files):
 
 def zipped(files):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        for path, text in files.items():
+        for path, text in filled(files).items():
             archive.writestr(path, text)
     return data.getvalue()
+
+
+def add_wheel(served):
+    with zipfile.ZipFile(index.add_plain(served, "2.0"), "a") as wheel:
+        wheel.writestr("filling", FILLING)
 
 
 # Each fills the index, and returns the caller's files and variables, the project, and a script.
 
 
 def for_pip(served, url, ca):
-    index.add_plain(served, "2.0")
+    add_wheel(served)
     login = url.replace("//", f"//me:{SECRET}@")
     files = {"pip.conf": f"[install]\nindex-url = {login}/simple\nextra-index-url =\ncert = {ca}"}
     return files, {"PIP_CONFIG_FILE": "pip.conf"}, {}, "pip -q install fh-plain && fh-plain"
 
 
 def for_uv(served, url, ca):
-    index.add_plain(served, "2.0")
+    add_wheel(served)
     files = {
         ".config/uv/uv.toml": f'[[index]]\nname = "own"\nurl = "{url}/simple"\ndefault = true',
         ".netrc": f"machine localhost login me password {SECRET}",
@@ -126,7 +138,7 @@ def for_go(served, url, ca):
 def for_maven(served, url, ca):
     """A parent is fetched before any plugin is needed."""
     parent = "<groupId>fh</groupId><artifactId>plain</artifactId><version>2.0</version>"
-    pom = "<project><modelVersion>4.0.0</modelVersion>{}</project>"
+    pom = "<project><modelVersion>4.0.0</modelVersion>{}</project>" + f"<!--{FILLING}-->"
     write(served, {"fh/plain/2.0/plain-2.0.pom": pom.format(parent + "<packaging>pom</packaging>")})
     files = {
         ".m2/settings.xml": f"""<settings>
@@ -192,12 +204,13 @@ def test_a_run_cannot_publish_with_the_credentials(scene):
     site, run, _ = scene("npm")
     done = run(f"""
 token=$(sed -n 's/.*_authToken=//p' "$NPM_CONFIG_GLOBALCONFIG")
-for way in -XGET -XPUT '-HX-HTTP-Method-Override: PUT'; do
+for way in -XGET -XPUT '-HX-HTTP-Method-Override: PUT' '-HX_HTTP_Method: PUT'; do
     curl -so /dev/null "$way" -H "Authorization: Bearer $token" {site.url}/fh-plain
 done""")
     assert done.returncode == 0, done
     assert [SECRET in fields["Authorization"] for *_, fields in site.requests] == [
         True,
+        False,
         False,
         False,
     ]
