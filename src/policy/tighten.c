@@ -166,6 +166,17 @@ static int check_dropped_paths(const struct policy *base, const struct policy *a
     return 0;
 }
 
+/* With no index of its own uv has pip's, and without pip the public one. */
+static int check_indexes(const struct policy *base, const struct policy *asked, struct err *err)
+{
+    if (policy_has_index(base, "pip") && !policy_has_index(asked, "pip") &&
+        policy_has_index(asked, "uv"))
+        return err_set(err, -EPERM,
+                       "network.package_indexes: keeping uv without pip would loosen the server's "
+                       "policy, since uv could turn from pip's index to the public one");
+    return 0;
+}
+
 /* Patterns count from each granted folder, and what one hides may show through another grant. */
 static int check_hiding(const struct policy *base, const struct policy *asked, struct err *err)
 {
@@ -249,6 +260,8 @@ int policy_tighten(const struct policy *base, const json_t *document, struct pol
         rc = check_dropped_paths(base, asked, err);
     if (rc == 0)
         rc = check_hiding(base, asked, err);
+    if (rc == 0)
+        rc = check_indexes(base, asked, err);
     note_given_up(base, asked);
     if (rc == 0)
         rc = policy_seal(asked, err);

@@ -308,6 +308,14 @@ def test_write_paths_are_dropped_only_along_with_the_network(tighten):
     assert "forbidden" in tighten(base, {"filesystem.write": []})
 
 
+def test_uv_is_not_turned_to_the_public_index_by_dropping_pip(tighten):
+    key, old = "network.package_indexes", "network.allow_package_index"
+    assert "uv without pip" in tighten({key: ["pip", "uv"]}, {key: ["uv"]})["forbidden"]
+    assert "uv without pip" in tighten({key: ["uv"], old: True}, {old: False})["forbidden"]
+    assert "policy" in tighten({key: ["pip", "uv"]}, {key: ["pip"]})
+    assert "policy" in tighten({key: ["npm", "uv"]}, {key: ["uv"]})
+
+
 def test_any_does_not_narrow_to_a_name_behind_a_proxy(tighten):
     base = {"network.allow": "any", "network.proxy": "http://a.example:1"}
     assert "forbidden" in tighten(base, {"network.allow": ["inner.example"]})

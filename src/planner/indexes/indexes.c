@@ -14,15 +14,6 @@ static const struct {
     {"cargo", cargo_find}, {"go", go_find}, {"maven", maven_find},
 };
 
-static void note_secret_files(const struct survey *survey)
-{
-    const struct secrets *secrets = &survey->found->secrets;
-    for (size_t i = 0; i < survey->paths.count; i++)
-        for (size_t j = 0; j < secrets->count; j++)
-            if (strstr(survey->texts.items[i], secrets->items[j].value))
-                strlist_add_unique(&survey->found->secret_files, survey->paths.items[i]);
-}
-
 void indexes_find(const struct indexes_order *order, struct indexes *out)
 {
     const struct policy *policy = order->policy;
@@ -35,7 +26,6 @@ void indexes_find(const struct indexes_order *order, struct indexes *out)
             survey.with_credentials = survey.without_default = strlist_has(wanted, "pip");
         if (survey.with_credentials || policy_has_index(policy, tools[i].name))
             tools[i].find(&survey);
-        note_secret_files(&survey);
         strlist_free(&survey.paths);
         strlist_free(&survey.texts);
     }

@@ -219,9 +219,9 @@ static json_t *read_file(struct survey *survey, const char *path)
     return root;
 }
 
-static char *installations_file(void)
+static char *installations_file(const struct survey *survey)
 {
-    AUTO_FREE char *program = path_search("mvn", getenv("PATH"));
+    AUTO_FREE char *program = survey_program(survey, "mvn");
     AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
     AUTO_FREE char *bin = real ? path_parent(real) : NULL, *top = bin ? path_parent(bin) : NULL;
     return top ? path_absolute(top, "conf/settings.xml") : NULL;
@@ -230,7 +230,7 @@ static char *installations_file(void)
 void maven_find(struct survey *survey)
 {
     AUTO_FREE char *users = survey_path(NULL, ".m2", "settings.xml"),
-                   *shared = installations_file();
+                   *shared = installations_file(survey);
     json_auto_t *user = read_file(survey, users), *global = read_file(survey, shared);
     struct draft draft = {survey, {user, global}};
     draft.mirrors = draft.servers = draft.repositories = buf_with_max(TEXT_MAX);

@@ -83,13 +83,13 @@ static char *user_file(const struct strlist *variables)
 }
 
 /* Beside the node on PATH, unless a setting says otherwise. Debian's is in /etc. */
-static char *global_file(const struct strlist *settings)
+static char *global_file(const struct survey *survey, const struct strlist *settings)
 {
     const char *named = strlist_get(settings, "globalconfig");
     const char *prefix = strlist_get(settings, "prefix") ?: survey_variable("PREFIX");
     if (named || prefix)
         return named ? mem_strdup(named) : mem_printf("%s/etc/npmrc", prefix);
-    AUTO_FREE char *node = path_search("node", getenv("PATH"));
+    AUTO_FREE char *node = survey_program(survey, "node");
     AUTO_FREE char *real = node ? realpath(node, NULL) : NULL;
     AUTO_FREE char *bin = path_parent(real ? real : "/usr/bin/node"), *top = path_parent(bin);
     AUTO_FREE char *beside = path_absolute(top, "etc/npmrc");
@@ -104,7 +104,7 @@ static void read_settings(struct survey *survey, struct strlist *settings)
     AUTO_FREE char *user = user_file(&higher);
     npm_parse(survey_read(survey, user) ?: "", &higher);
     read_variables(&higher);
-    AUTO_FREE char *global = global_file(&higher);
+    AUTO_FREE char *global = global_file(survey, &higher);
     npm_parse(survey_read(survey, global) ?: "", settings);
     for (size_t i = 0; i < higher.count; i++)
         strlist_put(settings, higher.items[i]);
@@ -141,6 +141,7 @@ static void write_login(struct survey *survey, const struct strlist *settings, c
         both ? mem_strdup(rest) : from_base64(setting_at(settings, place, "_password"));
     if ((!both && !password) || !survey_hide_login(survey, url, &user, &password))
         return;
+    survey_note_secret(survey, setting_at(settings, place, both ? "_auth" : "_password"));
     AUTO_FREE char *login = mem_printf("%s:%s", user, password);
     json_auto_t *encoded = codec_json_base64(bytes_of(login));
     buf_printf(out, "%s:_auth=\"%s\"\n", place, json_string_value(encoded));

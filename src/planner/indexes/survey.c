@@ -13,6 +13,7 @@
 #include <event2/http.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FILE_MAX (256 * KIB)
 #define SPACES " \t\r\n"
@@ -78,10 +79,30 @@ static bool run_decides(const struct survey *survey, const char *path)
     return host_writes_decides(&tops, path);
 }
 
+char *survey_program(const struct survey *survey, const char *name)
+{
+    AUTO_FREE char *folders = mem_strdup(survey_variable("PATH"));
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = path_search(name, folder);
+        if (path && !run_decides(survey, path))
+            return mem_take(&path);
+    }
+    return NULL;
+}
+
+/* Otherwise the public index would silently take the place of a private one. */
+static int pass_over(struct survey *survey, const char *path)
+{
+    AUTO_FREE char *text = mem_printf("%s is not read, since runs can write it", path);
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        survey_warn(survey, text);
+    return -ENOENT;
+}
+
 static int read_file(struct survey *survey, const char *path, struct buf *text)
 {
     if (run_decides(survey, path))
-        return -ENOENT;
+        return pass_over(survey, path);
     path_watch_content(survey->order->watch, path);
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
     return fd < 0 ? -errno : fd_read_all(fd, text);
@@ -160,6 +181,13 @@ void survey_allow_default(struct survey *survey, const char *url)
         free(survey_allow(survey, url));
 }
 
+void survey_note_secret(struct survey *survey, const char *spelling)
+{
+    for (size_t i = 0; spelling && i < survey->paths.count; i++)
+        if (strstr(survey->texts.items[i], spelling))
+            strlist_add_unique(&survey->found->secret_files, survey->paths.items[i]);
+}
+
 char *survey_hide(struct survey *survey, const char *url_text, const char *value)
 {
     struct url url;
@@ -179,6 +207,7 @@ char *survey_hide(struct survey *survey, const char *url_text, const char *value
         return NULL;
     }
     secrets->items[secrets->count - 1].only_reads = true;
+    survey_note_secret(survey, value);
     return secrets_placeholder(name);
 }
 
@@ -236,6 +265,9 @@ char *survey_allow_login(struct survey *survey, const char *url_text, const char
     }
     if (!survey_hide_login(survey, bare, &user, &password))
         return mem_take(&bare);
+    AUTO_FREE char *spelling =
+        url.userinfo.len ? mem_copy(url.userinfo.data, url.userinfo.len) : NULL;
+    survey_note_secret(survey, spelling);
     AUTO_FREE char *escaped = evhttp_uriencode(user, -1, 0);
     AUTO_FREE char *login = mem_printf("%s%s%s@", escaped, *password ? ":" : "", password);
     return join(&url, login);

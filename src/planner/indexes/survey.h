@@ -16,6 +16,8 @@ struct survey {
 const char *survey_variable(const char *name);
 /* `rest` in the folder that `variable` names, or else in `in_home` of the home; or NULL. */
 char *survey_path(const char *variable, const char *in_home, const char *rest);
+/* The first on PATH that no run could have put there, or NULL. Its settings lie beside it. */
+char *survey_program(const struct survey *survey, const char *name);
 /* A file's text with no byte-order mark, borrowed. NULL if there is no file for the tool to read,
  * or if a run could have written it. `path` may be NULL. */
 const char *survey_read(struct survey *survey, const char *path);
@@ -36,6 +38,8 @@ char *survey_allow_login(struct survey *survey, const char *url_text, const char
 char *survey_allow_each(struct survey *survey, const char *urls);
 void survey_allow_default(struct survey *survey, const char *url);
 
+/* Notes each file read so far that holds a credential in this spelling, which may be NULL. */
+void survey_note_secret(struct survey *survey, const char *spelling);
 /* Makes `value` a secret for the URL's host, and returns its placeholder; or NULL. */
 char *survey_hide(struct survey *survey, const char *url_text, const char *value);
 /* Replaces each of the two that is secret with its placeholder. False if they can't be passed on.

@@ -130,7 +130,8 @@ void uv_find(struct survey *survey)
     strlist_free(&choice.others);
     survey_set(survey, "UV_DEFAULT_INDEX", first && *first ? first : NULL);
     survey_set(survey, "UV_INDEX", others);
-    if (!first && !strlist_get(&survey->found->variables, "PIP_INDEX_URL"))
+    /* Beside pip it has pip's index, or none if that could not be learned. */
+    if (!first && !policy_has_index(survey->order->policy, "pip"))
         survey_allow_default(survey, PUBLIC_INDEX_PIP);
     pass_options(survey, files);
     if (first || others || !survey->without_default)

@@ -190,6 +190,7 @@ def test_maven(look):
     ("tool", "path", "text", "words"),
     [
         ("pip", "pip.conf", "#" * 300_000, "larger than 256KiB"),
+        ("pip,uv", "pip.conf", "#" * 300_000, "larger than 256KiB"),
         ("cargo", ".cargo/config.toml", '\n[source]\ntoken = "canary', "line 3 is not TOML"),
         ("maven", ".m2/settings.xml", "<settings>\n<a>canary</settings>", "line 2: mismatched tag"),
         ("npm", ".npmrc", "r\0e\0g\0", "not text in UTF-8"),
@@ -200,7 +201,7 @@ def test_settings_that_cannot_be_read_do_not_open_the_public_index(
     look, home, tool, path, text, words
 ):
     hosts, _, _, told = look(tool, {path: text}, PIP_CONFIG_FILE=str(home / "pip.conf"))
-    assert not hosts & PUBLIC[tool] and words in told
+    assert not hosts & PUBLIC[tool.split(",")[0]] and words in told
 
 
 def test_an_index_that_is_a_folder_does_not_open_the_public_one(look):
@@ -211,10 +212,43 @@ def test_a_file_that_runs_can_write_chooses_no_host(look, home):
     files = {"work/npmrc": "registry=https://a.test/"}
     named = {"NPM_CONFIG_USERCONFIG": str(home / "work/npmrc")}
     assert look("npm", files, **named)[0] == {"a.test"}
-    assert look("npm", files, "--work-dir", home / "work", **named)[0] == PUBLIC["npm"]
+    hosts, _, _, told = look("npm", files, "--work-dir", home / "work", **named)
+    assert hosts == PUBLIC["npm"] and "npmrc is not read, since runs can write it" in told
 
 
-def test_credentials_in_a_granted_file_are_warned_of(look, home):
-    files = {".npmrc": f"registry=https://a.test/\n//a.test/:_authToken={SECRET}"}
-    assert "runs can read" not in look("npm", files)[3]
-    assert "runs can read" in look("npm", files, "--read", home / ".npmrc")[3]
+MIRROR = "<mirror><id>a</id><mirrorOf>*</mirrorOf><url>https://{}</url></mirror>"
+
+
+@pytest.mark.parametrize(
+    ("tool", "program", "path", "text"),
+    [
+        ("npm", "node", "etc/npmrc", "registry=https://{}/"),
+        ("maven", "mvn", "conf/settings.xml", f"<settings><mirrors>{MIRROR}</mirrors></settings>"),
+    ],
+    ids=["npm", "maven"],
+)
+def test_a_program_that_runs_can_put_on_path_chooses_no_host(look, home, tool, program, path, text):
+    """As with a project's activated environment. Its link could lead into another run's folder."""
+    files = {f"real/{path}": text.format("a.test"), f"planted/{path}": text.format("other.test")}
+    for top in "real", "planted", "work":
+        (home / top / "bin").mkdir(parents=True)
+    for top in "real", "planted":
+        (home / top / "bin" / program).touch(0o755)
+    (home / "work/bin" / program).symlink_to(home / "planted/bin" / program)
+    env = {"PATH": f"{home}/work/bin:{home}/real/bin", "NPM_CONFIG_GLOBALCONFIG": ""}
+    assert look(tool, files, **env)[0] == {"other.test"}
+    assert look(tool, files, "--work-dir", home / "work", **env)[0] == {"a.test"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"registry=https://a.test/\n//a.test/:_authToken={SECRET}",
+        f"registry=https://a.test/\n//a.test/:_auth={b64('me:' + SECRET)}",
+        f"registry=https://me:{ESCAPED}@a.test/",
+    ],
+    ids=["plain", "base64", "escaped"],
+)
+def test_credentials_in_a_granted_file_are_warned_of(look, home, text):
+    assert "runs can read" not in look("npm", {".npmrc": text})[3]
+    assert "runs can read" in look("npm", {".npmrc": text}, "--read", home / ".npmrc")[3]
