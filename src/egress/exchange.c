@@ -38,9 +38,15 @@ void exchange_free(struct exchange *exchange)
     buf_free(&exchange->to_server);
 }
 
-static bool is_server_name(struct bytes name, const struct target *target)
+static bool is_destination(const struct exchange *exchange, struct bytes authority)
 {
-    return !bytes_contain(name, ":") && target_is_named(target, name);
+    return target_is_named(&exchange->target, authority) ||
+           (exchange->alias.port && target_is_named(&exchange->alias, authority));
+}
+
+static bool is_server_name(const struct exchange *exchange, struct bytes name)
+{
+    return !bytes_contain(name, ":") && is_destination(exchange, name);
 }
 
 static bool is_hop_field(struct bytes line)
@@ -191,6 +197,22 @@ static enum client_phase guess_protocol(struct bytes held)
                                                                               : CLIENT_OPAQUE;
 }
 
+/* A length, such as the packets of MySQL and MongoDB start with, can look like a TLS record's type.
+ * Most servers want version 3 next. Go's takes others, but only before a hello or a warning, which
+ * both begin with 1; and a server might skip an empty record. */
+static enum client_phase tell_length_from_tls(const struct exchange *exchange)
+{
+    enum { MAJOR_VERSION = 1, LENGTH = 3, CONTENT = 5 };
+    const char *record = buf_text(&exchange->from_client);
+    if (exchange->greeted)
+        return CLIENT_OPAQUE;
+    if (exchange->from_client.len <= CONTENT)
+        return CLIENT_SNIFFING;
+    bool empty = !record[LENGTH] && !record[LENGTH + 1];
+    return record[MAJOR_VERSION] == 3 || record[CONTENT] == 1 || empty ? CLIENT_HELLO
+                                                                       : CLIENT_OPAQUE;
+}
+
 /* Other protocols pass on ports other than the web's. So that theirs are not held up, the first
  * line goes on as it comes; but not its end, without which no web server acts. */
 static enum verdict sniff(struct exchange *exchange)
@@ -198,9 +220,10 @@ static enum verdict sniff(struct exchange *exchange)
     bool web = exchange->target.port == 80 || exchange->target.port == 443;
     size_t len = exchange->from_client.len;
     enum client_phase guess = guess_protocol(buf_bytes(&exchange->from_client));
-    /* A length, such as MySQL's packets start with, can look like a TLS record. */
-    if (guess == CLIENT_HELLO && exchange->greeted && !web)
-        guess = CLIENT_OPAQUE;
+    if (guess == CLIENT_HELLO && !web) {
+        exchange->client = tell_length_from_tls(exchange);
+        return VERDICT_ALLOWED;
+    }
     if ((guess == CLIENT_OPAQUE && web) || (guess == CLIENT_SNIFFING && len >= HTTP_LONGEST_HEAD))
         return VERDICT_MALFORMED;
     if (guess == CLIENT_SNIFFING && !web)
@@ -218,7 +241,7 @@ static enum verdict read_hello(struct exchange *exchange)
     if (rc == 0)
         return VERDICT_ALLOWED;
     /* With no name, a shared server would choose the site by what the encrypted part says. */
-    if (name.len ? !is_server_name(buf_bytes(&name), &exchange->target) : !exchange->target.numeric)
+    if (name.len ? !is_server_name(exchange, buf_bytes(&name)) : !exchange->target.numeric)
         return VERDICT_WRONG_NAME;
     exchange->client = CLIENT_OPAQUE;
     return VERDICT_ALLOWED;
@@ -232,7 +255,7 @@ static enum verdict read_inner_head(struct exchange *exchange)
         return len < 0 ? VERDICT_MALFORMED : VERDICT_ALLOWED;
     if (request.target.data[0] != '/' && !bytes_equal(request.target, "*"))
         return VERDICT_MALFORMED;
-    if (!target_is_named(&exchange->target, request.host))
+    if (!is_destination(exchange, request.host))
         return VERDICT_WRONG_NAME;
     size_t line_len = request.lines.first.len;
     bool has_cr = exchange->passed > line_len;

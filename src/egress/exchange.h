@@ -30,6 +30,7 @@ enum server_phase {
 struct exchange {
     const char *upstream_fields; /* not NULL if we go through the operator's proxy */
     struct target target;        /* set once the client is past CLIENT_OPENING */
+    struct target alias;         /* another name that the client may give it; no port if none */
     enum client_phase client;
     enum server_phase server;
     bool tunnel;

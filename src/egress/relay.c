@@ -426,11 +426,23 @@ void relays_add(struct relays *relays, int fd)
     settle(relay_new(relays, fd));
 }
 
+/* The broker sees only the address, where the client may have asked for localhost. */
+static void allow_as_localhost(struct relay *relay)
+{
+    const struct target *target = &relay->exchange.target;
+    struct target localhost = {"localhost", target->port};
+    bool usual = strcmp(target->host, "127.0.0.1") == 0 || strcmp(target->host, "::1") == 0;
+    if (usual && target_match(&localhost, &relay->settings->allow) != MATCH_NONE &&
+        !settings_inspect(relay->settings, &localhost))
+        relay->exchange.alias = localhost;
+}
+
 void relays_add_direct(struct relays *relays, int fd, struct bytes destination, int verdict_fd)
 {
     struct relay *relay = relay_new(relays, fd);
     relay->verdict_fd = verdict_fd;
     enum verdict verdict = exchange_open_direct(&relay->exchange, destination);
+    allow_as_localhost(relay);
     if (verdict == VERDICT_ALLOWED)
         verdict = admit(relay);
     if (verdict != VERDICT_ALLOWED)

@@ -159,6 +159,24 @@ print(own.accept()[0].recv(3).decode())
     assert (site.connections, other.connections) == (1, 0)
 
 
+@pytest.mark.parametrize("case", ["both", "any", "number", "rule"])
+def test_loopback_answers_to_localhost_where_that_is_allowed_too(make_executor, tmp_path, case):
+    (tmp_path / "index.html").write_text("hello")
+    with web.serve(tmp_path) as site:
+        name, number = (f"{host}:{site.server_port}" for host in ("localhost", "127.0.0.1"))
+        allow = {"any": ["any"], "number": [number]}.get(case, [name, number])
+        rules = [{"host": name, "methods": ["HEAD"]}] * (case == "rule")
+        network = {"allow": allow, "allow_private": ["127.0.0.1"], "rules": rules}
+        code = f"""{PRELUDE}
+for host in {number!r}, {name!r}, "other.test":
+    try: print(get({number!r}, Host=host))
+    except OSError: print("cut")
+"""
+        result = make_executor(policy={"network": network}).run(code)
+    by_name = "hello" if case in ("both", "any") else "cut"
+    assert result.stdout.split() == ["hello", by_name, "cut"], result
+
+
 def test_a_server_that_does_not_answer_holds_no_event_loop(run_warm):
     """Its queue is full, so the proxy's attempts hang for far longer than the run may take."""
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full:

@@ -192,6 +192,35 @@ static void the_tls_name_is_found_in_any_fragments(void **state)
     }
 }
 
+/* How much reaches the server, or -1 for a refusal. */
+static ssize_t passed_after(const char *opening, const char *greeting, struct bytes first)
+{
+    AUTO_EXCHANGE exchange;
+    exchange_init(&exchange, NULL);
+    feed(&exchange, bytes_of(opening), KIB);
+    exchange_from_server(&exchange, bytes_of(greeting));
+    return feed(&exchange, first, 1) == VERDICT_ALLOWED ? (ssize_t)exchange.to_server.len : -1;
+}
+
+static void a_length_is_not_taken_for_tls_nor_tls_for_a_length(void **state)
+{
+    (void)state;
+    char mongodb[] = "?\1\0\0\1\0\0\0\0\0\0\0\xdd\7\0\0";
+    for (mongodb[0] = 20; mongodb[0] <= 24; mongodb[0]++) {
+        assert_int_equal(passed_after(OTHER, "", (struct bytes){mongodb, 16}), 16);
+        assert_int_equal(passed_after(WEB, "", (struct bytes){mongodb, 16}), -1);
+    }
+    static const char before[][8] = {"\x15\0\0\0\2\1\x5a", "\x16\0\0\0\0\x16\3", "\x17\3\1\0\2ab"};
+    for (size_t i = 0; i < COUNT_OF(before); i++)
+        assert_true(passed_after(OTHER, "", (struct bytes){before[i], 7}) <= 0);
+    AUTO_BUF hello = buf_with_max(KIB);
+    add_hello(&hello, (const char *[]){"b.test", NULL}, KIB);
+    for (hello.data[1] = 0; hello.data[1] < 16; hello.data[1]++)
+        assert_int_equal(passed_after(OTHER, "", buf_bytes(&hello)), -1);
+    assert_int_equal(passed_after(WEB, "welcome", buf_bytes(&hello)), -1);
+    assert_int_equal(passed_after(OTHER, "welcome", buf_bytes(&hello)), hello.len);
+}
+
 static void the_client_is_told_that_the_answer_is_the_last(void **state)
 {
     (void)state;
@@ -258,6 +287,7 @@ int main(void)
         cmocka_unit_test(another_host_header_is_refused),
         cmocka_unit_test(what_two_readers_could_disagree_on_is_refused),
         cmocka_unit_test(the_tls_name_is_found_in_any_fragments),
+        cmocka_unit_test(a_length_is_not_taken_for_tls_nor_tls_for_a_length),
         cmocka_unit_test(the_client_is_told_that_the_answer_is_the_last),
         cmocka_unit_test(a_websocket_opens_only_once_the_server_agrees),
         cmocka_unit_test(a_full_tally_refuses_until_the_next_round),
