@@ -590,13 +590,23 @@ void box_read_output(struct box *box, bool reading)
     box_streams_read(box->streams, reading);
 }
 
+/* Only a broker has anything to say that could not wait. An end is left for the loop. */
+static void hear_broker(struct box *box)
+{
+    enum { HEARD_MAX = 512 }; /* more than the link holds; a run may never stop adding to them */
+    struct init_link *init = box->init;
+    for (int heard = 0; heard < HEARD_MAX; heard++)
+        if (!init_link_take(init, REPORT_DENIED) && !init_link_take(init, REPORT_NAMED) &&
+            !init_link_take(init, REPORT_CONNECTION))
+            return;
+}
+
 void box_drain(struct box *full)
 {
     HELD box = hold(full);
     box_streams_drain(box->streams);
-    /* Only a broker has anything to say that could not wait. An end is left for the loop. */
-    while (plan_traits(&box->plan)->brokered && init_link_take(box->init, REPORT_DENIED))
-        continue;
+    if (plan_traits(&box->plan)->brokered || box->egress)
+        hear_broker(box);
 }
 
 bool box_kill_if_alone(struct box *box)

@@ -195,6 +195,19 @@ static int start_broker(struct watch *watch)
     return watch->dog.broker ? 0 : -ENOMEM;
 }
 
+static void warn_if_proxy_only(const struct watch *watch)
+{
+    const struct init *init = watch->init;
+    if (!watch->settings->proxy_port || plan_traits(&init->order->plan)->brokered ||
+        init->name_server_fd >= 0)
+        return;
+    AUTO_FREE char *text = mem_printf(
+        "only clients that use http_proxy and https_proxy can reach the network, since %s",
+        watch->settings->can_broker ? "this host gives the sandbox no /proc of its own"
+                                    : "whatever started fumehood has the one seccomp listener");
+    tell_text(watch, REPORT_WARNING, text, NULL, 0);
+}
+
 static int report_ready(struct watch *watch, int walls, struct err *err)
 {
     struct init *init = watch->init;
@@ -203,6 +216,7 @@ static int report_ready(struct watch *watch, int walls, struct err *err)
         return err_set(err, -ESRCH, "the sandbox's first process is gone");
     if (watch->listener >= 0 && start_broker(watch) < 0)
         return err_sys(err, "start the broker");
+    warn_if_proxy_only(watch);
 
     const char *path = plan_find(&init->order->plan, GRANT_WORKSPACE).path;
     AUTO_FD self = process_open(getpid());

@@ -138,7 +138,10 @@ struct broker *broker_new(int listener, const struct broker_config *config)
         .lifelines = lifelines,
         .proc_files = proc_files_new(),
     };
-    return !config->proxy_port || open_way_out(&broker->blank) ? mem_take(&broker) : NULL;
+    /* A private root has no name server where our /proc would show other processes than the run's.
+     */
+    bool online = config->proxy_port && (config->leader || config->name_server_fd >= 0);
+    return !online || open_way_out(&broker->blank) ? mem_take(&broker) : NULL;
 }
 
 int broker_dial(struct broker *broker, int family, uint16_t port)

@@ -242,7 +242,7 @@ static long connect_in_own_network(struct call *call)
 {
     struct address address;
     struct loopback_name name;
-    if (read_address(call, &address) < 0 || !address.is_tcp)
+    if (!call->outward || read_address(call, &address) < 0 || !address.is_tcp)
         return CALL_CONTINUE;
     bool stays = loopback_parse(&address.inet, &name) &&
                  (!outward_covers_loopback(call, &address.inet) || run_listens(&address));
