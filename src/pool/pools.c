@@ -105,11 +105,12 @@ static char *key_of(const struct pool_order *order, const struct strlist *passed
     AUTO_FREE char *sources = strlist_join(&order->policy->sources, "\n");
     AUTO_FREE char *variables = strlist_join(passed, "\n");
     AUTO_FREE char *given_up = strlist_join(&order->policy->given_up, "\n");
+    AUTO_FREE char *secret_files = strlist_join(&order->policy->secret_files, "\n");
     const char *proxy = order->policy->network.proxy;
-    return mem_printf("%s%d%d\n%s\n%s\n%s\n%s\n%s\n%s", order->policy->hash, order->persistent,
+    return mem_printf("%s%d%d\n%s\n%s\n%s\n%s\n%s\n%s\n%s", order->policy->hash, order->persistent,
                       order->tenant != NULL, order->tenant ? order->tenant : "",
                       order->program ? order->program : "", proxy ? proxy : "", sources, given_up,
-                      variables);
+                      secret_files, variables);
 }
 
 static struct entry *find(struct pools *pools, const char *key)

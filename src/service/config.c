@@ -496,14 +496,23 @@ static int read_document(struct document *document, const struct policy_sources 
     return load_policy(document, flags, config, NULL, add_tenant(config, NULL), err);
 }
 
-/* No tenant is to be granted the file or the variable of another's secret. */
+static void keep_secrets_from_all(struct config *config, const struct policy *owner)
+{
+    for (size_t i = 0; owner->secret_count && i < config->tenant_count; i++) {
+        struct tenant_config *tenant = &config->tenants[i];
+        secrets_keep_from(tenant->policy, owner);
+        for (size_t j = 0; j < tenant->template_count; j++)
+            secrets_keep_from(tenant->templates[j].policy, owner);
+    }
+}
+
+/* No policy is to be granted the file or the variable of another's secret. A tenant's own policy is
+ * among its templates. */
 static void guard_secrets(struct config *config)
 {
-    for (size_t i = 0; i < config->tenant_count; i++) {
-        const struct policy *owner = config->tenants[i].policy;
-        for (size_t j = 0; owner->secret_count && j < config->tenant_count; j++)
-            secrets_keep_from(config->tenants[j].policy, owner);
-    }
+    for (size_t i = 0; i < config->tenant_count; i++)
+        for (size_t j = 0; j < config->tenants[i].template_count; j++)
+            keep_secrets_from_all(config, config->tenants[i].templates[j].policy);
 }
 
 static int make_config(struct document *document, const struct policy_sources *flags,

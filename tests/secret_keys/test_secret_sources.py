@@ -180,6 +180,33 @@ def test_a_server_does_not_start_with_a_file_that_is_missing_or_another_tenants_
     assert ("t1: secrets: a run could read" if grants_it else "KEY: can't read") in done.stderr
 
 
+@pytest.mark.parametrize("owner", ["policy", "template"])
+@pytest.mark.parametrize("reader", ["policy", "template"])
+def test_templates_count_among_a_servers_policies(cli, binary, tmp_path, key_file, owner, reader):
+    def tenant(place, policy):
+        return {"policy": policy} if place == "policy" else {"templates": {"named": policy}}
+
+    secret = {"secrets": {"KEY": {"hosts": "a.example", "from_file": str(key_file)}}}
+    tenants = {
+        "owner": tenant(owner, secret | {"network.allow": "a.example"}),
+        "reader": tenant(reader, {"filesystem.read": [str(key_file.parent)]}),
+    }
+    config = Service(binary, tmp_path, {"tenants": tenants}, unix=True).config_path
+    done = cli("serve", "--config", config, "--listen", f"unix:{tmp_path}/s", timeout=60)
+    assert "reader: secrets: a run could read" in done.stderr
+
+
+def test_a_reload_does_not_add_a_secret_that_a_running_tenant_can_read(binary, tmp_path, key_file):
+    tenants = {"acme": {"policy": {"filesystem.read": [str(key_file.parent)]}}}
+    secrets = {"KEY": {"hosts": "a.example", "from_file": str(key_file)}}
+    with Service(binary, tmp_path, {"python": sys.executable, "tenants": tenants}) as service:
+        tenants["owner"] = {"policy": {"secrets": secrets, "network.allow": "a.example"}}
+        service.configure(service.config | {"tenants": tenants})
+        service.reload()
+        assert "acme: secrets: a run could read" in service.log
+        assert service.run("pass", "owner").problem(401)
+
+
 def test_a_changed_file_reaches_new_runs_and_open_connections(service, sites):
     with service.executor() as executor, executor.session() as session:
         assert session.run(f"{api.CLIENT}\nlink = connect({sites.api.host!r}); call(link, '/')").ok
