@@ -6,6 +6,9 @@
 #include <string.h>
 
 #define BASIC "Basic "
+/* A run chooses these, and each byte of a reply may be compared with all of them. In longer ones,
+ * only the value's own part is replaced. */
+#define CREDENTIALS_MAX 256
 
 /* Those that we write ourselves, and those by which a front end would choose another site. */
 static const char *const dropped_fields[] = {
@@ -127,7 +130,7 @@ static bool fill_in_basic(struct draft *draft, const struct http_field *field)
     json_auto_t *encoded = codec_json_base64(buf_bytes(&filled));
     buf_printf(draft->out, BASIC "%s", json_string_value(encoded));
     draft->out->overflowed |= filled.overflowed;
-    if (!filled.overflowed)
+    if (!filled.overflowed && given.len <= CREDENTIALS_MAX)
         scrub_set_credentials(draft->scrub, bytes_of(json_string_value(encoded)), given);
     return true;
 }

@@ -70,6 +70,16 @@ call(API, "/", headers={{"Authorization": sent}}).getheader("X-Key") == sent
     assert api.keys_seen(sites.api) == [f"Basic {filled}"]
 
 
+def test_of_long_credentials_only_the_value_is_searched_for(ask, sites):
+    """To search for all of them would let a run spend the proxy's time without limit."""
+    repeated = ask("""
+sent = "Basic " + base64.b64encode(bytes(30_000) + KEY.encode()).decode()
+call(API, "/", headers={"Authorization": sent}).getheader("X-Key")
+""")
+    assert repeated == "Basic " + "A" * 40_000 + "KEY"
+    assert base64.b64encode(api.VALUE.encode()).decode() in api.keys_seen(sites.api)[0]
+
+
 def test_another_host_is_not_decrypted_and_gets_the_placeholder(ask, sites):
     real = "ssl.create_default_context(cafile='real.pem')"
     assert ask(f"call(connect(OTHER, {real}), '/').getheader('X-Key')") == "KEY"
