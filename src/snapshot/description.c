@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define MAGIC "fumehood-snapshot "
-#define LIST_MAX 4096
 
 /* Each reader gets a value that is not null, and says whether it will do. */
 struct type {
@@ -29,7 +28,7 @@ static json_t *write_text(const void *field)
 
 static bool read_list(json_t *value, void *field)
 {
-    if (!json_is_array(value) || json_array_size(value) > LIST_MAX)
+    if (!json_is_array(value))
         return false;
     for (size_t i = 0; i < json_array_size(value); i++) {
         char *item;
@@ -138,6 +137,7 @@ static const struct field {
     {FIELD(policy), &object_type},
     {FIELD(session), &object_type},
     {FIELD(attachment), &text_type},
+    {FIELD(expires), &count_type},
 };
 #undef FIELD
 

@@ -46,6 +46,7 @@ struct snapshot_description {
     json_t *policy;  /* what its caller stated */
     json_t *session; /* as it was last described */
     char *attachment;
+    uint64_t expires; /* in seconds since 1970; 0 leaves it to the time of its lock */
 };
 
 #define AUTO_DESCRIPTION CLEANUP(snapshot_description_free) struct snapshot_description

@@ -93,21 +93,18 @@ static int settle(const struct draft *draft, int fd)
     return copy < 0 || close(copy) < 0 || (is_paused(draft) && fsync(fd) < 0) ? -1 : 0;
 }
 
-static int set_expiry(const struct draft *draft)
+static int stamp_expiry(const struct draft *draft, uint64_t at)
 {
-    uint64_t at = (uint64_t)time(NULL) + draft->order.lifetime_ms / 1000;
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {(time_t)(at < NEVER_S ? at : NEVER_S)}};
     return futimens(draft->lock, times);
 }
 
-static int finish_files(const struct draft *draft, const struct snapshot *snapshot, struct err *err)
+static int finish_files(const struct draft *draft, const struct snapshot *snapshot,
+                        struct bytes text, struct err *err)
 {
-    AUTO_BUF text = buf_with_max(SNAPSHOT_MANIFEST_MAX);
-    if (snapshot_description_write(&snapshot->description, &text) < 0)
-        return err_refuse(err, ERR_TOO_LARGE, "the session's variables and policy are too long");
     AUTO_FD manifest = make_file(draft, VAULT_MANIFEST, 0400);
     if (manifest < 0 || fd_write_all(manifest, text.data, text.len) < 0 ||
-        (is_paused(draft) && set_expiry(draft) < 0))
+        (is_paused(draft) && stamp_expiry(draft, snapshot->description.expires) < 0))
         return fail(err);
     const int fds[] = {snapshot->files_fd, snapshot->image_fd, manifest, draft->lock, draft->fd};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
@@ -116,16 +113,21 @@ static int finish_files(const struct draft *draft, const struct snapshot *snapsh
     return 0;
 }
 
-int draft_commit(struct draft *draft, const struct snapshot *snapshot, struct err *err)
+int draft_commit(struct draft *draft, struct snapshot *snapshot, struct err *err)
 {
-    const struct snapshot_description *about = &snapshot->description;
-    int rc = finish_files(draft, snapshot, err);
+    struct snapshot_description *about = &snapshot->description;
+    if (is_paused(draft))
+        about->expires = (uint64_t)time(NULL) + draft->order.lifetime_ms / 1000;
+    AUTO_BUF text = buf_with_max(SNAPSHOT_MANIFEST_MAX);
+    if (snapshot_description_write(about, &text) < 0)
+        return err_refuse(err, ERR_TOO_LARGE, "the session's variables and policy are too long");
+    int rc = finish_files(draft, snapshot, buf_bytes(&text), err);
     if (rc < 0)
         return rc;
     AUTO_FD lock = fd_open_beneath(draft->vault_fd, ROOM_LOCK, O_RDWR | O_CREAT, 0600);
     if (lock < 0 || TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) < 0)
         return fail(err);
-    if ((rc = check_room(draft, about->files.size + about->image.size, err)) < 0)
+    if ((rc = check_room(draft, text.len + about->files.size + about->image.size, err)) < 0)
         return rc;
     AUTO_FREE char *name = vault_name(&draft->order.key);
     if (renameat(draft->vault_fd, draft->name, draft->vault_fd, name) < 0)

@@ -22,6 +22,6 @@ uint64_t draft_room(const struct draft *draft);
 int draft_refuse_size(uint64_t max_bytes, struct err *err);
 /* Writes the manifest, and gives it its name. A paused session is then safe from a loss of power,
  * and a snapshot once the kernel has written it out. */
-int draft_commit(struct draft *draft, const struct snapshot *snapshot, struct err *err);
+int draft_commit(struct draft *draft, struct snapshot *snapshot, struct err *err);
 /* Removes it, unless it has been committed. Accepts NULL. */
 void draft_free(struct draft *draft);

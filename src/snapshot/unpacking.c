@@ -13,6 +13,8 @@
 #include <unistd.h>
 
 #define BLOCK 4096
+/* A longer target does not fit in a link's inode. */
+#define SHORT_TARGET_MAX 59
 #define HELD_PATH_BYTES_MAX (256 * MIB)
 
 /* A name, and what it is to be like once all that is in it has been written. */
@@ -205,7 +207,7 @@ static int make_link(struct unpacking *unpacking, int parent, const struct frame
     if (symlinkat(target, parent, path_name(last->path)) < 0 ||
         utimensat(parent, path_name(last->path), times, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
-    return 0;
+    return strlen(target) > SHORT_TARGET_MAX ? charge(unpacking, BLOCK) : 0;
 }
 
 static int make_again(struct unpacking *unpacking, int parent, const struct frame *record)
@@ -287,6 +289,8 @@ static int take_name(struct unpacking *unpacking, const struct kind *kind,
         return rc < 0 ? rc : kind->make ? parent : 0;
     if ((rc = charge(unpacking, made.count * BLOCK)) == 0)
         rc = make_room(unpacking, parent, kind);
+    /* An empty one may be no more than what the same grant was mounted on. */
+    unpacking->left_out += rc == 0 && frame_get_number(record, "size", 0) > 0;
     return rc > 0 ? kind->make(unpacking, parent, record) : rc;
 }
 

@@ -19,7 +19,7 @@
 #define HOLDER_MAX 256
 /* A draft is locked within this time of its making. */
 #define DRAFT_GRACE_S 60
-/* Even the smallest takes a folder and a manifest. */
+/* Its folder, and the unfilled ends of its files. */
 #define ENTRY_BYTES (8 * KIB)
 
 static char *hashed_name(const char *prefix, const char *text)
@@ -69,11 +69,40 @@ static int refuse_missing(const struct vault_key *key, struct err *err)
     return err_refuse(err, ERR_NOT_FOUND, "there is no %s \"%.100s\"", noun_of(key), key->id);
 }
 
+/* Its type is known before it is opened, since opening a device may do something. */
+static int open_regular(int folder, const char *name, int flags)
+{
+    struct stat info;
+    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    return S_ISREG(info.st_mode) ? fd_open_beneath(folder, name, flags, 0) : -EBADMSG;
+}
+
+static bool is_damage(int code)
+{
+    return code == -ENOENT || code == -EBADMSG || code == -EMSGSIZE;
+}
+
+static int read_manifest(int folder, struct buf *text)
+{
+    AUTO_FD fd = open_regular(folder, VAULT_MANIFEST, O_RDONLY);
+    return fd < 0 ? fd : fd_read_all(fd, text);
+}
+
+/* The lock's time is not enough, since a copy of the store may not have kept it. */
 static bool has_expired(int folder)
 {
     struct stat info;
-    return fstatat(folder, VAULT_LOCK, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-           info.st_mtime < time(NULL);
+    time_t now = time(NULL);
+    if (fstatat(folder, VAULT_LOCK, &info, AT_SYMLINK_NOFOLLOW) < 0 || info.st_mtime >= now)
+        return false;
+    AUTO_BUF text = buf_with_max(SNAPSHOT_MANIFEST_MAX);
+    AUTO_DESCRIPTION about = {0};
+    int rc = read_manifest(folder, &text);
+    if (rc < 0)
+        return is_damage(rc);
+    return snapshot_description_read(buf_bytes(&text), &about, NULL) < 0 ||
+           about.expires < (uint64_t)now;
 }
 
 /* `code` is from vault_open(). Sessions are looked for also by a server that could never pause one.
@@ -111,18 +140,9 @@ static int spot_open(const struct vault_key *key, struct spot *spot, struct err 
     return rc < 0 ? rc : 0;
 }
 
-/* Its type is known before it is opened, since opening a device may do something. */
-static int open_regular(int folder, const char *name, int flags)
-{
-    struct stat info;
-    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
-    return S_ISREG(info.st_mode) ? fd_open_beneath(folder, name, flags, 0) : -EBADMSG;
-}
-
 static int explain(int code, const char *name, struct err *err)
 {
-    if (code == -ENOENT || code == -EBADMSG || code == -EMSGSIZE)
+    if (is_damage(code))
         return err_refuse(err, ERR_INVALID, "it is damaged: its file '%s' %s", name,
                           code == -ENOENT ? "is missing" : "is not as it was written");
     return err_set(err, code, "its file '%s' can't be read: %s", name, strerror(-code));
@@ -132,8 +152,7 @@ static int read_description(int folder, const struct vault *vault, enum vault_ki
                             const char *name, struct snapshot_description *out, struct err *err)
 {
     AUTO_BUF text = buf_with_max(SNAPSHOT_MANIFEST_MAX);
-    AUTO_FD fd = open_regular(folder, VAULT_MANIFEST, O_RDONLY);
-    int rc = fd < 0 ? fd : fd_read_all(fd, &text);
+    int rc = read_manifest(folder, &text);
     if (rc < 0)
         return explain(rc, VAULT_MANIFEST, err);
     if ((rc = snapshot_description_read(buf_bytes(&text), out, err)) < 0)
@@ -274,7 +293,8 @@ struct vault_use vault_measure(int vault_fd)
     AUTO_FD folder = -1;
     AUTO_DIR dir = fd_open_dir(vault_fd, ".");
     while (dir && next_entry(dir, &kind, &folder)) {
-        use.bytes += ENTRY_BYTES + size_of(folder, VAULT_FILES) + size_of(folder, VAULT_IMAGE);
+        use.bytes += ENTRY_BYTES + size_of(folder, VAULT_MANIFEST) + size_of(folder, VAULT_FILES) +
+                     size_of(folder, VAULT_IMAGE);
         use.paused += kind == VAULT_PAUSED;
     }
     return use;

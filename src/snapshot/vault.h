@@ -61,6 +61,6 @@ void vault_forget_holder(const struct vault_key *key);
 #define VAULT_MANIFEST "manifest"
 #define VAULT_FILES "files"
 #define VAULT_IMAGE "image"
-/* Whoever is at work on the folder has locked it. A paused session expires at its time of change.
- */
+/* Whoever is at work on the folder has locked it. A paused session lasts at least until its
+ * modification time, so that the manifest need not be read before then. */
 #define VAULT_LOCK "lock"

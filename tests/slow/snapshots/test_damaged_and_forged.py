@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import xxhash
 
 import fumehood
 from support.steps import printed
+from support.stores import forge, rewrite
 
 
 def record(kind, **pairs):
@@ -28,22 +28,6 @@ def record(kind, **pairs):
 def file(path, content=b"forged", mode=0o644):
     head = record("file", path=path, mode=mode, size=len(content))
     return head + record("data", at=0, size=len(content)) + content
-
-
-def rewrite(path, content):
-    path.unlink()
-    path.write_bytes(content)
-
-
-def forge(folder, *, fields=None, **parts):
-    """As docs/snapshot-format.md says, with true checksums."""
-    manifest = json.loads((folder / "manifest").read_bytes().partition(b"\n")[2]) | (fields or {})
-    for name, content in parts.items():
-        rewrite(folder / name, content)
-        manifest[name] = {"size": len(content), "xxh128": xxhash.xxh128_hexdigest(content)}
-    body = json.dumps(manifest).encode()
-    head = f"fumehood-snapshot 1 {xxhash.xxh128_hexdigest(body)}\n"
-    rewrite(folder / "manifest", head.encode() + body)
 
 
 @pytest.fixture
@@ -159,6 +143,54 @@ def test_forged_files_keep_to_the_limits_and_off_the_host(kept, keeper, canary):
     packages = record("root", name="packages") + file("new")
     forge(folder, fields={"workspace": "host", "image": None}, files=root + file("new") + packages)
     assert "2 of the session's files were left out" in direct.session(snapshot=id).warnings[0]
+
+
+def test_long_links_count_against_the_disk(kept):
+    executor, id, folder = kept
+    links = (record("link", path=number, target="t" * 4000) for number in range(5000))
+    forge(folder, files=record("root", name="workspace") + b"".join(links))
+    with pytest.raises(fumehood.InvalidRequestError, match=r"limits\.disk"):
+        executor.session(snapshot=id)
+
+
+def test_a_file_whose_name_is_taken_is_said_to_be_left_out(kept):
+    executor, id, folder = kept
+    forge(folder, files=record("root", name="workspace") + file("f") + file("f", b"second"))
+    assert "1 of the session's files were left out" in executor.session(snapshot=id).warnings[0]
+
+
+def test_no_forged_name_leads_to_a_hidden_file(keeper, store, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    for name in ("hidden", "control"):
+        (work / name).write_text(name)
+    executor = keeper(
+        {"work_dir": str(work), "work_dir_mode": "review", "filesystem.hide": ["hidden"]}
+    )
+    id = executor.session().snapshot().id
+
+    def linked_to(name):
+        records = record("root", name="workspace") + record("again", path="mine", target=name)
+        forge(store / "own" / id, files=records)
+        return printed(executor.session(snapshot=id), "cat mine", "bash")
+
+    assert linked_to("control") == "control"
+    with pytest.raises(fumehood.InvalidRequestError, match="damaged"):
+        linked_to("hidden")
+
+
+def test_manifests_count_against_the_room(keeper, store):
+    env = {f"V{number}": "v" * 1000 for number in range(60)}
+    session = keeper({"snapshots.max_size": "200KiB"}).session(env=env)
+    with pytest.raises(fumehood.InvalidRequestError, match=r"snapshots\.max_size"):
+        for _ in range(5):
+            session.snapshot()
+    assert 100 << 10 < sum(path.stat().st_size for path in store.glob("own/*/*")) <= 200 << 10
+
+
+def test_a_session_with_thousands_of_variables_is_resumed(keeper):
+    session = keeper().session(env={f"V{number}": "v" for number in range(4100)})
+    session.pause()
+    assert printed(session, "echo $V4099", "bash") == "v"
 
 
 def test_a_forged_image_costs_only_the_variables(kept):
