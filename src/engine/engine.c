@@ -183,7 +183,7 @@ int engine_start_process(struct engine *engine, const struct request *request,
     int rc = check_open(engine, err);
     if (rc < 0 || (rc = request_check(&whole, err)) < 0)
         return rc;
-    return processes_start(session_processes(request->session), &whole, terminal, reply, err);
+    return session_start_process(request->session, &whole, terminal, reply, err);
 }
 
 int engine_open_session(struct engine *engine, const struct session_options *options,

@@ -8,7 +8,8 @@
 #include <search.h>
 #include <string.h>
 
-/* Each takes a processor and a disk for a while. */
+/* Each takes a processor and a disk for a while. It is for each tenant, since a session can make
+ * its pause last for minutes. */
 #define PAUSES_AT_ONCE 4
 /* For the call that has had a session resumed to get into it, before the next pause. */
 #define GRACE_MS 50
@@ -38,14 +39,13 @@ struct sleeper {
     /* Where each caller states its own policy, the calls that resume a session state none. */
     struct session_options *remembered;
     bool was_paused_here;
-    TAILQ_ENTRY(sleeper) link; /* while it waits to be paused */
+    TAILQ_ENTRY(sleeper) link; /* while it waits to be paused, and while it is being */
 };
 
 struct paused {
     struct keeping *keeping;
     void *sleepers;
-    unsigned pauses;
-    TAILQ_HEAD(, sleeper) waiting;
+    TAILQ_HEAD(, sleeper) waiting, pausing;
 };
 
 static int compare(const void *one, const void *other)
@@ -164,7 +164,7 @@ static void on_paused(void *context, json_t *none, const struct err *err)
     (void)none;
     struct call *call = context;
     struct paused *paused = call->paused;
-    paused->pauses--;
+    TAILQ_REMOVE(&paused->pausing, call->sleeper, link);
     if (err && running(call, NULL))
         remember(call->sleeper, NULL, false);
     if (err || call->cause != ASKED)
@@ -174,10 +174,31 @@ static void on_paused(void *context, json_t *none, const struct err *err)
     start_waiting_pauses(paused);
 }
 
+static const char *tenant_of(const struct sleeper *sleeper)
+{
+    return TAILQ_FIRST(&sleeper->calls)->options->tenant;
+}
+
+static bool has_turn(const struct paused *paused, const struct sleeper *sleeper)
+{
+    unsigned count = 0;
+    const struct sleeper *other;
+    TAILQ_FOREACH (other, &paused->pausing, link)
+        count += text_same(tenant_of(other), tenant_of(sleeper));
+    return count < PAUSES_AT_ONCE;
+}
+
+static struct sleeper *next_to_pause(const struct paused *paused)
+{
+    struct sleeper *next = TAILQ_FIRST(&paused->waiting);
+    while (next && !has_turn(paused, next))
+        next = TAILQ_NEXT(next, link);
+    return next;
+}
+
 static void start_waiting_pauses(struct paused *paused)
 {
-    for (struct sleeper *next;
-         paused->pauses < PAUSES_AT_ONCE && (next = TAILQ_FIRST(&paused->waiting));) {
+    for (struct sleeper *next; (next = next_to_pause(paused));) {
         TAILQ_REMOVE(&paused->waiting, next, link);
         struct call *call = TAILQ_FIRST(&next->calls);
         struct err err;
@@ -189,7 +210,7 @@ static void start_waiting_pauses(struct paused *paused)
         if (call->cause == ASKED && !call->request.resolve)
             remember(next, session_parts(session)->options, true);
         next->is_changing = true;
-        paused->pauses++;
+        TAILQ_INSERT_TAIL(&paused->pausing, next, link);
         pausing_start(paused->keeping, session, call->cause == SHUTDOWN,
                       (struct session_reply){on_paused, call, call->reply.trace_id});
     }
@@ -353,7 +374,8 @@ bool paused_take_all(struct paused *paused)
 struct paused *paused_new(struct keeping *keeping)
 {
     struct paused *paused = mem_alloc(sizeof *paused);
-    *paused = (struct paused){keeping, .waiting = TAILQ_HEAD_INITIALIZER(paused->waiting)};
+    *paused = (struct paused){keeping, .waiting = TAILQ_HEAD_INITIALIZER(paused->waiting),
+                              .pausing = TAILQ_HEAD_INITIALIZER(paused->pausing)};
     return paused;
 }
 

@@ -51,6 +51,14 @@ bool kernels_have(const struct kernels *kernels, const char *name)
     return find(kernels, name) < KERNELS_MAX;
 }
 
+size_t kernels_count(const struct kernels *kernels)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < KERNELS_MAX; i++)
+        count += kernels->slots[i].name != NULL;
+    return count;
+}
+
 int kernels_add(struct kernels *kernels, const char *name, const char *folder, struct err *err)
 {
     const struct session_parts *parts = kernels->parts;

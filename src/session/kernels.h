@@ -18,6 +18,7 @@ void kernels_free(struct kernels *kernels);
  * there are too many. */
 int kernels_add(struct kernels *kernels, const char *name, const char *folder, struct err *err);
 bool kernels_have(const struct kernels *kernels, const char *name);
+size_t kernels_count(const struct kernels *kernels);
 /* Kills it, and gives no answer. A NULL `name` is the session's own, which the next step starts
  * afresh. ERR_BUSY during a step. */
 int kernels_end(struct kernels *kernels, const char *name, struct session_reply reply,

@@ -338,6 +338,13 @@ struct processes *session_processes(const struct session *session)
     return session->processes;
 }
 
+int session_start_process(struct session *session, const struct request *request,
+                          struct pty_size terminal, struct session_reply reply, struct err *err)
+{
+    session_keep_snapshot(session, NULL);
+    return processes_start(session->processes, request, terminal, reply, err);
+}
+
 struct kernels *session_kernels(struct session *session)
 {
     if (!session->kernels)
@@ -354,6 +361,7 @@ int session_close_shell(struct session *session, const char *name, struct err *e
 
 int session_checkpoint(struct session *session, struct session_reply reply, struct err *err)
 {
+    session_keep_snapshot(session, NULL);
     return marks_checkpoint(session->parts, reply, err);
 }
 

@@ -30,6 +30,9 @@ void session_close(struct session *session);
 /* It lasts as long as the session. */
 struct processes *session_processes(const struct session *session);
 /* Likewise. */
+/* As processes_start(). */
+int session_start_process(struct session *session, const struct request *request,
+                          struct pty_size terminal, struct session_reply reply, struct err *err);
 struct kernels *session_kernels(struct session *session);
 /* Kills that lasting shell and its jobs, if there is one. ERR_BUSY while it has a command. */
 int session_close_shell(struct session *session, const char *name, struct err *err);

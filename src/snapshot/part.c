@@ -124,6 +124,7 @@ int part_finish(struct part_writer *writer, struct snapshot_part *out)
 /* Two threads take turns: while one writes its block, the other receives and sums the next. */
 struct reception {
     pthread_mutex_t lock;
+    pthread_mutex_t writing; /* to sleep on, where the kernel's lock of the file would spin */
     XXH3_state_t state;
     int socket, fd;
     uint64_t size, max_bytes, until_ms;
@@ -171,15 +172,18 @@ static void *receive_in_turns(void *context)
         pthread_mutex_unlock(&reception->lock);
         if (!len)
             return NULL;
+        pthread_mutex_lock(&reception->writing);
         rc = write_at(reception->fd, block, len, at);
+        pthread_mutex_unlock(&reception->writing);
     }
 }
 
 int part_receive(int socket, int fd, uint64_t max_bytes, uint64_t patience_ms,
                  struct snapshot_part *out)
 {
-    struct reception reception = {PTHREAD_MUTEX_INITIALIZER, .socket = socket, .fd = fd,
-                                  .max_bytes = max_bytes, .until_ms = clock_ms() + patience_ms};
+    struct reception reception = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER,
+                                  .socket = socket,          .fd = fd,
+                                  .max_bytes = max_bytes,    .until_ms = clock_ms() + patience_ms};
     struct timeval look = {.tv_sec = 1};
     if (setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &look, sizeof look) < 0)
         return -errno;

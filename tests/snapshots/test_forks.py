@@ -105,3 +105,12 @@ def test_forks_of_one_state_map_one_image_and_draw_their_own_numbers(make_execut
     numbers, images = zip(*(printed(fork, look).split() for fork in forks), strict=True)
     assert len(set(numbers)) == 4 and numbers[2] == number
     assert images[0] == images[1] == images[2] != images[3]
+
+
+def test_a_further_fork_is_warned_of_what_has_come_since_the_last(make_executor):
+    with make_executor().session() as parent:
+        assert not parent.fork()[0].warnings
+        parent.checkpoint()
+        assert "checkpoints" in parent.fork()[0].warnings[0]
+        parent.start("exec sleep 50")
+        assert "sleep 50" in parent.fork()[0].warnings[1]

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "run/review.h"
+#include "session/kernels.h"
 
 struct inventory {
     struct inventory_order order;
@@ -61,6 +62,8 @@ static void warn_of_what_stays(const struct inventory_order *order)
         {is_copy && policy->write.count, "what is under filesystem.write is not copied, and every "
                                          "copy of the session writes to it"},
         {json_array_size(marks) > 0, "checkpoints do not come along"},
+        {kernels_count(session_kernels(order->session)) > 0,
+         "the variables of contexts other than the default one do not come along"},
     };
     for (size_t i = 0; i < COUNT_OF(warnings); i++)
         if (warnings[i].applies)

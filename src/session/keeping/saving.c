@@ -32,7 +32,8 @@ struct saving {
     struct err err;
 
     int socket;
-    unsigned image_waits; /* for its answer, and for its socket to end */
+    struct workers *reader; /* its own, since the sandbox decides how long that has to wait */
+    unsigned image_waits;   /* for its answer, and for its socket to end */
     int image_rc;
     struct snapshot_part image;
     bool holds_threads;
@@ -52,6 +53,7 @@ static void on_answered(void *context, json_t *none, const struct err *err)
     saving->order.done(saving->order.context, err ? NULL : saving->snapshot, err);
     if (saving->watch.exited)
         supervisor_unwatch(&saving->watch);
+    workers_free(saving->reader);
     snapshot_release(saving->snapshot);
     roots_close(&saving->roots);
     free(saving->home);
@@ -206,7 +208,8 @@ static void on_imaged(void *context, const struct image_outcome *outcome)
 static void start_image(struct saving *saving)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+    if (!(saving->reader = workers_new(saving->parts->events, 1)) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         saving->rc = err_sys(&saving->err, "can't make a socket for the interpreter's image");
         conclude(saving);
         return;
@@ -217,7 +220,7 @@ static void start_image(struct saving *saving)
     saving->image_waits = 2;
     saving->holds_threads = true;
     image_save(saving->parts, ends[1], (struct image_reply){on_imaged, saving});
-    on_worker(saving, read_image, count_down_image);
+    workers_add(saving->reader, (struct chore){read_image, count_down_image, saving});
 }
 
 static void save_image(void *context, const struct setback *setback)

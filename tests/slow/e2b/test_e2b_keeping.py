@@ -57,6 +57,13 @@ def test_what_a_pause_loses_is_said(sync_box):
     assert "these are lost" in "".join(after.logs.stderr)
 
 
+def test_the_default_context_is_told_that_a_pause_kept_no_other(sync_box):
+    sync_box.run_code("y = 1", context=sync_box.create_code_context())
+    sync_box.pause()
+    sync_box.connect()
+    assert "contexts other than the default" in "".join(sync_box.run_code("1").logs.stderr)
+
+
 def test_a_sandbox_that_is_busy_is_not_taken_for_paused(sync_box):
     refusals = []
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 import fumehood
 from support.service import descendants, read_reply, wait_for
 from support.steps import printed
+from support.stores import forge, manifest_of
 
 
 def states(service, tenant="acme"):
@@ -21,6 +23,15 @@ def states(service, tenant="acme"):
 def is_sleep(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/cmdline").read_text().startswith("sleep")
+
+
+def count_busy(service):
+    return sum(each["busy"] for each in service.request("GET /v1/sessions").json["sessions"])
+
+
+def name_of(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text().strip()
 
 
 def opened(service, code="x = 1", **options):
@@ -163,13 +174,41 @@ def test_paused_sessions_are_bounded_and_expire(serve, store):
     with pytest.raises(fumehood.InvalidRequestError, match="1 sessions are paused"):
         new.pause()
     (lock,) = store.glob("*/paused-*/lock")
-    os.utime(lock, (0, lock.stat().st_mtime - 3602))
+    expires = int(lock.stat().st_mtime)
+    assert manifest_of(lock.parent)["expires"] == expires
+    os.utime(lock, (0, expires - 3602))
+    assert states(service)[old.id] == "paused"  # as in a copy that has not kept the times
+    forge(lock.parent, fields={"expires": expires - 3602})
     with pytest.raises(fumehood.NotFoundError, match="expired"):
         old.run("pass")
     service.reload()
     wait_for(lambda: not lock.exists())
     new.pause()
     assert states(service) == {new.id: "paused"}
+
+
+@pytest.mark.parametrize(("verb", "count"), [("pause", 4), ("snapshot", 32)])
+def test_interpreters_that_stall_hold_up_no_other_tenant(serve, verb, count):
+    service = serve({"tenants": {"acme": {"max_sessions": count}, "beta": {}}})
+    naming = "import ctypes; ctypes.CDLL(None).prctl(15, b'stalls')"
+    sessions = [opened(service, naming) for _ in range(count)]
+    other = opened(service, tenant="beta")
+    pids = [pid for pid in descendants(service.process.pid) if name_of(pid) == "stalls"]
+    assert len(pids) == count
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+            calls = [pool.submit(getattr(session, verb)) for session in sessions]
+            wait_for(lambda: count_busy(service) == count)
+            getattr(other, verb)()
+            assert not any(call.done() for call in calls)
+        finally:
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
+    assert printed(other, "print(x)") == "1"
+    assert printed(sessions[0], "print(ctypes.__name__)") == "ctypes"
 
 
 def test_an_idle_session_that_can_not_be_paused_goes_on(serve):
