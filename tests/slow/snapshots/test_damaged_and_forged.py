@@ -1,6 +1,5 @@
 """A store that is damaged, forged, full or within a run's reach. Every probe is at a canary."""
 
-import json
 import os
 import random
 import shutil
