@@ -70,7 +70,7 @@ void pip_parse(struct bytes text, const char *section, struct strlist *settings)
     AUTO_FREE char *copy = mem_copy(text.data, text.len);
     char *rest = copy;
     struct reader reader = {.section = section, .indent = SIZE_MAX};
-    for (char *line; (line = strsep(&rest, "\n"));)
+    for (char *line; (line = strsep(&rest, "\r\n"));)
         read_line(&reader, line, settings);
 }
 

@@ -91,6 +91,11 @@ def test_pip(look, home):
     assert env["PIP_EXTRA_INDEX_URL"].startswith("https://you:fumehood-placeholder-")
 
 
+def test_pip_ends_a_line_at_a_lone_carriage_return(look, home):
+    files = {"pip.conf": "[global]\rindex-url = https://a.test/\r"}
+    assert look("pip", files, PIP_CONFIG_FILE=str(home / "pip.conf"))[0] == {"a.test"}
+
+
 def test_uv(look):
     settings = f"""
 cache-keys = [{{ file = "a" }}, 1_000, 1979-05-27 07:32:00Z,]  # none of ours
