@@ -215,8 +215,10 @@ static void a_length_is_not_taken_for_tls_nor_tls_for_a_length(void **state)
         assert_true(passed_after(OTHER, "", (struct bytes){before[i], 7}) <= 0);
     AUTO_BUF hello = buf_with_max(KIB);
     add_hello(&hello, (const char *[]){"b.test", NULL}, KIB);
-    for (hello.data[1] = 0; hello.data[1] < 16; hello.data[1]++)
-        assert_int_equal(passed_after(OTHER, "", buf_bytes(&hello)), -1);
+    char copy[KIB];
+    memcpy(copy, buf_text(&hello), hello.len);
+    for (copy[1] = 0; copy[1] < 16; copy[1]++)
+        assert_int_equal(passed_after(OTHER, "", (struct bytes){copy, hello.len}), -1);
     assert_int_equal(passed_after(WEB, "welcome", buf_bytes(&hello)), -1);
     assert_int_equal(passed_after(OTHER, "welcome", buf_bytes(&hello)), hello.len);
 }
