@@ -15,7 +15,7 @@ from pathlib import Path
 from bench.report import Row, table
 
 HERE = Path(__file__).resolve().parent
-NOT_AREAS = {"__main__", "chart", "report", "timing"}
+NOT_AREAS = {"__main__", "chart", "mix", "report", "timing"}
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""The service over a long run, in a crowd, beside a flood, and at rest."""
+"""The service in a crowd, beside a flood, and at rest."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +28,6 @@ from fumehood._engine import find_binary
 MIB = 2**20
 CLIENTS = 256
 TENANTS = {
-    "quiet": {},
-    "heavy": {},
     "crowd": {"max_queued": CLIENTS},
     "metered": {"max_concurrent": 4, "max_queued": 64, "runs_per_minute": 600},
     "unmetered": {"max_concurrent": 4, "max_queued": 8},
@@ -113,7 +110,7 @@ def serving(
     tokens = {name: secrets.token_urlsafe() for name in names}
     tenants = {
         name: {
-            **TENANTS[name],
+            **TENANTS.get(name, {}),
             "policy": (policies or {}).get(name),
             "token_sha256": hashlib.sha256(token.encode()).hexdigest(),
         }
@@ -137,58 +134,6 @@ def serving(
                 yield server
             finally:
                 process.terminate()
-
-
-def mixed_run(executor: fumehood.Executor, strict: fumehood.Executor, number: int) -> None:
-    kind = number % 50
-    if kind == 0:
-        result, status = executor.run("while True: pass", timeout=0.02), "timeout"
-    elif kind < 3:
-        result, status = strict.run("import os"), "rejected"
-    elif kind < 8:
-        result, status = executor.run(f"echo {number} | cat", language="sh"), "ok"
-    elif kind < 13:
-        result, status = executor.run(f"raise ValueError({number})"), "error"
-    elif kind < 18:
-        result, status = executor.run("print('x' * 50_000)", on_output=lambda *_: None), "ok"
-    elif kind < 23:
-        code = "open('b', 'w').write(open('a').read())"
-        result, status = executor.run(code, files={"a": b"x" * 10_000}, return_files=True), "ok"
-    else:
-        result, status = executor.run(f"print({number})"), "ok"
-    if result.status != status:
-        raise RuntimeError(f"run {number} was {result.status}, not {status}: {result.message}")
-
-
-def soak(runs: int) -> list[Row]:
-    # How many spares happen to be waiting would otherwise hide a slow leak, or look like one.
-    with serving("quiet", max_spares=1) as server, ThreadPoolExecutor(2) as pool:
-        executor = server.executor("quiet")
-        strict = server.executor("quiet", "strict")
-
-        def after(count: int) -> tuple[float, int]:
-            list(pool.map(lambda number: mixed_run(executor, strict, number), range(count)))
-            time.sleep(1)
-            return server.memory_mib(), server.descriptors()
-
-        early, late = after(runs // 10), after(runs - runs // 10)
-    detail = f"from run {runs // 10} to run {runs}: "
-    return [
-        Row(
-            "service: memory after mixed runs, against early on",
-            late[0] / early[0],
-            "times",
-            at_most=1.1,
-            detail=f"{detail}{early[0]:.1f} to {late[0]:.1f} MiB, for all processes",
-        ),
-        Row(
-            "service: descriptors after mixed runs, against early on",
-            late[1] / early[1],
-            "times",
-            at_most=1.1,
-            detail=f"{detail}{early[1]} to {late[1]}",
-        ),
-    ]
 
 
 async def crowd(server: Server, each: int) -> Row:
@@ -248,7 +193,7 @@ def at_rest() -> Row:
 
 
 def run(quick: bool) -> list[Row]:
-    rows = [at_rest(), *soak(1000 if quick else 50_000)]
+    rows = [at_rest()]
     with serving("crowd") as server:
         rows.append(asyncio.run(crowd(server, 2 if quick else 20)))
     rounds = 20 if quick else 200

@@ -10,13 +10,9 @@ from pathlib import Path
 from unittest import mock
 
 import fumehood
+from bench.mix import MAKE_PAIR
 from bench.report import Row
 from bench.service import serving
-
-MAKE_PAIR = (
-    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost "
-    "-addext subjectAltName=DNS:localhost -keyout key.pem -out cert.pem"
-)
 
 
 def compare(
