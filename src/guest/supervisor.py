@@ -19,7 +19,7 @@ import ending
 import runner
 import script
 import worker
-from channel import first
+from channel import first, pack
 from link import Link
 
 TYPE_CHECKING = False
@@ -155,7 +155,7 @@ class Supervisor:
         return self.link.replaced_by(fd)
 
     def start_worker(self, request: Frame) -> Link | None:
-        """Returns in the worker too, with its link. If there is none, the engine sees it close."""
+        """Returns in the worker too, with its link. A refusal means that there is no room."""
         fd = self.link.take_fd()
         try:
             if not os.fork():
@@ -163,7 +163,11 @@ class Supervisor:
                     os.chdir(first(request, b"cwd"))
                 return self.become_worker(fd)
         except BlockingIOError:
-            pass
+            why = b"limits.processes leaves no room for Python"
+            try:
+                os.write(fd, pack(b"refused", [(b"text", why)]))
+            except OSError:  # the engine no longer waits
+                pass
         os.close(fd)
         return None
 

@@ -81,11 +81,12 @@ static void on_announced(void *context, const struct setback *none)
         part_answer(&worker->ensured, none);
         return;
     }
-    bool too_slow = peer_was_too_slow(worker->peer);
-    struct setback setback = {.limit = too_slow ? NULL : "processes"};
-    err_set(&setback.err, -EIO,
-            too_slow ? "the interpreter took too long to start"
-                     : "limits.processes leaves no room for Python");
+    const char *refusal = peer_state(worker->peer)->refusal;
+    struct setback setback = {.limit = refusal ? "processes" : NULL};
+    err_set(&setback.err, -EIO, "%s",
+            refusal                           ? refusal
+            : peer_was_too_slow(worker->peer) ? "the interpreter took too long to start"
+                                              : "the interpreter ended as it started");
     part_answer(&worker->ensured, &setback);
 }
 

@@ -158,3 +158,16 @@ except OSError: pass
         assert session.run(code).ok
         reply = service.request(f"POST /v1/sessions/{session.id}/checkpoint", {})
         assert "limits.processes" in reply.problem(503)
+
+
+def test_an_interpreter_that_has_no_room_names_the_limit(make_executor):
+    with make_executor({"limits": {"processes": 6}}).session() as session:
+        ended = session.run("import os; os._exit(0)")
+        if ended.isolation.layers["processes"].state != "enforced":
+            pytest.skip("only the watchdog counts processes here, and it refuses no fork")
+        with suppress(fumehood.FumehoodError):
+            for _ in range(20):
+                session.start(["sleep", "30"])
+        result = session.run("pass")
+        assert (result.status, result.limit) == ("limit", "processes")
+        assert "limits.processes leaves no room for Python" in result.warnings
