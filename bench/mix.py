@@ -281,7 +281,7 @@ class Mix:
                 reply = link.getresponse()
                 content = reply.read()
         except (ConnectionError, ssl.SSLError, http.client.HTTPException) as error:
-            raise DisturbedError(f"no whole answer: {type(error).__name__}") from error
+            raise DisturbedError(f"no whole answer: {error!r}") from error
         if reply.status >= 300:
             raise DisturbedError(f"{reply.status}: {content.decode()}")
         return content

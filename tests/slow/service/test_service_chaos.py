@@ -231,7 +231,7 @@ def service(binary, level, tmp_path, stage, port):
 
 
 @pytest.mark.timeout(180 + 10 * KILLS)
-def test_chaos(cli, service, stage, port, tmp_path, adopting):
+def test_chaos(cli, service, stage, port, tmp_path, adopting, caplog):
     load, dice, servers = Load(service, tmp_path / "marks"), random.Random(5), set()
     trust = ssl.create_default_context(cafile=stage.folder / "cert.pem")
     work = mix.Mix(stage, f"https://localhost:{port}", service.tokens, trust)
@@ -241,6 +241,9 @@ def test_chaos(cli, service, stage, port, tmp_path, adopting):
         servers.add(str(service.process.pid))
         service.process.kill()
         service.process.wait()
+
+    def drafts():
+        return set((tmp_path / "state").glob("fumehood/snapshots/*/draft-*"))
 
     def strike(role):
         for client in filter(Future.done, clients):
@@ -265,13 +268,16 @@ def test_chaos(cli, service, stage, port, tmp_path, adopting):
                     kill_one(service.process.pid, "helper", dice)
             mixed.await_every_piece(load.revive_templates)
             load.await_warm_run()
+            earlier = drafts()
+            wait_for(lambda: drafts() - earlier, "a snapshot to be half written")
             kill_server()
             wait_for(lambda: not survivors(), "every process to end")
         finally:
             load.stop.set()
         for client in clients:
             client.result()
-        for draft in (tmp_path / "state").glob("fumehood/snapshots/*/draft-*"):
+        abandoned = drafts()
+        for draft in abandoned:
             os.utime(draft, (0, 0))  # it is removed once it is a minute old
         # The next start records what was interrupted, and sweeps up after killed helpers.
         service.start().warm_up()
@@ -280,6 +286,7 @@ def test_chaos(cli, service, stage, port, tmp_path, adopting):
         work.tidy()
 
     statuses = Counter(record["status"] for record in service.records())
+    print(f"{len(abandoned)} snapshots were half written")
     for (piece, outcome), count in sorted(Counter(mixed.outcomes).items()):
         print(f"{count:5} {piece}: {outcome}")
     print(f"{KILLS} kills: {dict(statuses)}")
@@ -292,5 +299,6 @@ def test_chaos(cli, service, stage, port, tmp_path, adopting):
     assert statuses["interrupted"]
     check_accounts(load, service, cli)
     check_mixed_accounts(stage, service)
+    assert "leaves no room for Python" not in caplog.text, "a limit was blamed for a kill"
     assert load.slowest_s < ANSWER_S
     assert mixed.slowest_s < ANSWER_S * CALLS_A_PIECE
