@@ -77,6 +77,7 @@ def run_coroutine(code: CodeType, names: dict[str, Any]) -> None:
     global loop, loop_fds
     with library.OwnPath():
         import asyncio
+        import contextvars
         import selectors
 
     if not loop or loop.is_closed():
@@ -86,10 +87,21 @@ def run_coroutine(code: CodeType, names: dict[str, Any]) -> None:
     if loop.is_running():
         raise RuntimeError("a magic can't await in a step that awaits outside it too")
     asyncio.set_event_loop(loop)
-    task = loop.create_task(eval(code, names))
+    at_end: dict[Any, Any] = {}
+
+    async def step() -> None:
+        try:
+            await eval(code, names)
+        finally:
+            at_end.update(contextvars.copy_context())
+
+    task = loop.create_task(step())
     try:
         loop.run_until_complete(task)
     finally:
         if not task.done():
             task.cancel()
             loop.run_until_complete(asyncio.wait([task]))
+        # A task sets context variables in a copy, which later steps would not see.
+        for variable, value in at_end.items():
+            variable.set(value)

@@ -388,3 +388,10 @@ def test_planted_links_lead_nowhere(session, tmp_path):
         session.list_files("folder")
     session.write_file("file", b"replaces the link")
     assert (os.listdir(tmp_path), canary.read_text()) == ([canary.name], "canary")
+
+
+def test_a_step_that_awaits_keeps_its_context_variables(session):
+    session.run("import asyncio, contextvars; v = contextvars.ContextVar('v'); v.set(1)")
+    assert session.run("await asyncio.sleep(0); v.set(v.get() + 1)").status == "ok"
+    assert session.run("await asyncio.sleep(0); v.set(v.get() + 1); 1 / 0").status == "error"
+    assert session.run("print(v.get())").stdout == "3\n"
