@@ -16,6 +16,7 @@
 
 #define READ_SIZE (32 * KIB)
 #define NEWS_MAX (4 * MIB)
+#define NEWS_PER_TURN 1024
 #define EVENTS                                                                                     \
     (IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_MOVE | IN_DELETE_SELF | IN_MOVE_SELF |     \
      IN_ONLYDIR | IN_EXCL_UNLINK)
@@ -31,6 +32,7 @@ struct watch {
     struct gate_watch gate_watch;
     struct event *readable;
     bool working, paused, stopped, started;
+    size_t told; /* bytes of the news */
 
     /* The worker's, while it is working. */
     struct place *place;
@@ -236,33 +238,45 @@ static void end(struct watch *watch)
     gate_leave(parts->gate, GATE_BACKGROUND);
 }
 
+static bool is_cut_off(const struct watch *watch)
+{
+    return watch->stopped || gate_refusal(watch->parts->gate);
+}
+
+/* What came before an error is told first. */
 static bool is_over(const struct watch *watch)
 {
-    return watch->stopped || watch->rc < 0 || gate_refusal(watch->parts->gate);
+    return is_cut_off(watch) || (watch->rc < 0 && !watch->news.len);
 }
 
 static void go_on(struct watch *watch)
 {
     if (watch->working)
         return;
-    if (is_over(watch))
+    if (is_over(watch) || (watch->news.len && !watch->paused))
         loop_wake(watch->readable);
     else if (!watch->paused)
         event_add(watch->readable, NULL);
 }
 
+/* One event can stand for a whole tree, so the news is told in portions. */
 static void tell(void *context)
 {
     struct watch *watch = context;
     if (!watch->started && !is_over(watch))
         watch->hooks.started(watch->hooks.context);
     watch->started = true;
-    for (size_t at = 0; at < watch->news.len && !watch->stopped;) {
-        const char *item = watch->news.data + at;
+    for (int i = 0; i < NEWS_PER_TURN && watch->told < watch->news.len; i++) {
+        if (watch->stopped || watch->paused)
+            break;
+        const char *item = watch->news.data + watch->told;
+        watch->told += strlen(item) + 1;
         watch->hooks.changed(watch->hooks.context, item[0] - 'a', item + 1);
-        at += strlen(item) + 1;
     }
-    buf_free(&watch->news);
+    if (watch->told == watch->news.len) {
+        buf_free(&watch->news);
+        watch->told = 0;
+    }
     watch->working = false;
     go_on(watch);
 }
@@ -277,7 +291,10 @@ static void on_readable(int fd, short what, void *context)
     }
     event_del(watch->readable);
     watch->working = true;
-    workers_add(watch->parts->workers, (struct chore){work, tell, watch});
+    if (watch->news.len)
+        tell(watch);
+    else
+        workers_add(watch->parts->workers, (struct chore){work, tell, watch});
 }
 
 static void on_closed(void *watch)

@@ -223,3 +223,21 @@ def test_signed_urls(box, sdk):
     assert box.files.read("a b+c") == "content"
     box.kill()
     assert status(down) == 401
+
+
+def test_a_new_tree_waits_for_a_watcher_that_is_behind(sync_box):
+    watch = sync_box.files.watch_dir("", recursive=True)
+    # The watch stops at 10,000 events, so the folder is full before it is found.
+    code = """import os
+for i in range(12_000): os.close(os.open(f"a{i}", os.O_CREAT))
+os.mkdir("tree")
+for i in range(11_000): os.link("a0", f"tree/{i}")"""
+    assert sync_box.run_code(code).error is None
+    batches = []
+
+    def has_all():
+        batches.append([event.name for event in watch.get_new_events()])
+        return sum(name.startswith("tree/") for batch in batches for name in batch) >= 11_000
+
+    wait_for(has_all)
+    assert max(map(len, batches)) <= 10_000
