@@ -26,8 +26,9 @@ static const json_t *find_script(const struct strlist *argv, const json_t *args)
                : NULL;
 }
 
-static int read_program(const json_t *process, struct request *request, struct err *err)
+static int read_program(const json_t *process, struct command_order *order, struct err *err)
 {
+    struct request *request = &order->request;
     const char *program = "";
     int rc = e2b_read_text(process, "cmd", &program, err);
     strlist_add(&request->args, program);
@@ -36,6 +37,7 @@ static int read_program(const json_t *process, struct request *request, struct e
     const json_t *script = find_script(&request->args, json_object_get(process, "args"));
     request->kind = script ? REQUEST_RUN : REQUEST_EXEC;
     if (script) {
+        order->logs_in = strcmp(request->args.items[1], "-l") == 0;
         strlist_free(&request->args);
         request->language = "bash";
         request->code = bytes_of(json_string_value(script));
@@ -47,7 +49,7 @@ int command_order_read(const json_t *request, struct command_order *order, struc
 {
     const json_t *process = e2b_member(request, "process");
     *order = (struct command_order){.has_input = true};
-    if (read_program(process, &order->request, err) < 0 ||
+    if (read_program(process, order, err) < 0 ||
         e2b_read_variables(process, "envs", &order->request.env, err) < 0 ||
         e2b_read_text(process, "cwd", &order->cwd, err) < 0 ||
         e2b_read_text(request, "tag", &order->tag, err) < 0 ||

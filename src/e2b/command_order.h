@@ -11,6 +11,7 @@ struct command_order {
     const char *tag;        /* likewise */
     struct pty_size terminal;
     bool has_input;
+    bool logs_in; /* its code is for a login shell */
 };
 
 /* ERR_INVALID. Free the order after a failure too. */

@@ -276,6 +276,15 @@ static struct command *command_new(struct api_call *call, const struct command_o
     return command;
 }
 
+/* Installers leave their PATH there. The host's /etc/profile would take ours away. NULL if there is
+ * no profile. */
+static char *after_profile(const struct session *session, struct bytes code)
+{
+    AUTO_FREE char *profile = e2b_find_profile(session);
+    AUTO_FREE char *word = profile ? e2b_shell_word(profile) : NULL;
+    return word ? mem_printf(". %s; %.*s", word, (int)code.len, code.data) : NULL;
+}
+
 static int start(struct api_call *call, struct session *session, struct err *err)
 {
     CLEANUP(command_order_free) struct command_order order;
@@ -284,6 +293,9 @@ static int start(struct api_call *call, struct session *session, struct err *err
         (order.cwd && !(cwd = e2b_start_folder(session, order.cwd, err))))
         return -EINVAL;
     struct command *command = command_new(call, &order);
+    AUTO_FREE char *code = order.logs_in ? after_profile(session, order.request.code) : NULL;
+    if (code)
+        order.request.code = bytes_of(code);
     order.request.session = session;
     order.request.cwd = cwd;
     order.request.tags.trace_id = api_trace_id(call);

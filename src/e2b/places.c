@@ -1,6 +1,7 @@
 #include "e2b/places.h"
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "e2b/wire.h"
 #include "session/life.h"
 #include "session/paths.h"
@@ -36,5 +37,18 @@ char *e2b_start_folder(const struct session *session, const char *given, struct 
     if (folder != -ENOENT && folder != -ENOTDIR)
         return paths_translate(parts, path);
     err_refuse(err, ERR_INVALID, "cwd: there is no folder %.200s", path);
+    return NULL;
+}
+
+char *e2b_find_profile(const struct session *session)
+{
+    static const char *const names[] = {".bash_profile", ".bash_login", ".profile"};
+    const struct session_parts *parts = session_parts(session);
+    for (size_t i = 0; i < COUNT_OF(names) && layout_is_user_home(&parts->setup->layout); i++) {
+        AUTO_FD fd =
+            fd_open_beneath(box_workspace_fd(parts->box), names[i], O_PATH | O_NOFOLLOW, 0);
+        if (fd >= 0)
+            return path_absolute(box_folders(parts->box)->workspace, names[i]);
+    }
     return NULL;
 }

@@ -183,3 +183,14 @@ def test_a_terminals_errors(box, is_async):
         box.pty.resize(terminal.pid, size)
     with pytest.raises(Exception, match="no terminal"):
         box.pty.resize(box.commands.run("sleep 50", background=True).pid, size)
+
+
+def test_a_command_reads_the_profile_that_a_login_shell_would(sync_box):
+    def seen():
+        return sync_box.commands.run("echo $A $LINENO", cwd="/tmp").stdout
+
+    assert seen() == "1\n"
+    sync_box.commands.run("echo 'export A=profile' >> ~/.profile")
+    assert seen() == "profile 1\n"
+    sync_box.files.write(".bash_profile", "A=first; false")
+    assert seen() == "first 1\n"
