@@ -69,7 +69,9 @@ static ssize_t take_head(struct relay *relay, struct bytes input)
 {
     const struct http_head *asked = api_head(relay->call);
     struct port_reply reply;
-    ssize_t len = port_read_reply(input, &reply);
+    bool has_own_host =
+        e2b_read_host(http_header(asked, "Host"), &(uint16_t){0}, (char[CODEC_UUID_SIZE]){0});
+    ssize_t len = port_read_reply(input, has_own_host, &reply);
     if (len > 0 && reply.status == 101 && !port_asks_upgrade(asked)) {
         len = -502;
     } else if (len > 0 && reply.status == 101) {
@@ -201,6 +203,19 @@ static char *masked_host(const char *mask, uint16_t port)
                : mem_strdup(mask);
 }
 
+/* A client may send the same headers everywhere. Those of the server inside may have these names.
+ */
+static bool is_our_token(void *call, const struct http_header *field)
+{
+    const struct service *service = api_site(call)->service;
+    const char *space = strrchr(field->value, ' '), *token = space ? space + 1 : field->value;
+    if (strcasecmp(field->name, "X-Access-Token") == 0)
+        return e2b_token_is(e2b_facts(e2b_sandbox_for(call))->access_token, token);
+    bool is_key =
+        strcasecmp(field->name, "X-API-Key") == 0 || strcasecmp(field->name, "Authorization") == 0;
+    return is_key && service_config(service)->has_tokens && service_authenticate(service, token);
+}
+
 void e2b_route_port(struct api_call *call)
 {
     static const struct api_hooks hooks = {on_piece, on_end, on_drained, on_gone};
@@ -213,7 +228,8 @@ void e2b_route_port(struct api_call *call)
     e2b_read_port(bytes_of(api_target(call)->file), &relay->port);
     AUTO_FREE char *host =
         masked_host(e2b_facts(e2b_sandbox_for(call))->terms.port_host, relay->port);
-    port_write_request(api_head(call), host, &relay->request);
+    port_write_request(api_head(call), (struct port_changes){host, is_our_token, call},
+                       &relay->request);
     api_accept(call, &hooks, relay);
     http_pause_body(api_connection(call), true);
     relay->errand = session_connect(session, relay->port, on_connected, relay);

@@ -17,7 +17,7 @@ static void as_request(struct bytes input)
     AUTO_BUF text = buf_with_max(HTTP_LONGEST_HEAD);
     struct http_request again;
     if (http_head_read(input, &head, NULL) > 0) {
-        port_write_request(&head, NULL, &text);
+        port_write_request(&head, (struct port_changes){0}, &text);
         require(http_parse_request(buf_bytes(&text), &(struct http_rules){HTTP_LONGEST_HEAD},
                                    &again, NULL) == (ssize_t)text.len);
         require(again.framing.length == head.length &&
@@ -32,7 +32,7 @@ static void as_reply(struct bytes input)
     struct port_reply reply;
     AUTO_BUF text = buf_with_max(HTTP_HEAD_MAX);
     struct http_response again;
-    if (port_read_reply(input, &reply) > 0) {
+    if (port_read_reply(input, true, &reply) > 0) {
         http_write_reply_head(&text, &(struct http_reply){200, NULL, buf_text(&reply.fields)},
                               (struct http_framing){HTTP_SIZED, 7}, true);
         require(!text.overflowed);

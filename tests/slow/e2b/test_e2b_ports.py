@@ -18,6 +18,8 @@ RAW = {
     b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n1\r\nb\r\n0\r\n\r\n",
     "/until-close": b"HTTP/1.0 404 No\nX-A: 1\n\nall of it",
     "/short": b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nabc",
+    "/cookies": b"HTTP/1.1 200 OK\r\nSet-Cookie: domain=1;  dOmain =sandboxes.invalid; Path=/\r\n"
+    b"Alt-Svc: clear\r\nClear-Site-Data: *\r\nStrict-Transport-Security: max-age=0\r\n\r\n",
     "/garbage": b"hello\r\n\r\n",
     "/switch": b"HTTP/1.1 101 Switching\r\nUpgrade: x\r\n\r\n",
 }
@@ -97,6 +99,30 @@ def test_a_hostile_server_gets_one_well_formed_reply(sync_box, service):
         assert client.get("/garbage").status_code == client.get("/switch").status_code == 502
         with pytest.raises(httpx.TransportError):
             client.get("/short")
+
+
+def test_a_hostile_server_is_sent_no_token_of_ours(sync_box, service):
+    key, access = service.tokens["acme"], sync_box._envd_access_token
+    ours = {"X-API-Key": key, "Authorization": f"Bearer {key}", "X-Access-Token": access}
+    its_own = dict.fromkeys(ours, "for the server inside")
+    with serve(sync_box, service) as client:
+        assert not ours.keys() & client.get("/", headers=ours).json().keys()
+        assert its_own.items() <= client.get("/", headers=its_own).json().items()
+
+
+def test_a_hostile_server_speaks_only_for_its_own_host(sync_box, service):
+    by_headers = {
+        "Host": "api.sandboxes.invalid",
+        "E2b-Sandbox-Id": sync_box.sandbox_id,
+        "E2b-Sandbox-Port": "8000",
+    }
+    with serve(sync_box, service) as client:
+        own, shared = (client.get("/cookies", headers=each) for each in ({}, by_headers))
+    assert own.headers["Set-Cookie"] == "domain=1; Path=/"
+    assert (shared.status_code, "Set-Cookie" in shared.headers) == (200, False)
+    for reply in (own, shared):
+        assert not {"alt-svc", "clear-site-data", "strict-transport-security"} & set(reply.headers)
+        assert {TOKEN, "E2b-Sandbox-Id"} <= set(reply.headers["Vary"].split(", "))
 
 
 def test_a_port_needs_its_own_token(sync_sdk, service):
