@@ -3,6 +3,7 @@
 #include "base/member.h"
 #include "e2b/cell_lines.h"
 #include "e2b/contexts.h"
+#include "e2b/fonts.h"
 #include "e2b/refusals.h"
 #include "e2b/wire.h"
 #include "session/life.h"
@@ -47,6 +48,8 @@ static void on_done(void *context, const struct outcome *outcome)
     cell_lines_end(cell->lines, outcome->result,
                    session ? &session_parts(session)->setup->layout.warnings
                            : &(struct strlist){0});
+    if (member_is(outcome->result, "status", "ok"))
+        e2b_keep_fonts(cell->sandbox, &cell->request);
     bool is_cut_short = !session && !member_is(outcome->result, "status", "ok");
     cell_end(cell, is_cut_short ? E2B_STATUS_GONE : 0, "the sandbox was not found");
 }

@@ -10,8 +10,9 @@ from channel import Channel, pack
 LIST_MAX = 8 << 20
 
 
-def make_list() -> list[tuple[bytes, bytes]]:
+def make_list(home: bytes) -> list[tuple[bytes, bytes]]:
     os.chdir("/")  # the workspace may hold a matplotlibrc
+    os.environb[b"HOME"] = home  # a warm runner still has its template's
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     try:
         __import__("matplotlib.font_manager", None, None, [])
@@ -23,7 +24,7 @@ def make_list() -> list[tuple[bytes, bytes]]:
         return [(b"name", name), (b"list", file.read(LIST_MAX))]
 
 
-def send(engine: Channel) -> None:
+def send(engine: Channel, home: bytes) -> None:
     """In a fork, so that the program finds nothing imported. It will find the list in its home."""
     try:
         child = os.fork()
@@ -33,6 +34,6 @@ def send(engine: Channel) -> None:
         os.waitpid(child, 0)
         return
     try:
-        engine.send(pack(b"fonts", make_list()))
+        engine.send(pack(b"fonts", make_list(home)))
     finally:
         os._exit(0)

@@ -40,7 +40,7 @@ def run(engine: Channel, request: Frame) -> Steps:
     if b"fonts" in request and "matplotlib" not in sys.modules:
         import fonts
 
-        fonts.send(engine)
+        fonts.send(engine, first(request, b"fonts"))
     if b"input" in request:
         take_input(engine)
     code, findings = script.review(request)

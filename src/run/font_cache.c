@@ -95,6 +95,13 @@ bool font_cache_install(const struct pool_setup *setup, const struct box *box, s
     return false;
 }
 
+bool font_cache_has_list(const struct pool_setup *setup)
+{
+    AUTO_BUF key = make_key(setup);
+    AUTO_BUF entry = buf_with_max(FRAME_STREAM_MAX);
+    return !key.overflowed && cache_read(KIND, buf_bytes(&key), &entry);
+}
+
 bool font_cache_suits(const struct request *request)
 {
     const struct limits *limits = &request->policy->limits;
@@ -104,7 +111,8 @@ bool font_cache_suits(const struct request *request)
     bool imports = bytes_contain(request->code, "matplotlib") ||
                    bytes_contain(request->code, "seaborn") || bytes_contain(request->code, ".plot");
     /* Variables, or files in the home, could change what other runs would be given. */
-    return has_room && imports && !request->env.count && !request->policy->user_home;
+    return has_room && imports && !request->env.count &&
+           !(request->policy->user_home && request->file_count);
 }
 
 void font_cache_store(const struct pool_setup *setup, const struct frame *frame)

@@ -9,6 +9,7 @@
 
 /* Returns true if the code may need a list, and there is none yet. */
 bool font_cache_install(const struct pool_setup *setup, const struct box *box, struct bytes code);
+bool font_cache_has_list(const struct pool_setup *setup);
 /* Would this request pay for a list anyway, have room to make one, and make the same as any other?
  */
 bool font_cache_suits(const struct request *request);

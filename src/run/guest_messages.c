@@ -163,7 +163,7 @@ static void add_python(const struct variables *variables, const struct staging *
     if (staging->input && box_state(staging->box)->warm)
         frame_add_number(frames, "input", 1);
     if (staging->wants_fonts)
-        frame_add_text(frames, "fonts", "wanted");
+        frame_add_text(frames, "fonts", box_folders(staging->box)->home);
     frame_add(frames, "code", staging->program->code);
     frame_end(frames, mark);
 }

@@ -4,10 +4,14 @@ import base64
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import smolagents
 from smolagents import tool
+
+from support.e2b_clients import make_service
+from support.service import wait_for
 
 
 def test_the_javascript_sdk(sync_sdk, tmp_path):
@@ -64,3 +68,17 @@ def test_a_plot_comes_back_and_leaves_no_cache_among_the_files(sync_sdk):
     assert base64.b64decode(figure.png).startswith(b"\x89PNG")
     assert (figure.is_main_result, value.png, done.text) == (False, None, "'after'")
     assert not box.files.exists(".cache")
+
+
+def test_later_sandboxes_get_the_list_of_fonts(binary, level, tmp_path, point_at, sync_sdk):
+    config = {"isolation": level, "tenants": {"acme": {"policy": {"python": sys.executable}}}}
+    cache = tmp_path / "cache"
+    # A mention of the variable's whole name would be taken for a change to it.
+    code = (
+        "import glob, os; found = glob.glob(os.environ['XDG' '_CACHE_HOME'] + '/matplotlib/*.json')"
+    )
+    with make_service(binary, tmp_path, config, env={"XDG_CACHE_HOME": str(cache)}) as service:
+        point_at(service)
+        assert sync_sdk.create().run_code(code + "; len(found)").text == "0"
+        wait_for(lambda: list(cache.glob("*/fonts-*")))
+        assert sync_sdk.create().run_code(code + "; len(found)").text == "1"
