@@ -5,6 +5,7 @@
 #include "e2b/route_sandboxes.h"
 #include "e2b/route_snapshots.h"
 #include "e2b/wire.h"
+#include "session/life.h"
 
 struct creation {
     struct api_call *call;
@@ -19,6 +20,17 @@ static struct api_call *creation_free(struct creation *creation)
     free(creation->idempotency_key);
     free(creation);
     return call;
+}
+
+/* Clients have no place for what a fork or a snapshot left behind, but their next cell has. */
+static void keep_warnings(const struct session *session, const json_t *warnings)
+{
+    struct strlist *news = session_parts(session)->news;
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        if (!strlist_has(news, text))
+            strlist_add(news, text);
+    }
 }
 
 /* Unless it has ended already, or nobody will ever learn its id. */
@@ -37,6 +49,7 @@ static struct e2b_sandbox *add(const struct creation *creation, const json_t *de
     struct e2b_sandbox *sandbox = e2b_add(api_site(call)->e2b, api_tenant(call), session,
                                           &creation->order.terms, creation->idempotency_key);
     e2b_set_timeout(sandbox, creation->order.timeout_s);
+    keep_warnings(session, json_object_get(description, "warnings"));
     return sandbox;
 }
 

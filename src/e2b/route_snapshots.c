@@ -109,16 +109,36 @@ void e2b_route_list_snapshots(struct api_call *call)
     e2b_list_snapshots(call, api_session_reply(call, on_listed));
 }
 
+static size_t count_called(const json_t *answer, const char *name)
+{
+    const json_t *list = json_object_get(answer, "snapshots");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        count += is_a_sandboxs(json_array_get(list, i)) && is_called(json_array_get(list, i), name);
+    return count;
+}
+
+static void delete_next(void *call, json_t *answer, const struct err *err)
+{
+    (void)answer;
+    if (err)
+        api_fail(call, err);
+    else
+        e2b_route_delete_snapshot(call);
+}
+
+/* All of a name go, or it would now stand for an older one. */
 static void delete_chosen(void *call, json_t *answer, const struct err *err)
 {
-    const json_t *snapshot = e2b_choose_snapshot(answer, api_target(call)->file);
+    const char *name = api_target(call)->file;
+    const json_t *snapshot = e2b_choose_snapshot(answer, name);
     if (err)
         api_fail(call, err);
     else if (!snapshot)
         api_refuse(call, 404, "there is no such snapshot");
     else
         ask(call, SNAPSHOT_DELETE, member_text(snapshot, "snapshot_id"),
-            api_session_reply(call, on_answer));
+            api_session_reply(call, count_called(answer, name) > 1 ? delete_next : on_answer));
 }
 
 void e2b_route_delete_snapshot(struct api_call *call)

@@ -64,6 +64,20 @@ def test_the_default_context_is_told_that_a_pause_kept_no_other(sync_box):
     assert "contexts other than the default" in "".join(sync_box.run_code("1").logs.stderr)
 
 
+@pytest.mark.parametrize("first", ["cell", "command"])
+def test_the_first_result_tells_of_commands_that_were_left_behind(sync_box, first):
+    sync_box.commands.run("sleep 50", background=True).disconnect()
+    snapshot = sync_box.create_snapshot().snapshot_id
+    restored = type(sync_box).create(snapshot)
+    sync_box.delete_snapshot(snapshot)
+    sync_box.pause()
+    sync_box.connect()
+    for box in (sync_box, restored):
+        if first == "command":
+            assert box.commands.run("true").stderr == ""
+        assert "process" in "".join(box.run_code("1").logs.stderr)
+
+
 def test_a_sandbox_that_is_busy_is_not_taken_for_paused(sync_box):
     refusals = []
 
@@ -168,3 +182,13 @@ def test_a_snapshot_is_a_template(sdk, service):
         assert restored.run_code(CHECK).text == KEPT
         assert restored.commands.run("echo $GREETING").stdout == "hello\n"
         assert (sdk.delete_snapshot(name), sdk.delete_snapshot(name)) == (True, False)
+
+
+def test_a_deleted_name_does_not_stand_for_an_older_snapshot(sync_sdk, sync_box):
+    for text in ("old", "new"):
+        sync_box.files.write("f", text)
+        sync_box.create_snapshot(name="twice")
+    assert sync_sdk.create("twice").files.read("f") == "new"
+    assert sync_sdk.delete_snapshot("twice") is True
+    with pytest.raises(e2b.SandboxException, match="no template or snapshot"):
+        sync_sdk.create("twice")
