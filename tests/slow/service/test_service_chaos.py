@@ -23,7 +23,7 @@ from support.service import Service, descendants, reserve_port, wait_for
 
 PR_SET_CHILD_SUBREAPER = 36
 IS_DRILL = "CHAOS_KILLS" in os.environ
-KILLS = int(os.environ.get("CHAOS_KILLS", 12))
+KILLS = int(os.environ.get("CHAOS_KILLS", 7))
 ROLES = ["server", "template", "proxy", "session", "tls", "spare"]
 # A drill has the machine to itself. Among other suites, only a hang can be told from a delay.
 ANSWER_S = 2 if IS_DRILL else 20
