@@ -48,7 +48,7 @@ def trivial(executor: fumehood.Executor, folder: Path, rounds: int) -> list[Row]
     ours, plain = in_turns([checked(executor, PRINT), plain_python(saved(folder, PRINT))], rounds)
     baseline = statistics.median(plain)
     return [
-        faster("`print(1)`, median", statistics.median(ours), baseline, 15),
+        faster("`print(1)`, median", statistics.median(ours), baseline, 20),
         faster("`print(1)`, p99", sorted(ours)[int(0.99 * (rounds - 1))], baseline, 4),
     ]
 
@@ -56,8 +56,8 @@ def trivial(executor: fumehood.Executor, folder: Path, rounds: int) -> list[Row]
 def heavy(executor: fumehood.Executor, folder: Path, rounds: int) -> list[Row]:
     rows = []
     for name, module, code, target, pause_s in (
-        ("pandas group-by", "pandas", GROUP_BY, 50, 0.05),
-        ("matplotlib plot", "matplotlib.pyplot", PLOT, 6, 0.05),
+        ("pandas group-by", "pandas", GROUP_BY, 150, 0.05),
+        ("matplotlib plot", "matplotlib.pyplot", PLOT, 9, 0.05),
     ):
         warm_up(executor, module)
         works = [checked(executor, code), plain_python(saved(folder, code))]
@@ -84,7 +84,7 @@ def back_to_back(executor: fumehood.Executor, folder: Path, seconds: float) -> R
     plain = runs_a_second(plain_python(saved(folder, PRINT)), seconds)
     ours = runs_a_second(checked(executor, PRINT), seconds)
     detail = f"{ours:.0f} against {plain:.0f} runs a second"
-    return Row("back to back, two clients", ours / plain, "times as many", 3, detail=detail)
+    return Row("back to back, two clients", ours / plain, "times as many", 4, detail=detail)
 
 
 def one_shot(folder: Path, rounds: int) -> Row:
@@ -93,7 +93,7 @@ def one_shot(folder: Path, rounds: int) -> Row:
     ours()
     ours_ms, plain_ms = medians([ours, plain_python(script)], rounds)
     detail = f"{ours_ms:.1f} ms against {plain_ms:.1f} ms"
-    return Row("one-shot `fumehood run`", ours_ms / plain_ms, "times as long", None, 1.3, detail)
+    return Row("one-shot `fumehood run`", plain_ms / ours_ms, "times as fast", 0.85, detail=detail)
 
 
 def run(quick: bool) -> list[Row]:
