@@ -102,6 +102,7 @@ def test_the_model_is_told_what_was_not_undone(make, tmp_path, ending):
     assert output.count("work directory are not undone") == 1, output
 
 
+@pytest.mark.lengthy
 def test_the_analysis_example(tmp_path):
     command = [sys.executable, EXAMPLES / "autogen_analysis.py", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)

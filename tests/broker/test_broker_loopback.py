@@ -211,6 +211,7 @@ report()
     assert stage.probe(code) == {"many": "ENOBUFS", "after closing": "ok"}
 
 
+@pytest.mark.lengthy
 def test_the_selftest_tries_the_loopback(stage):
     names = ("own_port", "closed_listener", "address_race", "listen_outward")
     stage.selftest("landlock", *(f"network.{name}" for name in names))

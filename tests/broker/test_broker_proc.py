@@ -85,6 +85,7 @@ report(files=len({{os.fstat(fd).st_ino for fd in given}}),
     assert stage.probe(code) == {"grow": "EPERM", "files": 1, "texts": ["0::/\n"] * 3}
 
 
+@pytest.mark.lengthy
 def test_the_selftest_tries_the_broker(stage):
     probes = ("processes.see_by_broker", "processes.see_by_race", "files.read_by_broker")
     stage.selftest("landlock", *probes)

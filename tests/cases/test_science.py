@@ -41,6 +41,7 @@ def pixels(data):
     return pytest.importorskip("PIL.Image").open(io.BytesIO(base64.b64decode(data))).tobytes()
 
 
+@pytest.mark.lengthy
 def test_analysis_with_two_jobs(run):
     result = run(ANALYSIS, timeout=150)
     assert (result.stdout, result.stderr) == ("[190.0, 590.0] 300.0\n2\n", "")
@@ -119,6 +120,7 @@ def test_a_figure_that_cannot_be_drawn_does_not_fail_the_run(run):
     assert "could not be drawn" in result.outputs[0].data
 
 
+@pytest.mark.lengthy
 def test_the_font_list_is_not_rebuilt_by_each_run(cli, level):
     code = "import logging; logging.basicConfig(level='INFO'); import matplotlib.font_manager"
     options = ["run", "--python", sys.executable, "--set", f"isolation={level}"]

@@ -10,6 +10,8 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from support.service import wait_for
 
 
@@ -51,6 +53,7 @@ def test_it_serves_and_stops(binary, tmp_path):
         assert server.wait(20) == 0
 
 
+@pytest.mark.lengthy
 def test_lines_wait_for_the_reader_and_those_too_many_are_counted(binary, tmp_path):
     with stalled_server(binary, tmp_path) as (server, address, errors):
         assert get(address, "/healthz")

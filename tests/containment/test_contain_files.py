@@ -105,8 +105,9 @@ def test_a_run_cannot_poison_what_the_engine_remembers(cli, level, open_path):
 
 def test_the_callers_own_descriptors_stay_outside(cli, level, open_path):
     """Through a file's descriptor a run could set its mode, or open it again for writing."""
-    code = "import os, stat; assert all(stat.S_ISFIFO(os.fstat(n).st_mode) for n in range(3))"
     with plant(open_path / "in").open() as source, (open_path / "out").open("w") as sink:
+        ours = {os.fstat(file.fileno())[1:3] for file in (source, sink)}  # inodes and devices
+        code = f"import os; assert not {ours} & {{os.fstat(n)[1:3] for n in range(3)}}"
         streams = {"stdin": source, "stdout": sink, "stderr": sink}
         assert cli("run", "--set", f"isolation={level}", "-c", code, **streams).returncode == 0
         assert subprocess.run([sys.executable, "-c", code], **streams).returncode == 1

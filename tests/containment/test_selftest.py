@@ -19,6 +19,7 @@ secrets.redirect secrets.host secrets.smuggling secrets.certificate secrets.echo
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.lengthy
 def test_the_walls_hold_warm_and_cold(selftest, places):
     report = selftest()
     passed = with_status(report, "passed")

@@ -41,6 +41,7 @@ def test_a_list_is_preloaded_and_nothing_else(binary, level, tmp_path, preload, 
         result = service.run(IMPORTS + "\nprint('sqlite3' in sys.modules)").json
         assert result["stdout"] == f"False\n{preload != 'auto'}\n"
         assert service.run(IMPORTS).json["status"] == "ok"
+        eventually(lambda: service.templates() >= templates)
         assert service.templates() == templates
 
 

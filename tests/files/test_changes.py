@@ -205,6 +205,7 @@ def open_stage():
         yield stage
 
 
+@pytest.mark.lengthy
 def test_a_command_in_a_huge_folder_looks_at_a_part_first_and_says_so(cli, tmp_path):
     (plant(tmp_path, "a", "bulk/first") / "bulk/deeper").mkdir()
     for number in range(20_000):

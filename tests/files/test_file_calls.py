@@ -103,6 +103,7 @@ def test_no_call_follows_a_link(session, tmp_path):
     assert (names(session), os.listdir(tmp_path)) == (["file"], ["canary"])
 
 
+@pytest.mark.lengthy
 def test_a_folder_with_more_names_than_a_walk_sorts(tmp_path):
     (tmp_path / "many").mkdir()
     (tmp_path / "one").touch()

@@ -15,6 +15,7 @@ def site(tmp_path_factory):
         yield server
 
 
+@pytest.mark.lengthy
 def test_what_a_shell_block_installs_the_next_block_imports(
     make_executor, run_warm, run_cold, site, tmp_path
 ):

@@ -123,6 +123,7 @@ def test_a_cgroups_quota_counts(binary, tmp_path):
             os.rmdir(folder)
 
 
+@pytest.mark.lengthy
 def test_a_burst_runs_out_of_descriptors_nowhere():
     """With more runs than descriptors, and more sleepers than they allow at once."""
     program = """

@@ -162,6 +162,7 @@ def test_a_broken_or_oversized_upload_leaves_the_old_file(service):
     service.request(f"DELETE {session}")
 
 
+@pytest.mark.lengthy
 def test_100_mib_go_through_two_replicas_in_bounded_memory(replicas):
     holder, other = replicas
     session = open_session(holder)

@@ -16,7 +16,7 @@ export ASAN_OPTIONS=log_path=$reports/asan UBSAN_OPTIONS=log_path=$reports/ubsan
     -k 'not (landlock and (access or transfers or file_calls or sessions or snapshots or audit or service or mcp_server or secret_keys))'
 status=0
 env -u FUMEHOOD_BINARY BUILD="$BUILD-sanitize" \
-    CMAKE_ARGS="-DFUMEHOOD_SANITIZE=ON -DFUMEHOOD_WERROR=ON" tests/run "$@" || status=$?
+    CMAKE_ARGS="-DFUMEHOOD_SANITIZE=ON -DFUMEHOOD_WERROR=ON" tests/run -m '' "$@" || status=$?
 if [[ -n $(ls "$reports") ]]; then
     head -n 60 "$reports"/*
     exit 1

@@ -14,6 +14,8 @@ from support import hosts
 from support.mcp_host import Host, text
 from support.service import Service, wait_for
 
+pytestmark = pytest.mark.lengthy
+
 
 @pytest.fixture
 def state(tmp_path):
