@@ -43,7 +43,9 @@ import fumehood  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs_level(name): skipped where that level is not tested")
-    config.addinivalue_line("markers", "lengthy: left out of `make test`; suites/lengthy.sh runs it")
+    config.addinivalue_line(
+        "markers", "lengthy: left out of `make test`; suites/lengthy.sh runs it"
+    )
 
 
 def pytest_runtest_setup(item):

@@ -11,7 +11,7 @@ from support.steps import printed
 
 ROOT = Path(__file__).resolve().parents[3]
 # For each format, a commit that writes it. A new format adds a row, and no row ever goes.
-COMMITS = {1: "f2c74546e7a964e6cea38ec24cc282bbe8629d06"}
+COMMITS = {1: "133e08c759e3a0e6fe4ec46fd18a13cf186bdcb9"}
 
 WRITER = """
 import sys, fumehood
