@@ -72,7 +72,7 @@ def output(result: fumehood.Result | None) -> str:
     if result is None:
         raise WrongAnswerError("a process never ended")
     if result.state_lost or not result.ok:
-        why = "state lost" if result.state_lost else result.message or result.stderr[-100:]
+        why = f"state lost, {result.warnings}" if result.state_lost else result.message
         raise DisturbedError(f"{result.status}: {why}")
     return result.stdout
 
