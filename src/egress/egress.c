@@ -10,6 +10,7 @@
 #include "io/loop.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -293,8 +294,16 @@ static void tell(const struct egress *egress, const struct tally_entry *entry, j
         denials, json_pack("{s:s, s:s, s:s}", "kind", "network", "target", target, "hint", hint));
 }
 
+/* A run can end of its proxy's death before the loop has heard of that. */
+static void notice_proxy_gone(struct egress *egress)
+{
+    if (egress->pid && poll(&(struct pollfd){egress->process.fd, POLLIN}, 1, 0) == 1)
+        on_proxy_gone(-1, 0, egress);
+}
+
 json_t *egress_collect(struct egress *egress, json_t *denials)
 {
+    notice_proxy_gone(egress);
     json_t *destinations = json_array();
     struct tally_entry entry;
     for (size_t cursor = 0; egress->tally && tally_take(egress->tally, &cursor, &entry);)
@@ -315,8 +324,10 @@ json_t *egress_collect(struct egress *egress, json_t *denials)
 
 void egress_shut(struct egress *egress)
 {
-    if (egress)
-        close_network(egress);
+    if (!egress)
+        return;
+    notice_proxy_gone(egress);
+    close_network(egress);
 }
 
 void egress_close(struct egress *egress)
