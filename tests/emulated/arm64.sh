@@ -46,7 +46,8 @@ cmake --build "$build" -- --quiet
 # The guest is slow, so of the other tests it gets those that turn on the processor: the numbers and
 # arguments of system calls, and the machine code that stops threads and loads an interpreter's image.
 (($#)) || set -- tests/slow/arm64 tests/containment/test_selftest.py \
-    tests/sessions/test_{undo,undo_threads,images}.py tests/snapshots/test_{forks,snapshots}.py \
+    tests/sessions/test_{undo,undo_threads,undo_open_things,images}.py \
+    tests/snapshots/test_{forks,snapshots}.py \
     tests/broker/test_broker_{files,loopback,processes,sockets}.py -k 'not oldest'
 PATH=/usr/sbin:/usr/bin tests/vm/run --arm64 "$root" --share "$PWD" --share "$build" \
     --steady-clock --memory 4G --timeout 14400 \

@@ -36,8 +36,9 @@ def executor():
         yield opened
 
 
-def passed_probes(report):
-    report = json.loads(report)
+def passed_probes(output):
+    """A pod's log also has the lines of progress, from standard error."""
+    (report,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
     assert report["ok"] and report["isolation"]["level"] == "landlock", report
     return set(with_status(report, "passed"))
 
