@@ -26,6 +26,8 @@ def run_behind_a_stopped_engine(service, work, kind, ends_in_time):
     with ThreadPoolExecutor() as threads:
         running = threads.submit(runner.run, WAIT[language], language, timeout=TIMEOUT_S, **options)
         wait_for((work / "started").exists)
+        # The engine starts the clock in the turn in which it sends the code. Let that turn end.
+        assert service.request("GET /healthz").status == 200
         service.process.send_signal(signal.SIGSTOP)
         try:
             time.sleep(0 if ends_in_time else TIMEOUT_S)
