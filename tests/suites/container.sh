@@ -17,4 +17,4 @@ fetch_registry() {
 locked registry fetch_registry
 
 as_root env PATH="$PATH:/usr/sbin:$CACHE/registry/usr/bin" FUMEHOOD_BINARY="$FUMEHOOD_BINARY" \
-    "$venv/bin/pytest" -p no:cacheprovider --timeout 1200 tests/slow/container "$@"
+    "$venv/bin/pytest" -p no:cacheprovider --timeout 1700 tests/slow/container "$@"

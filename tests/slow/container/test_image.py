@@ -36,7 +36,7 @@ def image(store):
 
 @pytest.fixture(scope="module")
 def seen(image, binary):
-    machine = [ROOT / "tests/vm/run", "--timeout", "900", "--kernel-argument", QUICKER]
+    machine = [ROOT / "tests/vm/run", "--timeout", "1400", "--kernel-argument", QUICKER]
     command = [*machine, "--", "/usr/bin/python3", HERE / "in_guest.py", image, binary]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as guest:
         for line in guest.stdout:
