@@ -143,18 +143,33 @@ uint64_t tree_time_us(struct timeval time)
     return (uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec;
 }
 
+/* Follows parents until one is the tree's own, and returns that; or else the last that it saw. */
+static pid_t topmost(const struct tree *tree, pid_t pid, bool *is_member)
+{
+    *is_member = false;
+    for (size_t depth = 0; pid > 0 && depth < MEMBERS_MAX; depth++) {
+        pid_t parent = pid == tree->adopted ? 0 : tree_stat(tree->proc_fd, pid).parent;
+        *is_member = pid == tree->adopted || parent == tree->init;
+        if (*is_member || parent <= 0)
+            break;
+        pid = parent;
+    }
+    return pid;
+}
+
 bool tree_has(const struct tree *tree, pid_t pid)
 {
+    enum { WALKS_MAX = 4 };
     if (tree->own_proc)
         return pid > 1;
-    for (size_t depth = 0; pid > 0 && depth < MEMBERS_MAX; depth++) {
-        if (pid == tree->adopted)
-            return true;
-        pid = tree_stat(tree->proc_fd, pid).parent;
-        if (pid == tree->init)
-            return true;
+    /* An ancestor that ends during a walk cuts it short. Its children have a new parent by then. */
+    bool is_member = false;
+    for (pid_t walks = 0, top = 0, before = -1; !is_member && top != before && walks < WALKS_MAX;
+         walks++) {
+        before = top;
+        top = topmost(tree, pid, &is_member);
     }
-    return false;
+    return is_member;
 }
 
 void tree_kill_children(const struct tree *tree)

@@ -215,3 +215,25 @@ def test_the_hosts_ipc_objects_are_closed(stage):
     """
     assert set(stage.probe(code).values()) == {"ENOSYS"}
     assert set(stage.control(code).values()) == {"ok"}
+
+
+def test_a_process_can_found_a_group_while_its_parent_ends(make_executor):
+    result = make_executor().run(
+        """
+import os
+ours, theirs = os.pipe()
+for _ in range(300):
+    if not (parent := os.fork()):
+        if not os.fork():
+            try:
+                os.setpgid(0, 0)
+            except OSError:
+                os.write(theirs, b"x")
+        os._exit(0)
+    os.waitpid(parent, 0)
+os.close(theirs)
+print(len(os.read(ours, 300)))
+""",
+        timeout=120,
+    )
+    assert result.stdout == "0\n", result

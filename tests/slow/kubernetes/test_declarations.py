@@ -60,7 +60,9 @@ def test_the_sbom_names_every_library_that_is_linked(binary):
     linked = re.findall(r" /usr/\S*/lib(\w+)\.(a|so)\b", commands or links.read_text())
     assert len(linked) >= 4
     for name, kind in linked:
-        component = components.get(name) or components[f"lib{name}"]
+        component = next(
+            components[key] for key in (name, f"lib{name}", f"{name}lib") if key in components
+        )
         assert component["properties"][0]["value"] == {"a": "static", "so": "shared"}[kind]
     assert components["glibc"]["version"].startswith(
         run("getconf", "GNU_LIBC_VERSION").stdout[6:-1]
