@@ -222,7 +222,8 @@ def test_a_process_can_found_a_group_while_its_parent_ends(make_executor):
         """
 import os
 ours, theirs = os.pipe()
-for _ in range(300):
+is_first = all([os.fork(), os.fork()])
+for _ in range(400):
     if not (parent := os.fork()):
         if not os.fork():
             try:
@@ -232,7 +233,8 @@ for _ in range(300):
         os._exit(0)
     os.waitpid(parent, 0)
 os.close(theirs)
-print(len(os.read(ours, 300)))
+if is_first:
+    print(len(os.read(ours, 1600)))
 """,
         timeout=120,
     )
