@@ -43,12 +43,15 @@ BUILD=$BUILD/emulated CFLAGS=-mbranch-protection=standard tests/suites/arm64.sh 
 build=$BUILD/emulated/arm64
 cmake --build "$build" -- --quiet
 
+# The guest's files are in a tmpfs, which has no user attributes before Linux 6.6.
+needs_attributes='changes_have_their_effect or what_landlock_overlooks'
 # The guest is slow, so of the other tests it gets those that turn on the processor: the numbers and
 # arguments of system calls, and the machine code that stops threads and loads an interpreter's image.
 (($#)) || set -- tests/slow/arm64 tests/containment/test_selftest.py \
     tests/sessions/test_{undo,undo_threads,undo_open_things,images}.py \
     tests/snapshots/test_{forks,snapshots}.py \
-    tests/broker/test_broker_{files,loopback,processes,sockets}.py -k 'not oldest'
+    tests/broker/test_broker_{files,loopback,processes,sockets}.py \
+    -k "not (oldest or $needs_attributes)"
 PATH=/usr/sbin:/usr/bin tests/vm/run --arm64 "$root" --share "$PWD" --share "$build" \
     --steady-clock --memory 4G --timeout 14400 \
     env FUMEHOOD_BINARY="$build/fumehood" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
