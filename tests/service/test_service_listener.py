@@ -52,7 +52,10 @@ def test_out_of_descriptors_it_stays_healthy_and_says_to_come_back(serve):
         for sock in burst:
             with sock:
                 reply = read_reply(sock)
-            assert "descriptors" in reply.problem(503) and reply.headers["Retry-After"] == "1"
+            # One that is let in, as a descriptor comes free, finds too few for its sandbox.
+            cause = reply.problem(503)
+            assert "descriptors" in cause or "Too many open files" in cause
+            assert reply.headers["Retry-After"] == "1"
         assert service.request("GET /healthz", tenant=None).status == 200
     assert 1 <= service.log.count("Too many open files") <= 3
     wait_for(lambda: service.run("pass").status == 200, "recovery")
