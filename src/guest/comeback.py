@@ -22,13 +22,11 @@ if TYPE_CHECKING:
     from channel import Frame
 
 LAUNCH_WAITS, LAUNCH_WAIT_S = 1000, 0.0005
-# Each has a process of its own, which it starts again when it has none.
-HELPERS = (
-    ("multiprocessing.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
-    ("joblib.externals.loky.backend.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
-    ("loky.backend.resource_tracker", "_resource_tracker", ("_fd", "_pid")),
+TRACKERS = (
+    "multiprocessing.resource_tracker",
+    "joblib.externals.loky.backend.resource_tracker",
+    "loky.backend.resource_tracker",
 )
-FORK_SERVER = ("multiprocessing.forkserver", "_forkserver", ("_forkserver_pid",))
 
 
 def renumber_threads(threading: Any, pairs: list[bytes]) -> None:
@@ -95,10 +93,26 @@ def adopt(process: Any) -> None:
         child.poll, child._send_signal = poll, send_signal
 
 
+def forget_tracker(tracker: Any) -> None:
+    """The next one has not heard of what this one tracked, and would print an error when told to
+    let go of it."""
+    send = type(tracker)._send
+
+    def introduce_and_send(command: str, *resource: str) -> None:
+        if command == "UNREGISTER":
+            send(tracker, "REGISTER", *resource)
+        send(tracker, command, *resource)
+
+    vars(tracker).update(_fd=None, _pid=None, _send=introduce_and_send)
+
+
 def forget_helpers(is_restored: bool) -> None:
-    for module, name, fields in (FORK_SERVER, *(HELPERS if is_restored else ())):
-        if helper := getattr(sys.modules.get(module), name, None):
-            vars(helper).update(dict.fromkeys(fields))
+    """Each has a process of its own, which it starts again when it has none."""
+    if server := getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None):
+        server._forkserver_pid = None
+    for module in TRACKERS if is_restored else ():
+        if tracker := getattr(sys.modules.get(module), "_resource_tracker", None):
+            forget_tracker(tracker)
 
 
 def find_pools() -> list[Any]:

@@ -114,3 +114,13 @@ def test_a_further_fork_is_warned_of_what_has_come_since_the_last(make_executor)
         assert "checkpoints" in parent.fork()[0].warnings[0]
         parent.start("exec sleep 50")
         assert "sleep 50" in parent.fork()[0].warnings[1]
+
+
+def test_a_fork_lets_go_quietly_of_what_its_parent_had_tracked(make_executor):
+    make = "from multiprocessing import shared_memory as m; block = m.SharedMemory('a', True, 9)"
+    # The tracker has read all that it was sent once it has ended.
+    drop = "block.close(); block.unlink(); m.resource_tracker._resource_tracker._stop()"
+    with make_executor().session() as session:
+        printed(session, make)
+        result = session.fork()[0].run(drop)
+    assert (result.status, result.stderr) == ("ok", "")
