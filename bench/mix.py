@@ -194,7 +194,11 @@ class Mix:
             process = session.start(f"{self.marking(f'process-{number}')}; exec cat")
             shell, mark = session.shell(), f"shell-{number}"
             output(shell.run(f"{self.marking(mark)}; N={number}; sleep 600 &", agent_id=mark))
-            process.write(f"{number}\n")
+            try:
+                process.write(f"{number}\n")
+            except fumehood.InvalidRequestError:
+                output(process.wait(60))  # says so if it was killed
+                raise
             expect(output(shell.run("echo $N")), f"{number}\n")
             process.close_stdin()
             expect(output(process.wait(60)), f"{number}\n")
