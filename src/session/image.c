@@ -34,7 +34,8 @@ static void answer(struct imaging *imaging, const struct peer *teller, const cha
     if (teller)
         peer_add_warnings(teller, &warnings);
     struct image_outcome outcome = {lost, &warnings, interpreter,
-                                    frame_get_number(&facts, "python_threads", 0) > 0};
+                                    frame_get_number(&facts, "python_threads", 0) > 0,
+                                    .is_shortage = !imaging->peer && lost};
     struct image_reply reply = imaging->reply;
     peer_free(imaging->peer);
     loop_drop(&imaging->news);

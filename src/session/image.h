@@ -14,6 +14,7 @@ struct image_outcome {
     const struct strlist *warnings; /* what does not come along, though the variables do */
     const char *interpreter;        /* what the image is of, for people to read; may be empty */
     bool has_threads;               /* Python threads were alive, so the state will move on */
+    bool is_shortage;               /* of ours: nothing need be lost, if the call is made again */
 };
 
 struct image_reply {

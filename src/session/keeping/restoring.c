@@ -80,6 +80,11 @@ static void conclude(struct restoring *restoring, const char *lost)
 static void on_image_restored(void *context, const struct image_outcome *outcome)
 {
     struct restoring *restoring = context;
+    if (outcome->is_shortage) {
+        err_refuse(&restoring->err, ERR_SHORTAGE, "%s", outcome->lost);
+        session_call_fail(restoring->call, &restoring->err);
+        return;
+    }
     strlist_add_all(&restoring->outcome.warnings, outcome->warnings);
     conclude(restoring, outcome->lost);
 }

@@ -193,7 +193,9 @@ static void count_down_image(void *context)
 static void on_imaged(void *context, const struct image_outcome *outcome)
 {
     struct saving *saving = context;
-    if (outcome->lost)
+    if (outcome->is_shortage)
+        saving->rc = err_refuse(&saving->err, ERR_SHORTAGE, "%s", outcome->lost);
+    else if (outcome->lost)
         go_without_image(saving, outcome->lost);
     strlist_add_all(&saving->about->warnings, outcome->warnings);
     saving->about->interpreter = mem_strdup(outcome->interpreter);

@@ -1,8 +1,10 @@
 """Forks, snapshots and pauses against servers: tenants, quotas, restarts and replicas."""
 
 import asyncio
+import itertools
 import json
 import os
+import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -216,6 +218,29 @@ def test_an_idle_session_that_can_not_be_paused_goes_on(serve):
     session = opened(service)
     wait_for(lambda: "can't pause the session" in service.log)
     assert printed(session, "print(x)") == "1"
+
+
+@pytest.mark.parametrize("verb", ["pause", "resume"])
+def test_a_shortage_of_descriptors_costs_no_variables(serve, verb):
+    """With one more each time, so that each call that needs one is the first to go without."""
+    service = serve()
+    session, pid = opened(service, max_retry_wait=0), service.process.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    if verb == "resume":
+        session.pause()
+    for room in itertools.count():
+        used = set(map(int, os.listdir(f"/proc/{pid}/fd")))
+        free = (fd for fd in itertools.count() if fd not in used)
+        limit = next(itertools.islice(free, room, None))
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
+        try:
+            session.pause() if verb == "pause" else session.run("pass")
+            break
+        except fumehood.UnavailableError:
+            assert room < 200
+        finally:
+            resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert room and printed(session, "print(x)") == "1"
 
 
 def test_a_restart_loses_no_session_and_no_tightening(serve):
