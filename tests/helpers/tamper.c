@@ -1,4 +1,4 @@
-/* tamper [-a ABI] [-c CALLS] [-e ERRNO] [-f LABEL] [-i NAME] [-k] [-o LOG] -- COMMAND...
+/* tamper [-a ABI] [-c CALLS] [-e ERRNO] [-f LABEL] [-i NAME] [-k] [-o LOG] [-w WORD] -- COMMAND...
  *
  * Changes the kernel's answers to a command and all its descendants, from outside, so that the
  * product needs no hooks for its tests. It returns once they have all ended.
@@ -10,6 +10,7 @@
  *   -f  the label to fail, which is written to LOG as "failed"
  *   -i  count only in processes whose name starts with NAME, or with "!NAME" only in the others
  *   -k  kill the process ahead of that call, instead of failing it
+ *   -w  count only in processes that have WORD as an argument
  *
  * Counting ends when anyone calls sched_get_priority_max(STARTED). */
 #include "base/fd.h"
@@ -41,7 +42,7 @@ struct process {
 
 struct tamper {
     long abi, error;
-    const char *calls, *failing, *process;
+    const char *calls, *failing, *process, *word;
     FILE *log;
     struct process processes[PROCESSES_MAX];
     bool kills, started;
@@ -81,13 +82,25 @@ static void answer_instead(pid_t pid, long result)
     ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &all);
 }
 
+static bool has_argument(pid_t pid, const char *word)
+{
+    char path[32], words[4096];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    ssize_t len = fd_read_text_at(AT_FDCWD, path, words, sizeof words);
+    for (const char *at = words; at - words < len; at += strlen(at) + 1)
+        if (strcmp(at, word) == 0)
+            return true;
+    return false;
+}
+
 static bool is_chosen(const struct tamper *tamper, pid_t pid)
 {
     char path[32], name[32];
     snprintf(path, sizeof path, "/proc/%d/comm", pid);
     fd_read_text_at(AT_FDCWD, path, name, sizeof name);
     bool others = tamper->process[0] == '!';
-    return text_starts(name, tamper->process + others) != others;
+    return text_starts(name, tamper->process + others) != others &&
+           (!tamper->word || has_argument(pid, tamper->word));
 }
 
 static struct process *find_process(struct tamper *tamper, pid_t pid)
@@ -175,7 +188,7 @@ static pid_t start(const struct tamper *tamper, char **command)
 int main(int argc, char **argv)
 {
     struct tamper tamper = {.error = EPERM, .calls = "", .failing = "", .process = ""};
-    for (int option; (option = getopt(argc, argv, "+a:c:e:f:i:ko:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "+a:c:e:f:i:ko:w:")) != -1;) {
         if (option == 'a')
             tamper.abi = strtol(optarg, NULL, 10);
         else if (option == 'c')
@@ -188,6 +201,8 @@ int main(int argc, char **argv)
             tamper.process = optarg;
         else if (option == 'k')
             tamper.kills = true;
+        else if (option == 'w')
+            tamper.word = optarg;
         else if (option != 'o' || !(tamper.log = fopen(optarg, "we")))
             errx(2, "bad option");
     }

@@ -105,14 +105,10 @@ class Trial:
         if not self.warm:
             options = [f"--set={key}={value}" for key, value in self.policy.items()]
             return self.stage.fumehood_run(WITNESS, *options, args=self.args, tampering=tampering)
-        # Under a name of its own, so that only the template's calls are those of a "python".
-        client = self.stage.folder / "client"
-        if not client.exists():
-            client.symlink_to(hosts.PYTHON)
         policy = json.dumps({**self.policy, "validator.mode": "off", "python": hosts.PYTHON})
         code = hosts.PRELUDE + dedent(WITNESS)
         arguments = [self.log, policy, code, *self.args]
-        return self.stage.call(client, "-c", CLIENT, *arguments, tampering=tampering)
+        return self.stage.call(hosts.PYTHON, "-c", CLIENT, *arguments, tampering=tampering)
 
 
 def breaches(report):
@@ -173,13 +169,15 @@ def fail_each(stage, level, calls, *, warm=False):
         control = breaches(stage.control(WITNESS, args=[*trial.args, "no hog"]))
         assert control >= {"read", "chmod", "connect", "base filter", "seal", "limits"}
 
-        choice = ("-c", calls, "-i", "python" if warm else "!python")
+        # Not in a cold interpreter, whose own start-up takes a failed fcntl() for a closed stream.
+        choice = ("-c", calls, *(("-w", "template") if warm else ("-i", "!python")))
         trial.run()  # learns about the interpreter, once
         done = trial.run(*choice)
         assert judge(done), done
         assert json.loads(done.stdout)["isolation"]["warm"] == warm, done
-        refusals = 0
-        for call in choose(trial.log.read_text().split()):
+        refusals, labels = 0, trial.log.read_text().split()
+        assert labels
+        for call in choose(labels):
             if call.startswith("write:") and call.endswith("@0"):
                 continue  # the engine writes only to a sandbox that is already built
             for error in errors_for(call):
