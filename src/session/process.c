@@ -79,13 +79,23 @@ static void on_exit_notice(void *context, const struct exit_notice *notice)
     wake(process);
 }
 
+/* It may have been done before the supervisor named it, and is then still there, waiting. */
+static void follow_runner(const struct process *process)
+{
+    const struct execution_order *order = process->order;
+    struct meter *meter = box_meter(order->parts->box);
+    meter_follow(meter, process->pid);
+    if (process->ended && !order->end->peak_bytes)
+        order->end->peak_bytes = meter_read_peak(meter);
+}
+
 static void on_answer(void *context, const struct frame *answer)
 {
     struct process *process = context;
     process->answered = true;
     if (answer && (process->pid = supervisor_pid_in(answer))) {
         if (process->runner)
-            meter_follow(box_meter(process->order->parts->box), process->pid);
+            follow_runner(process);
     } else if (answer) {
         launcher_note_failure(process->order->end, (int)frame_get_number(answer, "errno", EIO));
     }
