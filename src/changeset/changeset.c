@@ -15,7 +15,7 @@ struct changeset {
     int store_fd;
     int fd; /* holds the set */
     struct manifest manifest;
-    char *tree, *work;
+    char *tree;
     bool is_finished, is_empty;
 };
 
@@ -30,7 +30,6 @@ static void free_set(struct changeset *set)
     fd_close(&set->store_fd);
     manifest_free(&set->manifest);
     free(set->tree);
-    free(set->work);
     free(set);
 }
 
@@ -85,7 +84,6 @@ static int furnish(struct changeset *set, const struct changeset_order *order, c
     int rc = make_folder(set, order, tree, info.st_mode & 0777, err);
     if (rc < 0 || order->kind == CHANGESET_COPY)
         return rc < 0 ? rc : fill_copy(set, order, folder_fd, err);
-    set->work = mem_printf("%s/%s/work", store, set->id);
     return make_folder(set, order, "work", 0700, err);
 }
 
@@ -141,11 +139,6 @@ int changeset_store_fd(const struct changeset *set)
 const char *changeset_tree(const struct changeset *set)
 {
     return set->tree;
-}
-
-const char *changeset_work(const struct changeset *set)
-{
-    return set->work;
 }
 
 int changeset_finish(struct changeset *set, struct err *err)

@@ -34,8 +34,6 @@ const char *changeset_id(const struct changeset *set);
 int changeset_store_fd(const struct changeset *set);
 /* Absolute and without links: the overlay's upper folder, or the copy. */
 const char *changeset_tree(const struct changeset *set);
-/* The overlay's work folder; NULL for a copy. */
-const char *changeset_work(const struct changeset *set);
 
 /* Once nothing in the sandbox can write any more: records what changed. Returns 1 if there is
  * something to review, or 0 if the set is going to vanish. After a failure the set is kept. */
