@@ -143,7 +143,7 @@ def test_a_pause_leaves_no_process(serve):
     service = serve()
     session = opened(service)
     session.start(["sleep", "77"])
-    assert any(map(is_sleep, descendants(service.process.pid)))
+    wait_for(lambda: any(map(is_sleep, descendants(service.process.pid))))
     session.pause()
     assert not any(map(is_sleep, descendants(service.process.pid)))
 
