@@ -194,3 +194,11 @@ void pool_restock_soon(const struct pool *pool)
     if (pool->commons->restock)
         loop_set_timer(pool->commons->restock, 0);
 }
+
+void pool_restock_later(const struct pool *pool)
+{
+    enum { LATER_MS = 40 };
+    struct event *restock = pool->commons->restock;
+    if (restock && !evtimer_pending(restock, NULL))
+        loop_set_timer(restock, LATER_MS);
+}

@@ -46,3 +46,5 @@ int pool_take_trial(struct pool *pool, bool python, struct box **out, struct err
 void pool_warm_up(struct pool *pool);
 /* Asks for spares to be made, once the loop has seen to what is waiting now. */
 void pool_restock_soon(const struct pool *pool);
+/* The same, but it leaves time for a short piece of work to be answered first. */
+void pool_restock_later(const struct pool *pool);

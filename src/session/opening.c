@@ -33,6 +33,8 @@ static void on_timer(int fd, short what, void *context)
     if (!opening->opened || box_state(opening->box)->ended) {
         box_free(mem_take(&opening->box));
         pool_release(mem_take(&opening->pool));
+    } else {
+        pool_restock_later(opening->pool); /* in case no step comes */
     }
     opening->reply.opened(opening->reply.context, opening->pool, opening->box, &opening->err);
     loop_drop(&opening->timer);

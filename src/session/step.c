@@ -239,8 +239,7 @@ static void release(void *context)
 {
     struct step *step = context;
     /* Building the next spare sooner would have held up the first result. */
-    if (step->order.number == 1)
-        pool_restock_soon(step->parts->pool);
+    pool_restock_soon(step->parts->pool);
     gate_leave(step->parts->gate, GATE_SHARED);
     json_decref(step->end.extra);
     free(step->postscript);

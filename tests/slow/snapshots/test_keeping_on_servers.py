@@ -57,6 +57,16 @@ def test_forks_are_all_made_within_the_quota_or_none_is(serve):
     assert all(record["metadata"] == {"task": "7"} for record in records)
 
 
+def test_the_spare_that_a_fork_takes_is_replaced_with_no_step_and_no_close(serve):
+    service = serve({"server": {"max_spares": 1, "spare_idle": "1h"}})
+    wait_for(lambda: opened(service).run("pass").isolation.warm, "a template")
+    parent = opened(service)
+    spares = wait_for(lambda: service.metric("fumehood_spares"), "a spare")
+    for _ in range(2):
+        parent.fork()[0].detach()
+        wait_for(lambda: service.metric("fumehood_spares") >= spares, "the next spare")
+
+
 def test_each_fork_has_limits_of_its_own(serve):
     parent = opened(serve({"limits": {"disk": "16MiB"}}), "open('a', 'wb').write(bytes(6 << 20))")
     forks = parent.fork(3)
