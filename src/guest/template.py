@@ -100,5 +100,6 @@ def ready_spare(engine: Channel) -> Generator[Step, BaseException | None, Frame 
         yield from rehearse(frame or {})
         engine.is_ours()
     if frame and b"session" in frame:
-        import supervisor  # noqa: F401 - it is about to be needed
+        import image  # noqa: F401 - these are about to be needed
+        import supervisor  # noqa: F401
     return None

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
+#include <ucontext.h>
 
 /* The C library's own, for setuid(). It lets no program block it, and jemalloc's threads block
  * every other. */
@@ -109,6 +110,34 @@ long threads_fork(void)
     if (pid == 0)
         threads_adopt_caller();
     return pid;
+}
+
+struct succession {
+    _Alignas(16) char stack[8 * KIB];
+    ucontext_t place;
+    atomic_int is_old; /* the kernel clears it when the old process lets go of the memory */
+};
+
+static int take_over(void *context)
+{
+    struct succession *succession = context;
+    while (atomic_load(&succession->is_old))
+        raw(SYS_futex, &succession->is_old, FUTEX_WAIT, 1, NULL);
+    return setcontext(&succession->place);
+}
+
+int threads_change_process(void)
+{
+    struct succession succession = {.is_old = 1};
+    getcontext(&succession.place);
+    if (atomic_load(&succession.is_old)) {
+        raw(SYS_set_tid_address, &succession.is_old);
+        void *stack_top = succession.stack + sizeof succession.stack;
+        if (clone(take_over, stack_top, CLONE_VM | SIGCHLD, &succession) > 0)
+            raw(SYS_exit_group, 0);
+    }
+    threads_adopt_caller();
+    return atomic_load(&succession.is_old) ? -errno : 0;
 }
 
 /* Stopping. */

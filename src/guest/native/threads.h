@@ -25,6 +25,9 @@ void threads_release(const struct threads *threads);
 
 /* A fork that runs no library's handlers, since nothing is lost in it. */
 long threads_fork(void);
+/* The caller, its process's only thread, goes on in a new process, and the old one ends. The memory
+ * is handed over, and not copied. */
+int threads_change_process(void);
 /* For the one thread of a restored image, as threads_fork() does for its own. */
 void threads_adopt_caller(void);
 /* Before the caller's memory is replaced: the kernel is to write to none of it. */

@@ -54,11 +54,9 @@ static int take_new_pid(const struct threads *threads, struct err *err)
     while (is_taken(threads, raw(SYS_getpid))) {
         for (long id = threads_use_id(); id > 0 && is_taken(threads, id + 1);)
             id = threads_use_id();
-        long child = threads_fork();
-        if (child < 0)
-            return err_set(err, (int)child, "limits.processes leaves no room for Python");
-        if (child > 0)
-            raw(SYS_exit_group, 0);
+        int rc = threads_change_process();
+        if (rc < 0)
+            return err_set(err, rc, "limits.processes leaves no room for Python");
     }
     return 0;
 }
