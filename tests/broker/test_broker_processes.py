@@ -218,7 +218,8 @@ def test_the_hosts_ipc_objects_are_closed(stage):
 
 
 def test_a_process_can_found_a_group_while_its_parent_ends(make_executor):
-    result = make_executor().run(
+    """Nothing waits for the orphans, so the limit has room for all of them."""
+    result = make_executor({"limits.processes": 2000}).run(
         """
 import os
 ours, theirs = os.pipe()
