@@ -32,6 +32,14 @@ with open(%r, "wb") as file:
     pickle.dump(table, file, protocol=5)
 print(time.perf_counter() - began)
 """
+# A virtual machine may give free memory back to its host, and then pays several times a copy's cost
+# to touch it again. So whatever fills 200 MB is given pages that have just been freed.
+RECYCLE = """
+import tempfile
+with tempfile.TemporaryFile(dir=%r) as file:
+    for _ in range(400):
+        file.write(bytes(1 << 20))
+"""
 FIRST = "print(table.iloc[0, 0])"
 MIB = 1 << 20
 
@@ -73,7 +81,8 @@ def time_forks(session: fumehood.Session, pickled: Path, rounds: int) -> list[Ro
     for fork in forks:
         fork.close()
     load = f"import pandas, pickle; table = pickle.load(open({str(pickled)!r}, 'rb')); {FIRST}"
-    (theirs,) = medians([command(sys.executable, "-c", load)], min(rounds, 5))
+    works = [command(sys.executable, "-c", code) for code in (RECYCLE % str(pickled.parent), load)]
+    _, theirs = medians(works, min(rounds, 5))
     detail = f"{ours:.1f} ms against {theirs:.0f} ms; the first fork took {first:.0f} ms"
     name = "a further fork with a 200 MB DataFrame, against a new process that unpickles it"
     return [
@@ -84,13 +93,14 @@ def time_forks(session: fumehood.Session, pickled: Path, rounds: int) -> list[Ro
 
 def time_snapshot(executor: fumehood.Executor, pickled: Path, rounds: int) -> Row:
     """Each is the first of its session. Both write a new file on the same disk."""
-    ours, theirs = [], []
+    ours, theirs, recycle = [], [], RECYCLE % str(pickled.parent)
     for _ in range(rounds):
         pickled.unlink(missing_ok=True)
-        plain = [sys.executable, "-c", TABLE % ROWS + PICKLE % str(pickled)]
+        plain = [sys.executable, "-c", TABLE % ROWS + recycle + PICKLE % str(pickled)]
         theirs.append(float(subprocess.check_output(plain)) * 1000)
         with executor.session() as session:
             step(session, TABLE % ROWS)
+            command(sys.executable, "-c", recycle)()
             ours.append(timed_ms(session.snapshot))
         for snapshot in executor.snapshots():
             executor.delete_snapshot(snapshot)
