@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #define PAGES_AT_ONCE 4096
+#define PAGES_AHEAD 8
 
 struct reading {
     bool with_details;
@@ -94,10 +95,12 @@ void memory_map_each_page(const struct mapping *mapping,
         memset(present, 1, count);
         if (!mapping->inode)
             raw(SYS_mincore, at, count * size, present);
-        for (size_t i = 0; i < count; i++, at += size)
+        for (size_t i = 0; i < count; i++, at += size) {
+            __builtin_prefetch((void *)(at + PAGES_AHEAD * size));
             if ((present[i] & 1 || (mapping->has_swapped_pages && raw_is_readable((void *)at))) &&
                 !is_blank(at))
                 take(context, at);
+        }
     }
 }
 
