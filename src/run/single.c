@@ -199,7 +199,7 @@ static void on_settled(int fd, short what, void *context)
     }
     box_watch(single->box, single->began);
     box_read_output(single->box, !single->paused);
-    pool_restock_soon(single->pool);
+    pool_restock_later(single->pool);
 }
 
 static void launch(struct single *single, const struct staging *staging)
