@@ -203,7 +203,7 @@ def test_a_reload_does_not_add_a_secret_that_a_running_tenant_can_read(binary, t
         tenants["owner"] = {"policy": {"secrets": secrets, "network.allow": "a.example"}}
         service.configure(service.config | {"tenants": tenants})
         service.reload()
-        assert "acme: secrets: a run could read" in service.log
+        service.wait_for_log("acme: secrets: a run could read")
         assert service.run("pass", "owner").problem(401)
 
 

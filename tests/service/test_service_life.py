@@ -182,7 +182,7 @@ def test_a_bad_reload_keeps_the_old_config_and_still_rotates(serve, text):
     seed = hash_seed(service)
     service.config_path.write_text(text)
     service.reload()
-    assert "keeping the old configuration" in service.log
+    service.wait_for_log("keeping the old configuration")
     assert service.metric("fumehood_config_reload_failed") == 1
     assert service.run("pass", None).problem(401)
     assert hash_seed(service) != seed

@@ -57,7 +57,8 @@ def test_out_of_descriptors_it_stays_healthy_and_says_to_come_back(serve):
             assert "descriptors" in cause or "Too many open files" in cause
             assert reply.headers["Retry-After"] == "1"
         assert service.request("GET /healthz", tenant=None).status == 200
-    assert 1 <= service.log.count("Too many open files") <= 3
+    service.wait_for_log("Too many open files")
+    assert service.log.count("Too many open files") <= 3
     wait_for(lambda: service.run("pass").status == 200, "recovery")
 
 

@@ -37,7 +37,7 @@ def test_no_run_can_read_the_key(serve, level, tmp_path, key_file, grant):
     service.configure(config(key_file, isolation=level, **{grant: str(key_file.parent)}))
     service.reload()
     assert KEY not in read(key_file).body
-    assert "replicas.key_file: a run could read" in service.log
+    service.wait_for_log("replicas.key_file: a run could read")
 
 
 def test_a_pass_admits_only_tool_calls(serve, key_file):

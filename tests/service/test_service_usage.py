@@ -28,6 +28,7 @@ def test_a_refused_token_is_logged_without_itself_at_a_bounded_rate(serve):
     service.tokens["stranger"] = "fh_not-a-real-token"
     for _ in range(60):
         assert service.run("pass", "stranger").status == 401
+    service.wait_for_log("the token is not valid", times=5)
     lines = re.findall(
         r"refused a request from 127\.0\.0\.1:\d+: the token is not valid", service.log
     )

@@ -165,6 +165,10 @@ class Service:
     def log(self):
         return (self.folder / "stderr").read_text(errors="replace")
 
+    def wait_for_log(self, text, times=1):
+        """A thread of the server's writes its log, so a line may come after the answer."""
+        wait_for(lambda: self.log.count(text) >= times, f"{text!r} in the log")
+
     def records(self):
         return [json.loads(line) for line in self.audit_path.read_text().splitlines()]
 
