@@ -7,6 +7,8 @@
 bool text_same(const char *one, const char *other);
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
+/* In place, and ASCII alone. Returns `text`. */
+char *text_lower(char *text);
 
 bool text_is_utf8(const char *data, size_t len);
 size_t text_count_chars(const char *data, size_t len);

@@ -4,7 +4,6 @@
 #include "io/loop.h"
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <event2/dns.h>
 #include <string.h>
 
@@ -69,9 +68,7 @@ static void add_family(struct lookup *lookup, const struct evutil_addrinfo *each
 static bool is_localhost(const char *host)
 {
     AUTO_FREE char *name = mem_printf(".%s%s", host, text_ends(host, ".") ? "" : ".");
-    for (char *c = name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return text_ends(name, ".localhost.");
+    return text_ends(text_lower(name), ".localhost.");
 }
 
 /* Short spellings of IPv4, which libevent would take for names, and RFC 6761 6.3. */

@@ -55,8 +55,7 @@ static char *normal_host(char *host, bool wildcard)
     }
     if (len && host[len - 1] == '.')
         host[len - 1] = '\0';
-    for (char *at = host; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    text_lower(host);
     if (host_is_name(wildcard && text_starts(host, "*.") ? host + 2 : host))
         return mem_strdup(host);
     return normal_address(AF_INET, host);

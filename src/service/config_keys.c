@@ -1,8 +1,8 @@
 #include "service/config_keys.h"
 
+#include "base/text.h"
 #include "policy/spelling.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define HEX_DIGITS "0123456789abcdef"
@@ -62,18 +62,10 @@ static int read_path(const char *text, void *field, struct err *err)
     return 0;
 }
 
-static char *lower_case(const char *text)
-{
-    char *lower = mem_strdup(text);
-    for (char *c = lower; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return lower;
-}
-
 /* The message never repeats the value: it may be the token itself, pasted by mistake. */
 static int read_hash(const char *text, void *field, struct err *err)
 {
-    AUTO_FREE char *hash = lower_case(text);
+    AUTO_FREE char *hash = text_lower(mem_strdup(text));
     if (strlen(hash) != CODEC_SHA256_SIZE - 1 || hash[strspn(hash, HEX_DIGITS)])
         return err_set(
             err, -EINVAL,
@@ -87,7 +79,7 @@ static int read_origin(const char *text, void *field, struct err *err)
     const char *host = strstr(text, "://");
     if (!host || !host[3] || strpbrk(host + 3, "/*"))
         return err_set(err, -EINVAL, "'%s' is not an origin such as https://example.com", text);
-    strlist_push(field, lower_case(text));
+    strlist_push(field, text_lower(mem_strdup(text)));
     return 0;
 }
 
