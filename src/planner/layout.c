@@ -11,14 +11,12 @@
 #include "planner/guest_files.h"
 #include "planner/home.h"
 #include "planner/run_path.h"
+#include "planner/run_user.h"
 #include "planner/snapshot_guard.h"
 #include "planner/toolchains.h"
 #include "planner/trust.h"
-#include "sandbox/mount.h"
 #include "sandbox/order.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -283,79 +281,19 @@ static int choose_temp(struct draft *draft, struct err *err)
         "grants");
 }
 
-/* A shortage says nothing of the file system, and must not leave runs to be root. */
-static bool can_map_owner(const char *path, const struct plan_settings *settings,
-                          struct err *shortage)
-{
-    struct err err = {.kind = ERR_INTERNAL};
-    AUTO_FD tree = mount_copy(AT_FDCWD, path, 0, &err);
-    if (tree >= 0 && mount_map_owner(tree, settings, &err) == 0)
-        return true;
-    if (err.kind == ERR_SHORTAGE)
-        *shortage = err;
-    return false;
-}
-
-/* Could the dedicated user do all that the policy grants? If not, names the path in the way. */
-static const char *obstacle_to_user(struct draft *draft, const struct plan_settings *settings,
-                                    struct err *shortage)
-{
-    const struct strlist *writable = &draft->layout->writable;
-    bool mounts = draft->traits->private_root;
-    if (!mounts && draft->layout->host_folders.review)
-        return draft->layout->host_folders.store;
-    for (size_t i = 0; i < writable->count; i++)
-        if (!mounts || !can_map_owner(writable->items[i], settings, shortage))
-            return writable->items[i];
-    for (size_t i = 0; i < draft->view.count; i++) {
-        struct view_entry *entry = &draft->view.entries[i];
-        struct stat info;
-        if (entry->kind != GRANT_READ && entry->kind != GRANT_DATA)
-            continue;
-        bool open = mounts ? stat(entry->path, &info) == 0 && (info.st_mode & S_IROTH)
-                           : host_is_public(entry->path);
-        if (entry->kind == GRANT_READ && open)
-            continue;
-        /* What the caller grants may hold files that only its owner can read. */
-        entry->kind =
-            mounts && can_map_owner(entry->path, settings, shortage) ? GRANT_DATA : GRANT_READ;
-        if (entry->kind == GRANT_READ && !open)
-            return entry->path;
-    }
-    return !mounts && !host_is_public(draft->layout->temp) ? "the temporary folder" : NULL;
-}
-
 static int choose_user(struct draft *draft, struct plan_settings *settings, struct err *err)
 {
-    const struct host *host = draft->order->host;
-    const char *named = draft->policy->user;
-    struct account *account = &draft->layout->account;
-    if (named && !host_find_account(named, account))
-        return err_refuse(err, ERR_INVALID, "user: there is no account %s", named);
-    bool able = draft->traits->private_root ? host->can_mount : host->can_switch_user;
-    if (named && account->uid != host->uid && !able)
-        return err_refuse(err, ERR_INVALID, "user: only root can run code as %s", named);
-
-    if (named ? account->uid != host->uid : able && host_dedicated_account(account)) {
-        settings->uid = account->uid;
-        settings->gid = account->gid;
-        struct err shortage = {.kind = ERR_INTERNAL};
-        const char *obstacle = obstacle_to_user(draft, settings, &shortage);
-        if (shortage.kind == ERR_SHORTAGE)
-            return err_refuse(err, ERR_SHORTAGE, "%s", shortage.text);
-        if (obstacle && named)
-            return err_refuse(err, ERR_INVALID, "user: %s can't be given access to %s here", named,
-                              obstacle);
-        settings->switch_user = !obstacle;
-    }
-    if (!settings->switch_user) {
-        char number[16];
-        snprintf(number, sizeof number, "%u", host->uid);
-        host_find_account(number, account);
-        settings->uid = host->uid;
-        settings->gid = account->gid = host->gid;
-    }
-    return 0;
+    struct layout *layout = draft->layout;
+    struct run_user_order order = {
+        .host = draft->order->host,
+        .traits = draft->traits,
+        .named = draft->policy->user,
+        .view = &draft->view,
+        .writable = &layout->writable,
+        .host_folders = &layout->host_folders,
+        .temp = layout->temp,
+    };
+    return run_user_choose(&order, &layout->account, settings, err);
 }
 
 /* The host's folder would take the place of the workspace, or show in it. */
