@@ -1,8 +1,8 @@
-/* JSON-RPC, and the revisions of the protocol. */
 #include "mcp/mcp.h"
 
 #include "base/text.h"
 #include "mcp/content.h"
+#include "mcp/rpc.h"
 #include "mcp/schema.h"
 #include "mcp/tools.h"
 #include "service/bulk.h"
@@ -10,25 +10,11 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#define META "io.modelcontextprotocol/"
 /* For each tenant, and in one batch. */
 #define CALLS_MAX 64
 /* A reload may change the policy that the tools' descriptions state. */
 #define LIST_TTL_MS 60000
 #define MIN_OUTPUT KIB
-
-enum {
-    PARSE_ERROR = -32700,
-    INVALID_REQUEST = -32600,
-    METHOD_NOT_FOUND = -32601,
-    INVALID_PARAMS = -32602,
-    HEADER_MISMATCH = -32020,
-    UNSUPPORTED_VERSION = -32022,
-};
-
-/* Newest first. The first is stateless; the others start with `initialize`. */
-static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
-                                       "2024-11-05"};
 
 static const char instructions[] =
     "Runs code in a sandbox. Use run_code for any calculation or data work; its description has "
@@ -82,34 +68,6 @@ struct rpc {
     bool stateless;
 };
 
-/* NULL unless it is a string without a NUL, which would let two names pass for one. */
-static const char *text_of(const json_t *value)
-{
-    const char *text = json_string_value(value);
-    return text && strlen(text) == json_string_length(value) ? text : NULL;
-}
-
-static bool same_text(const char *one, const char *other)
-{
-    return one && other && strcmp(one, other) == 0;
-}
-
-static int version_index(const char *version)
-{
-    for (size_t i = 0; i < COUNT_OF(versions); i++)
-        if (same_text(version, versions[i]))
-            return (int)i;
-    return -1;
-}
-
-static json_t *version_list(void)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < COUNT_OF(versions); i++)
-        json_array_append_new(list, json_string(versions[i]));
-    return list;
-}
-
 static json_t *server_info(void)
 {
     return json_pack("{ss ss}", "name", "fumehood", "version", FUMEHOOD_VERSION);
@@ -124,8 +82,8 @@ static void add_result(struct mcp_exchange *exchange, json_t *id, bool stateless
                           json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, "result", result));
 }
 
-/* Takes over `data`, which may be NULL. Returns false, so that it can end a check. */
-static bool refuse(const struct rpc *rpc, int http_status, int code, const char *text, json_t *data)
+/* Takes over `data`, which may be NULL. */
+static void refuse(const struct rpc *rpc, int http_status, int code, const char *text, json_t *data)
 {
     if (!rpc->exchange->batch)
         rpc->exchange->http_status = http_status;
@@ -133,7 +91,6 @@ static bool refuse(const struct rpc *rpc, int http_status, int code, const char 
                           json_pack("{ss sO* s{si so so*}}", "jsonrpc", "2.0", "id", rpc->id,
                                     "error", "code", code, "message", codec_json_string(text),
                                     "data", data));
-    return false;
 }
 
 static void send_reply(const struct mcp_exchange *exchange)
@@ -191,16 +148,16 @@ static char *copy_name(const json_t *client_info)
 static void on_initialize(const struct rpc *rpc)
 {
     struct mcp_exchange *exchange = rpc->exchange;
-    int index = version_index(text_of(json_object_get(rpc->params, "protocolVersion")));
+    const char *version =
+        mcp_revision_agree(text_of(json_object_get(rpc->params, "protocolVersion")));
     exchange->greeted = true;
     if (!exchange->over_http) {
         free(exchange->mcp->client_name);
         exchange->mcp->client_name = copy_name(json_object_get(rpc->params, "clientInfo"));
     }
     add_result(exchange, rpc->id, false,
-               json_pack("{ss s{s{}} so ss}", "protocolVersion", versions[index > 0 ? index : 1],
-                         "capabilities", "tools", "serverInfo", server_info(), "instructions",
-                         instructions));
+               json_pack("{ss s{s{}} so ss}", "protocolVersion", version, "capabilities", "tools",
+                         "serverInfo", server_info(), "instructions", instructions));
 }
 
 static void on_ping(const struct rpc *rpc)
@@ -219,7 +176,7 @@ static void add_cacheable(const struct rpc *rpc, json_t *result)
 
 static void on_discover(const struct rpc *rpc)
 {
-    add_cacheable(rpc, json_pack("{so s{s{}} ss}", "supportedVersions", version_list(),
+    add_cacheable(rpc, json_pack("{so s{s{}} ss}", "supportedVersions", mcp_revision_list(),
                                  "capabilities", "tools", "instructions", instructions));
 }
 
@@ -339,62 +296,14 @@ static bool is_abandoned(const struct pending *call, const void *unused)
     return !call->exchange->replier.send;
 }
 
-static bool name_header_matches(const char *header, const char *name)
-{
-    static const char prefix[] = "=?base64?", suffix[] = "?=";
-    size_t wrapping = strlen(prefix) + strlen(suffix);
-    if (!header || strlen(header) < wrapping || !text_starts(header, prefix) ||
-        !text_ends(header, suffix))
-        return same_text(header, name);
-    AUTO_BUF plain = buf_with_max(strlen(header));
-    struct bytes encoded = {header + strlen(prefix), strlen(header) - wrapping};
-    return codec_add_unbase64(&plain, encoded) == 0 && bytes_equal(buf_bytes(&plain), name);
-}
-
-/* A gateway may have decided by the headers, so they must say what the body does. */
-static const char *header_mismatch(const struct rpc *rpc, const char *version)
-{
-    const struct mcp_headers *http = rpc->source->http;
-    const char *name = text_of(json_object_get(rpc->params, "name"));
-    if (!http)
-        return NULL;
-    if (rpc->stateless && !same_text(http->protocol_version, version))
-        return "the MCP-Protocol-Version header is missing, or differs from the body";
-    if ((rpc->stateless || http->method) && !same_text(http->method, rpc->method))
-        return "the Mcp-Method header is missing, or differs from the body";
-    if ((rpc->stateless || http->name) && name && same_text(rpc->method, "tools/call") &&
-        !name_header_matches(http->name, name))
-        return "the Mcp-Name header is missing, or differs from the body";
-    return NULL;
-}
-
-static bool check_revision(struct rpc *rpc)
-{
-    const char *header = rpc->source->http ? rpc->source->http->protocol_version : NULL;
-    json_t *stated = json_object_get(rpc->meta, META "protocolVersion");
-    bool greeting = same_text(rpc->method, "initialize");
-    rpc->stateless = !greeting && (stated || same_text(header, versions[0]) ||
-                                   same_text(rpc->method, "server/discover"));
-    const char *version = rpc->stateless ? text_of(stated) : greeting ? NULL : header;
-    if (rpc->stateless &&
-        (!version || !json_is_object(json_object_get(rpc->meta, META "clientCapabilities"))))
-        return refuse(rpc, 400, INVALID_PARAMS,
-                      "params._meta needs " META "protocolVersion and " META "clientCapabilities",
-                      NULL);
-    const char *mismatch = header_mismatch(rpc, version);
-    if (mismatch)
-        return refuse(rpc, 400, HEADER_MISMATCH, mismatch, NULL);
-    if (version && version_index(version) < 0)
-        return refuse(rpc, 400, UNSUPPORTED_VERSION, "unsupported protocol version",
-                      json_pack("{so so}", "supported", version_list(), "requested",
-                                codec_json_string(version)));
-    return true;
-}
-
 static void serve_request(struct rpc *rpc)
 {
-    if (!check_revision(rpc))
+    struct mcp_revision revision = mcp_revision_of(rpc->source->http, rpc->method, rpc->params);
+    if (revision.error) {
+        refuse(rpc, 400, revision.error, revision.why, revision.data);
         return;
+    }
+    rpc->stateless = revision.stateless;
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
         if (same_text(rpc->method, methods[i].name) &&
             methods[i].eras & (rpc->stateless ? STATELESS : WITH_INITIALIZE)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "io/workers.h"
+#include "mcp/revision.h"
 #include "service/tenant.h"
 
 /* Room for the largest code or file, in JSON. */
@@ -11,14 +12,6 @@
 
 struct mcp;
 struct mcp_exchange;
-
-/* The values of the request's headers; NULL where one is absent. */
-struct mcp_headers {
-    const char *protocol_version; /* MCP-Protocol-Version */
-    const char *method;           /* Mcp-Method */
-    const char *name;             /* Mcp-Name */
-    const char *session_id;       /* Mcp-Session-Id */
-};
 
 /* Borrowed for the call. */
 struct mcp_message {
