@@ -5,17 +5,16 @@
 #include "sandbox/confine.h"
 #include "sandbox/init_errands.h"
 #include "sandbox/limits/watchdog.h"
+#include "sandbox/notices.h"
 #include "sandbox/process.h"
 #include "sandbox/syscalls.h"
 #include "sandbox/unused_namespaces.h"
 
 #include <fcntl.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -27,8 +26,6 @@
 #define DENIALS_EVERY_MS 10000
 /* Rounds of killing before pid 1 leaves the job to the kernel, which does it as it exits. */
 #define KILL_ROUNDS 50
-/* More than the kernel charges a socket for any one report. */
-#define REPORT_ROOM_BYTES 4096
 
 struct watch {
     struct init *init;
@@ -50,25 +47,9 @@ struct watch {
     struct report exit; /* of the first process */
 };
 
-/* We never wait for the engine, and a run can cause reports faster than it reads them. So each kind
- * leaves room for those that matter more, and all leave room for a failure and the exit. */
-static bool has_room(const struct watch *watch, enum report_kind kind)
-{
-    int places = kind == REPORT_OVERRUN || kind == REPORT_WARNING ? 3
-                 : kind == REPORT_CROWDED                         ? 5
-                                                                  : 7;
-    int queued, size;
-    socklen_t len = sizeof size;
-    if (ioctl(watch->control, SIOCOUTQ, &queued) < 0 ||
-        getsockopt(watch->control, SOL_SOCKET, SO_SNDBUF, &size, &len) < 0)
-        return true; /* sending will tell */
-    return size - queued >= places * REPORT_ROOM_BYTES;
-}
-
 static void tell(const struct watch *watch, enum report_kind kind, int value)
 {
-    if (has_room(watch, kind))
-        report_send(watch->control, &(struct report){.kind = kind, .value = value}, NULL, 0);
+    notice_send(watch->control, &(struct report){.kind = kind, .value = value}, NULL, 0);
 }
 
 /* Ends the box, in a way that is not taken for the program's doing. */
@@ -87,8 +68,8 @@ static void on_denied(void *context, const char *kind, const char *target)
         watch->denials = 0;
         watch->denials_until_ms = clock_ms() + DENIALS_EVERY_MS;
     }
-    if (watch->denials++ < DENIALS_MAX && has_room(watch, REPORT_DENIED))
-        report_send(watch->control, &report, NULL, 0);
+    if (watch->denials++ < DENIALS_MAX)
+        notice_send(watch->control, &report, NULL, 0);
 }
 
 static void tell_text(const struct watch *watch, enum report_kind kind, const char *text,
@@ -96,8 +77,7 @@ static void tell_text(const struct watch *watch, enum report_kind kind, const ch
 {
     struct report report = {.kind = kind};
     snprintf(report.text, sizeof report.text, "%s", text);
-    if (has_room(watch, kind))
-        report_send(watch->control, &report, fds, count);
+    notice_send(watch->control, &report, fds, count);
 }
 
 static void on_connected(void *context, int fd, const char *destination, int verdict_fd)
@@ -132,8 +112,7 @@ struct report init_exit_report(int status, const struct rusage *usage)
     return (struct report){
         .kind = REPORT_EXITED,
         .value = status,
-        .cpu_us = (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
-                  (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec),
+        .cpu_us = tree_time_us(usage->ru_utime) + tree_time_us(usage->ru_stime),
         .peak_bytes = (uint64_t)usage->ru_maxrss * KIB,
         .ended_us = clock_us(),
     };
