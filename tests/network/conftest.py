@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support import web
+
 UNSHARE = ["unshare", "--mount", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 
 
@@ -27,3 +29,39 @@ def privately(tmp_path):
         return done.stdout, json.loads((tmp_path / "seen").read_text())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    return web.make_certificate(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def pages(tmp_path):
+    folder = tmp_path / "pages"
+    folder.mkdir()
+    (folder / "hello").write_text("hello")
+    return folder
+
+
+@pytest.fixture
+def site(pages):
+    with web.serve(pages) as server:
+        yield server
+
+
+@pytest.fixture
+def other_site(pages):
+    with web.serve(pages) as server:
+        yield server
+
+
+@pytest.fixture
+def tls_site(pages, certificate):
+    with web.serve(pages, certificate) as server:
+        yield server
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "audit.jsonl"
