@@ -150,7 +150,7 @@ def test_the_log_has_the_clients_own_address(service):
     with service.send("POST /v1/run", {}, None, {"Authorization": "Bearer wrong"}) as sock:
         read_reply(sock).problem(401)
         address = "{}:{}".format(*sock.getsockname())
-    wait_for(lambda: address in service.log)
+    service.wait_for_log(address)
 
 
 def test_silent_clients_are_cut_off_and_lock_nobody_out(binary, tmp_path, certificate):
@@ -173,12 +173,12 @@ def test_reload(service, certificate, tmp_path):
     second = new_pair(tmp_path / "second")
     shutil.copy(second, certificate)
     service.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: "keeping the old TLS certificate: server.tls_key is not" in service.log)
+    service.wait_for_log("keeping the old TLS certificate: server.tls_key is not")
     assert shown(service) == first
 
     # The helper's successor has the pair that is in force, not the one on disk.
     os.kill(*wait_for(lambda: len(helpers(service)) == 1 and helpers(service)), signal.SIGKILL)
-    wait_for(lambda: "connections were lost" in service.log)
+    service.wait_for_log("connections were lost")
     assert shown(service) == first
     kept.close()
 
@@ -186,7 +186,7 @@ def test_reload(service, certificate, tmp_path):
         shutil.copy(second.with_name("key.pem"), certificate.with_name("key.pem"))
         service.config_path.write_text("not: [a configuration")
         service.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: "a new TLS certificate" in service.log)
+        service.wait_for_log("a new TLS certificate")
         assert shown(service) == second.read_text()
         kept.sendall(service.head("GET /healthz"))
         assert read_reply(kept).status == 200
@@ -271,7 +271,7 @@ def test_a_replica_must_prove_itself(binary, tmp_path, certificate, fault):
         one.trust.check_hostname, one.trust.verify_mode = False, ssl.CERT_NONE
         session = one.request("POST /v1/sessions", {}).json["session_id"]
         two.request(f"POST /v1/sessions/{session}/run", {"code": "1"}).problem(502)
-        wait_for(lambda: fault in two.log)
+        two.wait_for_log(fault)
 
 
 @pytest.fixture

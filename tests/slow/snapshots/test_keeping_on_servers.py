@@ -226,7 +226,7 @@ def test_interpreters_that_stall_hold_up_no_other_tenant(serve, verb, count):
 def test_an_idle_session_that_can_not_be_paused_goes_on(serve):
     service = serve({"sessions": {"idle": "100ms", "on_idle": "pause", "max_paused": 0}})
     session = opened(service)
-    wait_for(lambda: "can't pause the session" in service.log)
+    service.wait_for_log("can't pause the session")
     assert printed(session, "print(x)") == "1"
 
 
