@@ -238,7 +238,8 @@ static void answering(void *context)
 static void release(void *context)
 {
     struct step *step = context;
-    /* Building the next spare sooner would have held up the first result. */
+    /* Building the next spare sooner would have held up the first result. In a fork, that may be
+     * of a step with any number. */
     pool_restock_soon(step->parts->pool);
     gate_leave(step->parts->gate, GATE_SHARED);
     json_decref(step->end.extra);
