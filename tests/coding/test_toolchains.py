@@ -82,7 +82,8 @@ def test_credentials_beside_them_stay_out(shell, user):
 
 
 def test_they_are_read_only(shell, user):
-    shell('for path; do echo changed >>"$path"; done', *(user / path for path in PARTS))
+    script = 'for path; do cat "$path" >/dev/null && echo seen; echo changed >>"$path"; done'
+    assert shell(script, *(user / path for path in PARTS)).stdout == "seen\n" * len(PARTS)
     assert not any("changed" in (user / path).read_text() for path in PARTS)
 
 

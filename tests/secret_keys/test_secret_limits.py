@@ -105,8 +105,9 @@ def test_a_fork_and_a_later_engine_can_use_what_a_session_holds(
         (fork,) = session.fork(1)
         assert fork.run(use).stdout == before.stdout
         snapshot = session.snapshot()
-    for file in filter(os.path.isfile, (tmp_path / "kept").rglob("*")):
-        assert api.VALUE.encode() not in file.read_bytes()
+    kept = [file.read_bytes() for file in (tmp_path / "kept").rglob("*") if file.is_file()]
+    assert any(b"NODE_EXTRA_CA_CERTS" in each for each in kept)  # its variables are there
+    assert not any(api.VALUE.encode() in each for each in kept)
     with Service(binary, tmp_path / "later", config) as later, later.executor() as executor:
         after = executor.session(snapshot=snapshot.id).run(use)
     assert after.ok and after.stdout != before.stdout, after.stderr

@@ -65,7 +65,8 @@ def test_it_is_an_overlay_where_one_can_be(folder):
 
 def test_the_hosts_path_is_no_way_in(reviewing, folder):
     before = stamps(folder)
-    reviewing().run(f"echo x > {folder}/README; rm {folder}/.env", language="sh")
+    done = reviewing().run(f"echo x > {folder}/README; rm {folder}/.env; echo tried", language="sh")
+    assert done.stdout == "tried\n", done
     assert stamps(folder) == before
 
 

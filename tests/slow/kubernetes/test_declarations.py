@@ -64,6 +64,8 @@ def test_the_sbom_names_every_library_that_is_linked(binary):
             components[key] for key in (name, f"lib{name}", f"{name}lib") if key in components
         )
         assert component["properties"][0]["value"] == {"a": "static", "so": "shared"}[kind]
+    assert components["openssl"]["version"].startswith(run("openssl", "version").stdout.split()[1])
+    assert "OpenSSL" in (ROOT / "NOTICE").read_text()
     assert components["glibc"]["version"].startswith(
         run("getconf", "GNU_LIBC_VERSION").stdout[6:-1]
     )

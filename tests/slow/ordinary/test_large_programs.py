@@ -1,5 +1,6 @@
 """Real programs, with the settings and the sizing that they need."""
 
+import glob
 import time
 
 import pytest
@@ -38,7 +39,9 @@ def test_chromium(shell):
 
 @pytest.mark.parametrize("path", ["/etc/maven/settings.xml", "/etc/java*/management/*"])
 def test_settings_that_may_hold_passwords_stay_out(shell, path):
-    assert shell(f"cat {path} /usr/share/maven/conf/settings.xml").stdout == ""
+    assert glob.glob(path)
+    result = shell(f"cat {path} /usr/share/maven/conf/settings.xml")
+    assert result.stdout == "" and "cat: " in result.stderr
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "undefined", "thread", "leak"])

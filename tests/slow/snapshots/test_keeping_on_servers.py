@@ -151,11 +151,13 @@ def test_a_file_that_a_pause_overtakes_is_asked_for_again(serve):
 
 def test_a_pause_leaves_no_process(serve):
     service = serve()
-    session = opened(service)
+    session = opened(service, "import ctypes; ctypes.CDLL(None).prctl(15, b'its python')  # a name")
     session.start(["sleep", "77"])
     wait_for(lambda: any(map(is_sleep, descendants(service.process.pid))))
+    assert "its python" in map(name_of, descendants(service.process.pid))
     session.pause()
     assert not any(map(is_sleep, descendants(service.process.pid)))
+    assert "its python" not in map(name_of, descendants(service.process.pid))
 
 
 def test_a_busy_session_is_not_paused(serve):
