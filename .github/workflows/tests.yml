@@ -27,6 +27,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          fetch-depth: 0 # some tests open what earlier commits wrote
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
