@@ -90,7 +90,7 @@ def port_row(where: str, executor: fumehood.Executor, direct_port: int, rounds: 
         f"200 MB through a forwarded port, {where}",
         ours / theirs,
         "of the direct speed",
-        at_least=None if "server" in where else 0.5,
+        at_least=0.5,
         detail=f"{ours:.0f} MB/s against {theirs:.0f}",
     )
 
