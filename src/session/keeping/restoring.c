@@ -44,6 +44,9 @@ static void finish(void *context, json_t *none, const struct err *err)
 {
     (void)none;
     struct restoring *restoring = context;
+    /* The watchdog may have seen the same excess first, and ended a session that nobody had yet. */
+    if (restoring->rc < 0 && restoring->err.kind == ERR_TOO_LARGE)
+        err = &restoring->err;
     if (!err)
         err = gate_refusal(restoring->parts->gate);
     json_auto_t *answer = err ? NULL : session_describe(restoring->session);
