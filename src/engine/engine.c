@@ -112,7 +112,8 @@ int engine_new(struct event_base *events, const struct engine_options *options, 
                                    options->idle_ms ? options->idle_ms : DEFAULT_IDLE_MS,
                                    options->warn,
                                    options->context,
-                                   .log_workers = workers};
+                                   .log_workers = workers,
+                                   .max_tasks = options->max_tasks};
     struct engine *engine = *out = mem_alloc(sizeof *engine);
     *engine = (struct engine){events, workers, planners, pools_new(events, planners, &wanted),
                               runs_new(events, workers, options->warm ? wanted.idle_ms : 0)};

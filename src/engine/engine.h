@@ -23,6 +23,7 @@ struct engine_options {
     /* Told of trouble that no result shows, such as a template that failed; NULL prints it. */
     void (*warn)(void *context, const char *text);
     void *context;
+    unsigned max_tasks; /* that the host allows, of which spares get a share; 0 is no limit */
 };
 
 /* Helper processes are this same binary. main() calls this first; it returns only if we are not

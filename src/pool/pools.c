@@ -218,7 +218,7 @@ struct pools *pools_new(struct event_base *events, struct workers *workers,
         .host = &pools->host,
         .boxes = boxes_new(events, workers),
         .templates = templates_new(events, (struct templates_hooks){on_change, on_warning, pools}),
-        .stock = stock_new(options->warm ? options->max_spares : 0),
+        .stock = stock_new(options->warm ? options->max_spares : 0, options->max_tasks),
         .restock = options->warm ? pools->restock : NULL,
     };
     pools->maker = maker_new(&(struct maker_options){events, workers, &pools->host, pools->zones,

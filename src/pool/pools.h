@@ -15,6 +15,7 @@ struct pools_options {
     void (*warn)(void *context, const char *text);
     void *context;
     struct workers *log_workers; /* for the audit logs; never all busy with planning */
+    unsigned max_tasks;          /* as in stock_new() */
 };
 
 /* Borrowed for the call. */

@@ -7,6 +7,8 @@
 
 /* In all pools together, as a multiple of what one shelf may hold. */
 #define SHELVES_WORTH 8
+/* A spare is two processes, so they take a quarter of the host's limit. */
+#define TASKS_FOR_EACH 8
 
 struct shelf {
     LIST_ENTRY(shelf) in_stock;
@@ -21,6 +23,7 @@ struct shelf {
 
 struct stock {
     unsigned per_shelf;
+    unsigned max;
     unsigned count;
     LIST_HEAD(, shelf) shelves;
 };
@@ -95,7 +98,7 @@ static void shelf_free(struct shelf *shelf)
 /* The room comes from the shelf that has waited longest. */
 static bool make_room(const struct stock *stock, struct shelf *needy)
 {
-    if (stock->count < stock->per_shelf * SHELVES_WORTH)
+    if (stock->count < stock->max)
         return true;
     struct shelf *oldest = needy, *shelf;
     LIST_FOREACH(shelf, &stock->shelves, in_stock)
@@ -127,10 +130,13 @@ static void refill(struct shelf *shelf)
     }
 }
 
-struct stock *stock_new(unsigned per_shelf)
+struct stock *stock_new(unsigned per_shelf, unsigned max_tasks)
 {
     struct stock *stock = mem_alloc(sizeof *stock);
     stock->per_shelf = per_shelf;
+    stock->max = per_shelf * SHELVES_WORTH;
+    if (max_tasks && max_tasks / TASKS_FOR_EACH < stock->max)
+        stock->max = max_tasks / TASKS_FOR_EACH;
     return stock;
 }
 

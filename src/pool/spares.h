@@ -7,8 +7,9 @@
 struct stock;
 struct spares;
 
-/* A shelf grows to `per_shelf` while runs find nothing ready. With 0, nothing is built ahead. */
-struct stock *stock_new(unsigned per_shelf);
+/* A shelf grows to `per_shelf` while runs find nothing ready. With 0, nothing is built ahead.
+ * Most of `max_tasks`, the host's limit on processes or 0, is left to runs. */
+struct stock *stock_new(unsigned per_shelf, unsigned max_tasks);
 /* After all its spares. */
 void stock_free(struct stock *stock);
 unsigned stock_count(const struct stock *stock);

@@ -1,7 +1,6 @@
 #include "service/capacity.h"
 
 #include "base/fd.h"
-#include "base/text.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -26,17 +25,45 @@ static unsigned read_quota(const char *folder)
     return quota > 0 && period > 0 ? (unsigned)((quota + period - 1) / period) : 0;
 }
 
+/* 0 if this cgroup sets none. */
+static unsigned read_task_limit(const char *folder)
+{
+    char text[64];
+    AUTO_FD dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd_read_text_at(dir, "pids.max", text, sizeof text) > 0
+               ? (unsigned)strtoul(text, NULL, 10)
+               : 0;
+}
+
 /* A container may see only its own cgroup, at the top: going up finds that too. */
-static unsigned within_quotas(unsigned processors, const char *top, const char *path)
+static unsigned within_folders(unsigned amount, const char *top, const char *path,
+                               unsigned (*read_limit)(const char *folder))
 {
     AUTO_FREE char *folder = mem_printf("%s%s/", top, path);
     for (char *slash; (slash = strrchr(folder + strlen(top), '/'));) {
         *slash = '\0';
-        unsigned quota = read_quota(folder);
-        if (quota && quota < processors)
-            processors = quota;
+        unsigned limit = read_limit(folder);
+        if (limit && limit < amount)
+            amount = limit;
     }
-    return processors;
+    return amount;
+}
+
+static unsigned within_cgroups(unsigned amount, const char *controller,
+                               unsigned (*read_limit)(const char *folder))
+{
+    AUTO_FREE char *top = mem_printf(CGROUPS "/%s", controller);
+    AUTO_BUF memberships = buf_with_max(MIB);
+    fd_read_file(AT_FDCWD, "/proc/self/cgroup", &memberships);
+    for (char *rest = memberships.data, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (line && !*controllers)
+            amount = within_folders(amount, CGROUPS, line, read_limit);
+        else if (line && strcmp(strsep(&controllers, ","), controller) == 0)
+            amount = within_folders(amount, top, line, read_limit);
+    }
+    return amount;
 }
 
 unsigned capacity_processors(void)
@@ -44,17 +71,12 @@ unsigned capacity_processors(void)
     cpu_set_t set;
     unsigned processors =
         sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : CPU_SETSIZE;
-    AUTO_BUF memberships = buf_with_max(MIB);
-    fd_read_file(AT_FDCWD, "/proc/self/cgroup", &memberships);
-    for (char *rest = memberships.data, *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && !*controllers)
-            processors = within_quotas(processors, CGROUPS, line);
-        else if (line && (strcmp(controllers, "cpu") == 0 || text_starts(controllers, "cpu,")))
-            processors = within_quotas(processors, CGROUPS "/cpu", line);
-    }
-    return processors;
+    return within_cgroups(processors, "cpu", read_quota);
+}
+
+unsigned capacity_tasks(void)
+{
+    return within_cgroups(UINT_MAX, "pids", read_task_limit);
 }
 
 /* The kernel gives out the lowest number, so the free ones are mostly at the top. Listing /proc

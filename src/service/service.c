@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "io/loop.h"
+#include "service/capacity.h"
 #include "service/preparation.h"
 
 #include <sodium.h>
@@ -201,8 +202,10 @@ int service_new(const struct service_options *options, struct config *config, st
                 struct err *err)
 {
     struct engine *engine;
-    struct engine_options engine_options = {
-        .warm = true, .max_spares = (unsigned)config->max_spares, .idle_ms = config->spare_idle_ms};
+    struct engine_options engine_options = {.warm = true,
+                                            .max_spares = (unsigned)config->max_spares,
+                                            .idle_ms = config->spare_idle_ms,
+                                            .max_tasks = capacity_tasks()};
     struct workers *workers = workers_new(options->events, WORKERS);
     int rc = workers ? engine_new(options->events, &engine_options, &engine, err)
                      : err_sys(err, "can't make worker threads");

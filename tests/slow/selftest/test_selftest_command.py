@@ -130,9 +130,12 @@ def test_a_small_container_has_room_for_it_and_its_server():
                     assert server.poll() is None
                     time.sleep(0.02)
                 done = stage.call(stage.binary, "selftest", "--json", "--server", f"unix:{socket}")
+                tasks = next(file for file in files if file.name == "pids.max").parent
+                refused = (tasks / "pids.events").read_text()
             finally:
                 server.terminate()
     assert done.stdout, done.stderr
+    assert refused == "max 0\n"  # the spares left room for every fork
     report = json.loads(done.stdout)
     assert (done.returncode, with_status(report, "breach")) == (0, {})
     assert report["summary"]["passed"] >= 60
