@@ -281,6 +281,21 @@ def test_a_killed_apply_is_finished_or_taken_back(cli, make_executor, tmp_path):
     assert [each.path for each in changes if each.conflict] == ["edit"]
 
 
+def test_a_killed_discard_leaves_nothing_that_is_not_listed(cli, make_executor, tmp_path):
+    trial = Interrupted(make_executor, tmp_path)
+    trial.renew()
+    steps = trial.steps("discard")
+    renames = [step for step in steps if step.startswith("renameat")]
+    assert len(renames) >= 2  # of the emptied list, and of the set
+    for step in renames:
+        trial.renew()
+        trial.tampered("discard", "-k", "-f", step)
+        assert "failed" in trial.log.read_text(), step
+        is_listed = trial.id in cli("changes", "list", "--all").stdout
+        kept = Path(os.environ["XDG_STATE_HOME"]).glob(f"fumehood/changes/*/*{trial.id}")
+        assert any(kept) == is_listed, step
+
+
 def test_async(level, folder):
     async def review():
         policy = {"isolation": level, "work_dir_mode": "review"}
