@@ -31,11 +31,14 @@ libc.prctl(15, b"{name}", 0, 0, 0)
 while not os.path.exists("{name}"):
     time.sleep(0.002)
 """
+# Each uses up the namespaces that it gets. Otherwise a few pairs could serve them all in turn.
 LATER = """
-import os
+import os, socket
 print(os.stat("/proc/self/ns/net").st_ino, os.stat("/proc/self/ns/ipc").st_ino)
 print(open("/proc/net/dev").read().split()[-16:].count("0"), len(list(open("/proc/sysvipc/shm"))))
+socket.socket()
 """
+LATER_RUNS = 24  # twice the spares and the vacant pairs that there can be
 
 
 @pytest.fixture(scope="module")
@@ -85,12 +88,12 @@ def test_no_later_run_gets_namespaces_that_were_used(executor, folder, use):
     with namespaces_after(executor, folder, USES[use]) as used:
         if use in ("semaphore", "message queue") and not has_memory_cgroup(executor):
             pytest.skip("with no memory cgroup, this call is refused")
-        assert not any(later_namespaces(executor) & used for _ in range(12))
+        assert not any(later_namespaces(executor) & used for _ in range(LATER_RUNS))
 
 
 def test_control_a_later_run_gets_those_that_were_not(executor, folder):
     with namespaces_after(executor, folder, "pass") as unused:
-        assert any(later_namespaces(executor) == unused for _ in range(12))
+        assert any(later_namespaces(executor) == unused for _ in range(LATER_RUNS))
 
 
 def has_memory_cgroup(executor):
