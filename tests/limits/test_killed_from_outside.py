@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import hosts
+from support.service import serve_tenant
 
 # Each child gets away as far as it can, and then says so. None lives longer than a minute.
 SCATTER = """
@@ -119,18 +120,23 @@ def test_the_run_dies_too_and_the_next_engine_tidies_up(host, level):
         hosts.wait_until(lambda: not [path for cgroup in cgroups for path in cgroup.glob("*/")])
 
 
-@pytest.mark.parametrize("level", ["landlock"], scope="session")
+@pytest.fixture
+def own_server():
+    """For a test that kills a builder, which the client's engine shares with the next test."""
+    with serve_tenant({"isolation": "landlock", "validator.mode": "off"}, unix=True) as service:
+        yield service
+
+
 @pytest.mark.needs_level("landlock")
-def test_a_warm_session_dies_with_its_init_too(make_executor, run_warm):
-    executor = make_executor({"validator.mode": "off"})
-    assert run_warm("pass", executor).ok
-    with executor.session() as session:
+def test_a_warm_session_dies_with_its_init_too(own_server):
+    own_server.warm_up()
+    with own_server.executor().session() as session:
         code = "import subprocess as s; print(s.Popen(['sleep', '60'], start_new_session=True).pid)"
         line = [int(session.run(code).stdout)]
         while Path(f"/proc/{line[-1]}/comm").read_text() != "fumehood\n":
             line.append(int(Path(f"/proc/{line[-1]}/stat").read_text().rsplit(")")[-1].split()[1]))
         # Upwards: the run's processes, its init, the template and the builder.
-        assert set(line) <= set(descendants(os.getpid()))
+        assert set(line) <= set(descendants(own_server.process.pid))
         with handles(line[:-3]) as run, handles(line[-3:-2]) as init, handles(line[-1:]) as builder:
             send(builder, signal.SIGSTOP)
             send(init, signal.SIGKILL)
