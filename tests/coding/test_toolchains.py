@@ -124,7 +124,8 @@ def test_a_shim_that_names_no_installation_is_a_warning(shell, user, script):
     done = shell(READABLE, user / ".npmrc", path=[shim.parent])
     assert (done.returncode, done.stdout) == (0, "")
     assert str(shim) in done.stderr and "left out" in done.stderr
-    assert shell("", path=[shim.parent], flags=["--set", "toolchains=node"]).returncode == 125
+    refused = shell("", path=[shim.parent], flags=["--set", "toolchains=node"])
+    assert (refused.returncode, str(shim) in refused.stderr) == (125, True)
 
 
 def test_a_run_can_not_choose_an_installation(shell, user, tmp_path):

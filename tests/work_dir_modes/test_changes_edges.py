@@ -46,8 +46,14 @@ def test_the_commands(here, review, folder, state):
     assert here("changes", "list").stdout == listing
     assert re.findall(r"^\w+", here("changes", "list", "--all").stdout, re.M) == [newer, older]
     assert "no changes are pending" in here("changes", "list", cwd="/").stderr
-    for wrong in (["--"], ["README"], ["../own"], [newer, "README"]):
-        assert here("changes", "discard", *wrong).returncode == 125
+    for *wrong, cause in (
+        ["--", "no path follows"],
+        ["README", "there is no change set README"],
+        ["../own", "there is no change set ../own"],
+        [newer, "README", "give one ID"],
+    ):
+        refused = here("changes", "discard", *wrong)
+        assert (refused.returncode, cause in refused.stderr) == (125, True), refused
     assert (
         "applied 1 change; 2 still"
         in here("changes", "apply", "--", "new", cwd=folder / "src").stderr
@@ -69,6 +75,7 @@ def test_the_commands(here, review, folder, state):
     assert here("audit", "verify").returncode == 0
     unrecorded = here("changes", "apply", "--audit", folder / "README/log")
     assert (unrecorded.returncode, (folder / "older").exists()) == (125, False)
+    assert "can't write the audit log" in unrecorded.stderr
 
 
 class Terminal:

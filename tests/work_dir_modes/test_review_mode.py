@@ -196,7 +196,9 @@ def test_nor_does_one_whose_grant_holds_the_store(cli, level, folder, tmp_path):
         assert not forged.exists()
     else:
         assert "a run can alter the changes that wait for review" in done.stderr
-        assert cli(*options, "--review", "--", "true", cwd=folder, env=env).returncode == 125
+        refused = cli(*options, "--review", "--", "true", cwd=folder, env=env)
+        assert refused.returncode == 125
+        assert "it holds the changes that wait for review" in refused.stderr
 
 
 def test_a_closed_session_that_changed_nothing_has_no_changes(reviewing):
