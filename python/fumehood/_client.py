@@ -258,19 +258,21 @@ class _Canceller:
         threading.Thread(target=self._insist, name="fumehood-cancel", daemon=True).start()
 
     def _insist(self) -> None:
-        """Behind a load balancer a try may reach another replica, and hanging up is what's left."""
-        tries = 0
+        """Behind a load balancer every try may reach another replica, and then hanging up is what's
+        left. Once the run is found, it may take its time to stop."""
+        tries, is_found = 0, self._transport.is_private
         while not self._answered.is_set():
-            finish(self._ask(True))
+            is_found |= finish(self._ask(True))
             tries += 1
-            if self._answered.wait(_CANCEL_PAUSE_S) or self._transport.is_private:
+            if self._answered.wait(_CANCEL_PAUSE_S) or is_found:
                 continue
             if tries >= _CANCEL_TRIES and (connection := self._request.connection):
                 connection.hang_up()
 
-    async def _ask(self, blocking: bool) -> None:
+    async def _ask(self, blocking: bool) -> bool:
         # Beside the request's own route, so that a step's reaches the replica with its session.
         request = Request(f"{self._request.line.rpartition('/')[0]}/cancel", json_body([self.key]))
         request.patient = False
         with suppress(FumehoodError):  # the run's own request reports a server that is gone
             await self._transport.perform(request, blocking=blocking)
+        return bool(request.answer and request.answer.get(b"fumehood-found"))

@@ -55,7 +55,7 @@ _transports: weakref.WeakSet[Transport] = weakref.WeakSet()
 class Request:
     """One request, and from when it is sent until it is answered, its connection."""
 
-    __slots__ = ("body", "connection", "line", "patient", "sink", "trace")
+    __slots__ = ("answer", "body", "connection", "line", "patient", "sink", "trace")
 
     def __init__(self, line: str, body: Body | Stream | None = None) -> None:
         self.line = line  # "METHOD /path"
@@ -64,6 +64,7 @@ class Request:
         self.patient = True  # waits as Retry-After asks
         self.trace = ""  # a line for its head
         self.connection: Connection | None = None
+        self.answer: Head | None = None  # of a success
 
 
 class _NotDeliveredError(Exception):
@@ -112,6 +113,7 @@ class Transport:
         while True:
             head, body = await self._deliver(request, blocking)
             if 200 <= head.status < 300:
+                request.answer = head
                 return body
             delay = _retry_delay(head) if request.patient else None
             if delay is None or waited + delay > self.max_retry_wait:

@@ -27,8 +27,8 @@ void route_cancel(struct api_call *call)
         api_fail(call, &err);
         return;
     }
-    tenant_cancel(api_tenant(call), api_body(call)->cancel_key);
-    api_reply(call, 204, NULL);
+    bool found = tenant_cancel(api_tenant(call), api_body(call)->cancel_key);
+    api_reply_with(call, 204, found ? "Fumehood-Found: true\r\n" : NULL, NULL);
 }
 
 /* The head waits for the first event, so that a refusal after queueing still has its own status. */

@@ -333,7 +333,7 @@ bool jobs_are_done(const struct jobs *jobs)
     return !jobs->running && !any_queued(jobs);
 }
 
-void lane_cancel(struct lane *lane, const char *cancel_key)
+bool lane_cancel(struct lane *lane, const char *cancel_key)
 {
     bool found = false;
     for (struct job *job = LIST_FIRST(&lane->keyed); job; job = LIST_NEXT(job, keyed)) {
@@ -344,6 +344,7 @@ void lane_cancel(struct lane *lane, const char *cancel_key)
     }
     if (!found)
         early_cancels_add(&lane->early_cancels, cancel_key);
+    return found;
 }
 
 struct lane *lane_new(struct jobs *jobs, const char *name, const struct quota *quota,

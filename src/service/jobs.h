@@ -49,8 +49,9 @@ int lane_check(struct lane *lane, struct err *err);
 int lane_charge(struct lane *lane, struct err *err);
 /* When to try again after ERR_QUOTA. */
 unsigned lane_retry_seconds(const struct lane *lane);
-/* Cancels the jobs that have this key. One that comes within a minute counts too. */
-void lane_cancel(struct lane *lane, const char *cancel_key);
+/* Cancels the jobs that have this key. With none it returns false, and cancels one that comes
+ * within a minute. */
+bool lane_cancel(struct lane *lane, const char *cancel_key);
 
 /* Starts the request or queues it. What it points to is borrowed until the job ends, but for its
  * policy and session; so is `cancel_key`, which may be NULL. Fails as lane_check() or

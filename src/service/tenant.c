@@ -122,9 +122,9 @@ int tenant_charge(struct tenant *tenant, struct err *err)
     return lane_charge(tenant->lane, err);
 }
 
-void tenant_cancel(struct tenant *tenant, const char *cancel_key)
+bool tenant_cancel(struct tenant *tenant, const char *cancel_key)
 {
-    lane_cancel(tenant->lane, cancel_key);
+    return lane_cancel(tenant->lane, cancel_key);
 }
 
 static int refuse_removed(struct err *err)

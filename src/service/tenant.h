@@ -43,7 +43,7 @@ unsigned tenant_throttle(struct tenant *tenant);
 /* As lane_check(), lane_charge(), lane_cancel() and policies_resolve(). */
 int tenant_check(struct tenant *tenant, struct err *err);
 int tenant_charge(struct tenant *tenant, struct err *err);
-void tenant_cancel(struct tenant *tenant, const char *cancel_key);
+bool tenant_cancel(struct tenant *tenant, const char *cancel_key);
 int tenant_resolve_policy(struct tenant *tenant, const struct stated_policy *stated,
                           struct policy **out, struct err *err);
 /* As job_start(). Only a tenant that states its own policy may lengthen the timeout. */

@@ -25,6 +25,21 @@ def test_the_asyncio_client(service):
     asyncio.run(main())
 
 
+def test_a_shell_outlives_a_timeout_and_a_cancel_and_says_when_it_has_ended(service):
+    with service.executor() as executor, executor.session() as s, s.shell() as sh:
+        sh.run("KEPT=yes")
+        late = sh.run("sleep 60", timeout=0.1)
+        cancel = fumehood.Cancellation()
+        # It takes three seconds to stop, which is longer than a client asks in vain.
+        stubborn = """bash -c 'trap "" INT TERM; echo; sleep 60'"""
+        stopped = sh.run(stubborn, cancel=cancel, on_output=lambda *_: cancel.cancel())
+        assert (late.status, stopped.status) == ("timeout", "cancelled")
+        assert sh.run("echo $KEPT").stdout == "yes\n"
+        ended, following = sh.run("exit 3"), sh.run("echo ${KEPT-gone}")
+        assert (ended.exit_code, ended.state_lost) == (3, True)
+        assert (following.stdout, following.state_lost) == ("gone\n", True)
+
+
 def test_a_process_outlives_its_client_and_takes_no_place_among_the_runs(serve):
     service = serve({"tenants": {"acme": {"max_concurrent": 1}}})
     session = service.request("POST /v1/sessions", {}).json["session_id"]

@@ -152,6 +152,17 @@ def test_a_cancel_that_overtakes_its_run_stops_only_its_own_tenants(service):
     assert (result["status"], result["stdout"]) == ("cancelled", "")
 
 
+def test_a_cancel_tells_its_own_tenant_that_it_found_the_run(service):
+    def is_found(key, tenant):
+        reply = service.request("POST /v1/cancel", {"cancel_key": key}, tenant=tenant)
+        assert reply.status == 204
+        return reply.headers.get("Fumehood-Found")
+
+    with service.occupy(cancel_key="found"):
+        assert (is_found("missed", "acme"), is_found("found", "beta")) == (None, None)
+        assert is_found("found", "acme") == "true"
+
+
 def test_another_tenant_cannot_cancel_a_run(service):
     with service.occupy(cancel_key="key-2", timeout=1) as sock:
         service.request("POST /v1/cancel", {"cancel_key": "key-2"}, "beta")
