@@ -107,7 +107,8 @@ def test_a_fork_and_a_later_engine_can_use_what_a_session_holds(
         snapshot = session.snapshot()
     kept = [file.read_bytes() for file in (tmp_path / "kept").rglob("*") if file.is_file()]
     assert any(b"NODE_EXTRA_CA_CERTS" in each for each in kept)  # its variables are there
-    assert not any(api.VALUE.encode() in each for each in kept)
+    for secret in api.VALUE.encode(), api.AUTHORITY_KEY_START, b"PRIVATE KEY-----\nM":
+        assert not any(secret in each for each in kept)
     with Service(binary, tmp_path / "later", config) as later, later.executor() as executor:
         after = executor.session(snapshot=snapshot.id).run(use)
     assert after.ok and after.stdout != before.stdout, after.stderr

@@ -230,8 +230,7 @@ def memory_of(pid):
 
 @pytest.mark.skipif(os.geteuid(), reason="only root can read the memory of these processes")
 def test_only_the_engine_and_the_proxy_hold_a_value_or_the_authoritys_key(service, sites):
-    # The start of a P-256 private key, as DER.
-    patterns = [api.VALUE.encode(), api.VALUE[::-1].encode(), bytes.fromhex("30770201010420")]
+    patterns = [api.VALUE.encode(), api.VALUE[::-1].encode(), api.AUTHORITY_KEY_START]
     service.warm_up()
     holders, seen = {pattern: set() for pattern in patterns}, set()
     with service.executor() as executor, executor.session() as session:

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from support import web
 
 VALUE = "sk-Zq7/vT+x9Lm2Rw8Yk4Pn6Hd0"
+AUTHORITY_KEY_START = bytes.fromhex("30770201010420")  # of any P-256 private key, as DER
 BIG = 3_000_000
 
 

@@ -167,7 +167,8 @@ def test_a_guarded_file_is_never_applied(level, folder):
     policy = {"isolation": level, "work_dir_mode": "review", "work_dir": str(folder)}
     text = (folder / "policy.json").write_text(json.dumps(policy))
     with fumehood.Executor(policy=folder / "policy.json") as executor:
-        changes = change(executor, "echo '{}' >policy.json || true; echo x >ok")
+        changes = change(executor, "echo '{}' >policy.json; echo x >ok")
+        assert "policy.json is never applied: it is guarded" in changes.warnings
         assert kinds(changes.apply()) == {"ok": "added"}
     assert (folder / "policy.json").stat().st_size == text
 

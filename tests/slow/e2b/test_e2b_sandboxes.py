@@ -2,7 +2,10 @@ import datetime
 
 import e2b
 import pytest
+from e2b_code_interpreter import Sandbox
 
+from support import web
+from support.e2b_clients import make_service
 from support.service import wait_for
 
 
@@ -133,6 +136,26 @@ def test_the_network_can_only_be_narrowed(sync_sdk, service):
     )
 
 
+def test_a_host_that_allow_out_leaves_out_is_not_reached(binary, level, point_at, tmp_path):
+    with web.serve(tmp_path) as kept, web.serve(tmp_path) as dropped:
+        tenants = {"acme": {"policy": web.allowing(kept, dropped)}}
+        config = {"isolation": level, "tenants": tenants}
+        with make_service(binary, tmp_path / "service", config) as service:
+            point_at(service)
+
+            def reaches(site, **options):
+                box, before = Sandbox.create(**options), site.connections
+                fetch = f"import urllib.request as r; r.urlopen('{site.url}').status"
+                is_answered = box.run_code(fetch).text == "200"
+                assert is_answered == (site.connections > before)
+                return is_answered
+
+            narrow = {"allow_out": [kept.host], "deny_out": [e2b.ALL_TRAFFIC]}
+            assert reaches(dropped) and reaches(kept, network=narrow)
+            assert not reaches(dropped, network=narrow)
+            assert not reaches(kept, allow_internet_access=False)
+
+
 @pytest.mark.current
 def test_its_size_can_only_be_lowered(sdk):
     box = sdk.create(cpu_count=1, memory_mb=128)
@@ -154,6 +177,11 @@ def test_a_request_that_is_sent_again_makes_no_second_sandbox(sdk):
         {"volume_mounts": {"/data": "v"}},
         {"mcp": {"exa": {}}},
         {"network": {"deny_out": ["192.0.2.1"]}},
+        {"network": {"rules": {"a.invalid": [{"transform": {"headers": {"A": "b"}}}]}}},
+        pytest.param(
+            {"iam": {"tokens": {"a": {"audience": "b", "token_type": "JWT-SVID"}}}},
+            marks=pytest.mark.current,
+        ),
     ],
     ids=lambda options: next(iter(options)),
 )
@@ -177,6 +205,14 @@ def test_calls_that_we_dont_offer_say_so(box):
             call()
     assert box.get_mcp_url().endswith(".invalid/mcp")
     assert box.commands.run("echo hi", user="user").stdout == "hi\n"
+
+
+@pytest.mark.current
+def test_secrets_and_entries_in_events_are_not_offered(sync_box):
+    with pytest.raises(Exception, match="fumehood does not offer"):
+        e2b.Secret.create("name", "value")
+    with pytest.raises(e2b.TemplateException):  # the SDK's own, for the version that we give
+        sync_box.files.watch_dir("/home/user", include_entry=True)
 
 
 def test_quotas_and_the_audit_log_apply(sync_sdk, service):

@@ -69,6 +69,14 @@ with ThreadPoolExecutor(4) as pool:
     assert not [path for path in work.rglob("*") if path.is_file()]
 
 
+def test_magics_run_and_a_progress_bar_gives_its_last_state():
+    executor = equipped()
+    assert executor("%env COLOUR=red\n!echo $COLOUR").logs.endswith("red\n")
+    bar = "import sys, tqdm\nfor _ in tqdm.trange(9, file=sys.stdout, mininterval=0): pass"
+    (line,) = executor(bar).logs.splitlines()
+    assert line.startswith("100%") and "9/9" in line
+
+
 def test_an_image_crosses_both_ways():
     executor = equipped()
     executor.send_variables({"image": PIL.Image.new("RGB", (2, 3), "red")})

@@ -111,7 +111,11 @@ def test_a_wheel_serves_every_python_3_and_carries_the_binary(sh, pip, venv, sou
     [wheel] = tmp_path.glob("*.whl")
     assert wheel.name.startswith(f"fumehood-{VERSION}-py3-none-linux_")
     with zipfile.ZipFile(wheel) as archive:
-        assert archive.read(f"fumehood-{VERSION}.data/scripts/fumehood").startswith(b"\x7fELF")
+        binary = archive.read(f"fumehood-{VERSION}.data/scripts/fumehood")
+        assert binary.startswith(b"\x7fELF")
+        # The program for TLS lies inside it, and would name each library that it has to load.
+        assert b"libcrypto routines" in binary and not re.search(rb"lib(ssl|crypto)\.so", binary)
+        assert b"OpenSSL" in archive.read(f"fumehood-{VERSION}.dist-info/licenses/NOTICE")
         assert b"GNU C Library" in archive.read(f"fumehood-{VERSION}.dist-info/licenses/NOTICE")
         assert "fumehood/py.typed" in archive.namelist()
     pip("install", "--no-index", wheel)
