@@ -1,4 +1,4 @@
-"""Undo and forks on the oldest and the newest Python that can be imaged."""
+"""Undo and forks on each Python that can be imaged. The other tests have Debian's."""
 
 import os
 
@@ -14,7 +14,7 @@ def python_in(variable):
     return os.environ[variable] + "/bin/python"
 
 
-@pytest.mark.parametrize("variable", ["TEST_OLDEST_IMAGED", "TEST_NEWEST"])
+@pytest.mark.parametrize("variable", ["TEST_OLDEST_IMAGED", "TEST_3_12", "TEST_3_13", "TEST_NEWEST"])
 def test_threads_and_pools_come_back(make_executor, variable):
     executor = make_executor({"python": python_in(variable)})
     for state in (THREADS, EVENT_LOOP, PROCESS_POOLS):
