@@ -78,7 +78,10 @@ def test_the_proxy_is_as_confined_as_any(ask):
 
 def test_a_host_that_runs_no_program_from_memory_is_named_as_the_cause(binary, level):
     """The setting belongs to a namespace of processes, so only the new one has it."""
-    forbid = '[ $$ = 1 ] && echo 2 >/proc/sys/vm/memfd_noexec && "$@"'
+    # As pid 1 it waits for the rest, or its end would kill a keeper that has cgroups to remove.
+    forbid = """[ $$ = 1 ] && echo 2 >/proc/sys/vm/memfd_noexec && "$@"; status=$?
+        while [ $$ = 1 ] && set -- /proc/[0-9]* && [ $# -gt 1 ]; do sleep 0.01; done
+        exit $status"""
     apart = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", forbid, "sh"]
     if subprocess.run([*apart, "true"], capture_output=True).returncode:
         pytest.skip("setting vm.memfd_noexec takes root and Linux 6.3")
