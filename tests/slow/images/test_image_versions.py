@@ -14,7 +14,9 @@ def python_in(variable):
     return os.environ[variable] + "/bin/python"
 
 
-@pytest.mark.parametrize("variable", ["TEST_OLDEST_IMAGED", "TEST_3_12", "TEST_3_13", "TEST_NEWEST"])
+@pytest.mark.parametrize(
+    "variable", ["TEST_OLDEST_IMAGED", "TEST_3_12", "TEST_3_13", "TEST_NEWEST"]
+)
 def test_threads_and_pools_come_back(make_executor, variable):
     executor = make_executor({"python": python_in(variable)})
     for state in (THREADS, EVENT_LOOP, PROCESS_POOLS):
