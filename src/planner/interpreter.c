@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define ANSWER_MAX (4 * MIB)
+#define UNUSED_MAX 16
 #define PROBE_TIMEOUT_MS 120000
 #define PROBE_ASSET "guest/probe.py"
 
@@ -36,8 +37,9 @@ void interpreter_release(struct interpreter *interpreter)
 
 void interpreters_forget(struct interpreters *known)
 {
-    for (size_t i = 0; i < INTERPRETERS_REMEMBERED; i++)
-        interpreter_release(mem_take(&known->items[i]));
+    while (known->count)
+        interpreter_release(known->items[--known->count]);
+    free(mem_take(&known->items));
 }
 
 /* The key has all that decides the answer, but for the files in the interpreter's stamp. */
@@ -185,8 +187,8 @@ static struct interpreter *find_known(struct interpreters *known, const char *ke
 {
     struct interpreter *found = NULL;
     pthread_mutex_lock(&known->lock);
-    for (size_t i = 0; !found && i < INTERPRETERS_REMEMBERED; i++)
-        if (known->items[i] && bytes_equal(buf_bytes(&known->items[i]->key), key) &&
+    for (size_t i = 0; !found && i < known->count; i++)
+        if (bytes_equal(buf_bytes(&known->items[i]->key), key) &&
             path_watch_holds(&known->items[i]->stamp))
             found = known->items[i];
     if (found)
@@ -195,13 +197,27 @@ static struct interpreter *find_known(struct interpreters *known, const char *ke
     return found;
 }
 
+/* One that is in use stays. A zone is matched by the address of its bundle, so with a second copy
+ * a new policy would start a second zone, and cold. */
+static void forget_unused(struct interpreters *known)
+{
+    size_t unused = 0;
+    for (size_t i = known->count; i-- > 0;) {
+        if (known->items[i]->references > 1 || ++unused <= UNUSED_MAX)
+            continue;
+        interpreter_release(known->items[i]);
+        memmove(&known->items[i], &known->items[i + 1],
+                (--known->count - i) * sizeof(struct interpreter *));
+    }
+}
+
 static void remember(struct interpreters *known, struct interpreter *interpreter)
 {
     interpreter->references++;
     pthread_mutex_lock(&known->lock);
-    struct interpreter **slot = &known->items[known->next++ % INTERPRETERS_REMEMBERED];
-    interpreter_release(*slot);
-    *slot = interpreter;
+    forget_unused(known);
+    known->items = mem_resize(known->items, known->count + 1, sizeof(struct interpreter *));
+    known->items[known->count++] = interpreter;
     pthread_mutex_unlock(&known->lock);
 }
 

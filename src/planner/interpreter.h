@@ -26,13 +26,11 @@ struct interpreter {
     struct bytes bundle; /* our runner, compiled by this interpreter */
 };
 
-#define INTERPRETERS_REMEMBERED 16
-
 /* Zeroed at first. Threads may share it. */
 struct interpreters {
     pthread_mutex_t lock;
-    struct interpreter *items[INTERPRETERS_REMEMBERED];
-    size_t next;
+    struct interpreter **items; /* the oldest first */
+    size_t count;
 };
 
 /* `python` is a path or a name on PATH; NULL is python3, or else python. -ENOENT if there is none,

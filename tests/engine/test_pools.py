@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-import fumehood
 from support.service import Service
 
 LOADED = "import sys; print('sympy' in sys.modules)\n"
@@ -79,12 +78,30 @@ def test_a_spare_does_not_keep_a_replaced_folder_or_file(make_executor, run_warm
     assert (work / "copy").stat().st_uid == os.getuid()
 
 
-def test_executors_with_their_own_work_dirs_share_a_template(tmp_path, level, run_warm):
-    if level == "landlock":
-        pytest.skip("a template's Landlock domain holds one set of writable folders")
-    assert run_warm("pass").ok
-    with fumehood.Executor(policy={"isolation": level}, work_dir=tmp_path) as executor:
-        assert executor.run("pass").isolation.warm
+SHARES = """
+import sys, time, fumehood
+work_dir, *others = sys.argv[1:]
+def executor(**arguments):
+    return fumehood.Executor(policy={"isolation": "namespaces"}, **arguments)
+while not executor().run("pass").isolation.warm:
+    time.sleep(0.02)
+for python in others:
+    assert executor(python=python).exec(["true"]).ok and executor().run("pass").ok
+print(executor(work_dir=work_dir).run("pass").isolation.warm)
+"""
+
+
+@pytest.mark.needs_level("namespaces")  # a Landlock domain holds one set of writable folders
+@pytest.mark.parametrize("others", [0, 17], ids=["at once", "after many other interpreters"])
+def test_executors_with_their_own_work_dirs_share_a_template(tmp_path, others):
+    """In an engine of its own: an old one's zone shows /etc as it was, and is then not shared."""
+    (tmp_path / "work").mkdir()
+    launchers = [tmp_path / f"python{number}" for number in range(others)]
+    for launcher in launchers:
+        launcher.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+        launcher.chmod(0o755)
+    command = [sys.executable, "-c", SHARES, tmp_path / "work", *launchers]
+    assert subprocess.check_output(command, text=True, timeout=100) == "True\n"
 
 
 def test_a_key_that_runs_could_read_is_refused(cli, tmp_path):
