@@ -16,8 +16,7 @@ int upkeep_finish(struct kept_set *set, struct err *err)
     return set->is_finished || upkeep_is_interrupted(set) ? 1 : pending_finish(set, err);
 }
 
-/* Whoever emptied it was to remove it next, and no listing would ever show it. */
-static bool is_spent(const struct kept_set *set)
+bool upkeep_is_spent(const struct kept_set *set)
 {
     return kept_set_is_empty(set) && !upkeep_is_interrupted(set);
 }
@@ -27,7 +26,7 @@ static void recover(int store_fd, const char *id)
     AUTO_KEPT_SET set = KEPT_SET_CLOSED;
     int rc = kept_set_open(&set, store_fd, id, NULL);
     /* With no manifest, it was still being made. */
-    if ((rc == -ENOENT && set.lock >= 0) || (rc == 0 && is_spent(&set)))
+    if ((rc == -ENOENT && set.lock >= 0) || (rc == 0 && upkeep_is_spent(&set)))
         store_remove(store_fd, id, NULL);
     if (rc < 0 || set.is_finished)
         return;
@@ -50,7 +49,7 @@ static uint64_t kept_bytes(int store_fd, const char *id, bool *is_abandoned)
     if ((set.fd = store_open_set(store_fd, id, NULL)) >= 0)
         manifest_read(set.fd, &set.manifest, NULL);
     if (is_abandoned)
-        *is_abandoned = set.fd >= 0 && (!set.manifest.kept_bytes || is_spent(&set)) &&
+        *is_abandoned = set.fd >= 0 && (!set.manifest.kept_bytes || upkeep_is_spent(&set)) &&
                         !store_is_held(store_fd, set.fd);
     return set.manifest.kept_bytes;
 }

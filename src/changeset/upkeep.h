@@ -11,6 +11,8 @@
 #define SET_APPLIED "applied"
 
 bool upkeep_is_interrupted(const struct kept_set *set);
+/* Finished, with nothing left to apply or to tidy. No listing shows it, so it must be removed. */
+bool upkeep_is_spent(const struct kept_set *set);
 /* For a set that has been entered, and whose run is over. Returns 1 if it is to stay. */
 int upkeep_finish(struct kept_set *set, struct err *err);
 /* Finishes the sets that no engine holds, and removes those that have no change. */

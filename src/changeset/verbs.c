@@ -45,7 +45,7 @@ static bool is_worth_showing(struct kept_set *set)
 {
     AUTO_PENDING pending = {0};
     if (set->is_finished)
-        return !kept_set_is_empty(set) || upkeep_is_interrupted(set);
+        return !upkeep_is_spent(set);
     return upkeep_is_interrupted(set) || kept_set_enter(set, NULL) < 0 ||
            pending_load(set, &pending, NULL) < 0 || pending_matters(&pending);
 }
