@@ -89,10 +89,8 @@ def start(bundle: dict[str, bytes]) -> None:
     if mode == "template" and not native:
         sys.exit("this interpreter can't load fumehood's native module")
     loaded["_fumehood"] = native or load("portable")
-    main = load("main").main  # once, and not in each of a template's forks
-    if mode == "template":
-        load("template").serve([name for name in "".join(preload).split(",") if name])
-    steps = main(sys.excepthook, mode == "template")
+    modules = [name for name in "".join(preload).split(",") if name]
+    steps = load("main").main(sys.excepthook, mode == "template", modules)
     if not native:
         sys.exit(loaded["_fumehood"].drive(steps))
     # The interpreter calls this hook once our own frames are gone.

@@ -45,8 +45,12 @@ class Channel:
     def __init__(self, fd: int) -> None:
         set_inheritable(fd, False)
         self.fd = fd
+        self.adopt()
+
+    def adopt(self) -> None:
+        """A template's fork has a stream of its own at the same descriptor."""
         self.pid = getpid()
-        self.inode = fstat(fd).st_ino
+        self.inode = fstat(self.fd).st_ino
 
     def is_ours(self) -> bool:
         """False in a fork of the program, and once it has closed or reused the descriptor."""

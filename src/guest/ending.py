@@ -6,7 +6,6 @@ The steps here and in teardown.py are its steps, and runner.py takes them in its
 
 from __future__ import annotations
 
-import gc
 import sys
 from _thread import _count as count_other_threads
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from channel import Channel
 
 FLUSH_FAILED = 120
-SMALL_PROGRAM_OBJECTS = 5000
 LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
 
 # Where failures and outputs go, if this process is the one to send them.
@@ -71,11 +69,3 @@ def flush_streams() -> Steps:
         yield sys.__excepthook__, (type(error), error.with_traceback(None), None)
     other_error = yield flush, (getattr(sys, "stderr", None),)
     return int(error is not None or other_error is not None)
-
-
-def has_work_left() -> bool:
-    """A small program that loaded nothing and holds nothing with a finalizer can just stop."""
-    young, _, older = gc.get_count()
-    if next(reversed(sys.modules)) != "__main__" or older or young > SMALL_PROGRAM_OBJECTS:
-        return True
-    return _fumehood.has_finalizers(gc.get_objects())

@@ -7,36 +7,55 @@ import sys
 
 import ending
 import runner
-from channel import ENGINE_FD, Channel, pack
+from channel import ENGINE_FD, Channel, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from boot import Steps
+    from channel import Frame
 
-READY = pack(b"ready")
 
-
-def main(excepthook: Any, warm: bool) -> Steps:
-    """Returns the exit status, or minus a signal, if the interpreter is to end in its own way."""
-    sys.excepthook = excepthook
-    ending.forget_last_error()
-    engine = ending.engine = Channel(ENGINE_FD)
-    request = None
-    if warm:
-        import template
-
-        request = yield from template.ready_spare(engine)
-        engine.send(READY)
-    else:
-        sys.meta_path.insert(0, runner.FigureWatch)
-    while request is None or request[b""] == [b"expect"]:
-        request = runner.receive(engine)
+def serve(engine: Channel, request: Frame, refusal: BaseException | None = None) -> Steps:
     if request[b""] == [b"session"]:
         import supervisor
 
         return (yield from supervisor.main(engine, request))
-    steps = runner.run(engine, request)
     gc.freeze()  # all that exists by now is ours, not the program's
-    return (yield from steps)
+    return (yield from runner.run(engine, request, refusal))
+
+
+def serve_warm(engine: Channel, modules: list[str]) -> Steps:
+    import spare
+    import template
+
+    template.prepare(engine, modules)
+    if not spare.can_attend():
+        template.fork_spares()
+        return (yield from serve(engine, (yield from spare.await_request(engine))))
+    found: list[Any] = []
+    attend = spare.attending(engine, found)
+    template.fork_spares()
+    while True:
+        error = yield attend
+        if isinstance(found[0], dict):
+            status = yield from runner.settle(error, found.pop())
+            del error  # its traceback holds the program's objects
+            return (yield from runner.conclude(engine, status, False))
+        frame = unpack(found.pop()[4:])
+        if frame[b""] != [b"expect"]:
+            return (yield from serve(engine, frame, error))
+        yield from spare.get_ready(engine, frame)
+        gc.freeze()
+
+
+def main(excepthook: Any, warm: bool, modules: list[str]) -> Steps:
+    """Returns the exit status, or minus a signal, if the interpreter is to end in its own way."""
+    sys.excepthook = excepthook
+    ending.forget_last_error()
+    engine = ending.engine = Channel(ENGINE_FD)
+    if warm:
+        return (yield from serve_warm(engine, modules))
+    sys.meta_path.insert(0, runner.FigureWatch)
+    return (yield from serve(engine, runner.receive(engine)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from posix import _exit, read
 from time import monotonic_ns
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # The frame of a program that succeeded, but for the digits of its time.
 DONE = pack(b"done", [(b"exit_code", b"0"), (b"at_us", bytes(18))])[:-18]
+# With none of these, wind_down() does nothing.
+WOUND_DOWN = ("threading", "matplotlib.pyplot", "atexit")
 
 
 class FigureWatch:
@@ -36,27 +39,31 @@ class FigureWatch:
         return figures.watched_spec(name, path, FigureWatch, attacher)
 
 
-def run(engine: Channel, request: Frame) -> Steps:
+def run(engine: Channel, request: Frame, refusal: BaseException | None = None) -> Steps:
+    """With a `refusal`, the code has been found not to compile."""
     if b"fonts" in request and "matplotlib" not in sys.modules:
         import fonts
 
         fonts.send(engine, first(request, b"fonts"))
     if b"input" in request:
         take_input(engine)
-    code, findings = script.review(request)
+    code, findings = script.refuse(request, refusal, []) if refusal else script.review(request)
     engine.send(script.verdict(findings))
     mode = first(request, b"validator")
     if mode == b"only" or (findings and mode == b"block"):
         finish(engine, 0)
-    folders = script.enter(request)
-    preloaded = script.adapt_preloads(folders)
+    preloaded = script.adapt_preloads(script.enter(request))
     status = yield from execute(code, vars(sys.modules["__main__"]))
+    return (yield from conclude(engine, status, preloaded))
+
+
+def conclude(engine: Channel, status: int, preloaded: bool) -> Steps:
     yield from wind_down()
     if status < 0 or not ending.can_end_early() or not engine.is_ours():
         return status
     if (yield from ending.flush_streams()):
         status = ending.FLUSH_FAILED
-    if preloaded or ending.has_work_left():
+    if preloaded or _fumehood.has_work_left(gc):
         import teardown
 
         yield from teardown.drop_modules()
@@ -76,8 +83,13 @@ def take_input(engine: Channel) -> None:
     vars(sys).update(stdin=new, __stdin__=new)
 
 
-def execute(code: CodeType | Exception, names: dict[str, Any]) -> Steps:
-    error = code if isinstance(code, Exception) else (yield code, names)
+def execute(code: CodeType | BaseException, names: dict[str, Any]) -> Steps:
+    error = code if isinstance(code, BaseException) else (yield code, names)
+    return (yield from settle(error, names))
+
+
+def settle(error: BaseException | None, names: dict[str, Any]) -> Steps:
+    """Reports what the program raised, and returns its status."""
     status = 0
     if error is not None:
         import failure

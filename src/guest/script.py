@@ -46,7 +46,7 @@ def rule_lists(request: Frame) -> list[frozenset[str]]:
     return known_lists[1]
 
 
-def review(request: Frame, flags: int = 0) -> tuple[CodeType | Exception, list[Finding]]:
+def review(request: Frame, flags: int = 0) -> tuple[CodeType | BaseException, list[Finding]]:
     """The code, or the reason why there is none, and what the validator found."""
     source, path = first(request, b"code"), first(request, b"path")
     mode = first(request, b"validator")
@@ -62,9 +62,17 @@ def review(request: Frame, flags: int = 0) -> tuple[CodeType | Exception, list[F
     try:
         return compile_program(source, path, tree, flags), findings
     except Exception as error:
-        if mode != b"off":
-            findings = validate.with_refusal(findings, error)
-        return error.with_traceback(None), findings
+        return refuse(request, error, findings)
+
+
+def refuse(
+    request: Frame, error: BaseException, findings: list[Finding]
+) -> tuple[BaseException, list[Finding]]:
+    if first(request, b"validator") != b"off":
+        import validate
+
+        findings = validate.with_refusal(findings, error)
+    return error.with_traceback(None), findings
 
 
 def finding_pairs(findings: list[Finding]) -> list[tuple[bytes, bytes]]:

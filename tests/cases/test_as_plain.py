@@ -17,6 +17,11 @@ def test_python(run_either, name):
     assert sandboxed(run_either, PYTHON[name]) == plain(PYTHON[name])
 
 
+def test_text_that_could_not_be_written_at_the_end_is_a_failure(run_either):
+    code = "import os, sys; sys.stdout.reconfigure(write_through=False); print(1); os.close(1)"
+    assert run_either(code).exit_code == 120
+
+
 @pytest.mark.parametrize("name", SHELL)
 def test_shell(make_executor, name):
     if not shutil.which(TOOLS.get(name, "bash")):

@@ -46,6 +46,15 @@ BEING_MAIN = programs(
         print(sys.modules["__main__"].__dict__ is globals(), len(sys.path), "" in sys.path)
         print(getattr(sys, "orig_argv", [0, *sys.argv])[1:] == sys.argv)
     """,
+    scene_of_a_source_with_no_watched_word="""
+        import os, sys
+        main = sys.modules["__main__"]
+        loader = eval("__load" + "er__")
+        print(list(eval("glob" + "als()")), dir(main), main.main is main, __spec__, __cached__)
+        print(type(loader).__name__, loader.name, loader.path == __file__, __doc__, __package__)
+        print(sys.argv == [__file__], sys.path[0] == os.path.dirname(__file__), len(sys.path))
+        print(sys.orig_argv[1:] == sys.argv if hasattr(sys, "orig_argv") else True)
+    """,
     pickling_its_class="""
         import pickle
         class Point:
@@ -223,6 +232,22 @@ ENDINGS = programs(
     ),
     redirected_stdout=writer("import sys; sys.stdout = open('out.txt', 'w'); print('data')"),
     rewrapped_stdout="import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('a')",
+    stdout_that_holds_text="import sys; sys.stdout.reconfigure(write_through=False); print(1)",
+    stdout_with_a_flush_of_its_own="""
+        import os, sys
+        held = ["text"]
+        sys.stdout.flush = lambda: held and os.write(1, held.pop().encode())
+    """,
+    kept_by_an_annotation=writer("out: open('out.txt', 'w'); __annotations__['out'].write('x')"),
+    bare_fork_reaches_the_end="""
+        import os
+        if os.fork():
+            print("child gave", os.wait()[1])
+    """,
+    channel_replaced_with_no_error=writer("""
+        import os
+        os.dup2(os.open("out.txt", os.O_WRONLY | os.O_CREAT), 63)
+    """),
     closed_stdout="import sys; print('a'); sys.stdout.close()",
     closed_descriptors=writer("""
         import os

@@ -83,3 +83,29 @@ def test_check_gives_lines_and_columns(cli, tmp_path):
     done = cli("check", "--json", "--set", "allowed_commands=[bash, sh]", "b.sh", cwd=tmp_path)
     finding = {"line": 1, "column": 11, "text": "command curl is not allowed"}
     assert json.loads(done.stdout) == [{"file": "b.sh", "findings": [finding]}]
+
+
+SPELLINGS = [
+    "import socket",
+    "import _socket",
+    "x = 1;eval",
+    "f.__globals__",
+    "pass\reval('1')",
+    "\uff45val('1')",
+    "# coding: utf-7\n+AGU-val('1')",
+    "#!/usr/bin/python\n# coding: utf-7\n+AGU-val('1')",
+    "x = 1\n" * 4000 + "eval",
+    "x = (",
+    "print(1)\0",
+]
+
+
+@pytest.mark.parametrize("code", SPELLINGS, ids=lambda code: repr(code[-30:]))
+@pytest.mark.parametrize("others", [0, 1000], ids=["few names", "many names"])
+def test_a_warm_run_finds_what_validating_does(make_executor, run_warm, code, others):
+    """A spare takes its first look at a source in C."""
+    calls = [*(f"name{n}" for n in range(others)), "eval"]
+    lists = {"validator.deny_imports": ["socket"], "validator.deny_calls": calls}
+    executor = make_executor({"validator.mode": "block", **lists})
+    result = run_warm(code, executor)
+    assert (result.status, list(result.violations)) == ("rejected", executor.validate(code))

@@ -1,11 +1,11 @@
 /* What the guest needs and Python can't do. It keeps to the stable ABI, and to functions that
  * Python 3.8 has too. _fumehood.pyi declares it. */
+#include "guest/native/ending.h"
 #include "guest/native/machine/machine.h"
 #include "guest/native/native.h"
 #include "sandbox/launch.h"
 #include "sandbox/template.h"
 
-#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -15,12 +15,6 @@
 
 /* How far count_threads() looks for thread ids where there is no /proc. */
 #define THREAD_SEARCH_SPAN 4096
-
-/* The C library's way to run its exit handlers; NULL means all of them. */
-void __cxa_finalize(void *library);
-
-/* How many shared objects had been loaded when the program started. */
-static unsigned long long libraries_at_start;
 
 /* What was raised, with its traceback. */
 static PyObject *take_error(void)
@@ -74,6 +68,7 @@ static PyObject *drive(PyObject *module, PyObject *arguments)
     PyObject *send = PyObject_GetAttrString(PyTuple_GetItem(arguments, 0), "send");
     if (!send)
         return NULL;
+    ending_note_steps(PyTuple_GetItem(arguments, 0));
     /* This very call would count toward the program's recursion limit. */
     if (Py_LeaveRecursiveCall)
         Py_LeaveRecursiveCall();
@@ -105,24 +100,10 @@ static PyObject *compile_source(PyObject *module, PyObject *arguments)
     return Py_CompileString(text, PyBytes_AsString(path), Py_file_input);
 }
 
-static int read_library_count(struct dl_phdr_info *info, size_t size, void *count)
-{
-    (void)size;
-    *(unsigned long long *)count = info->dlpi_adds;
-    return 1;
-}
-
-static unsigned long long count_libraries(void)
-{
-    unsigned long long count = 0;
-    dl_iterate_phdr(read_library_count, &count);
-    return count;
-}
-
 static PyObject *note_libraries(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
-    libraries_at_start = count_libraries();
+    ending_note_libraries();
     return Py_BuildValue("");
 }
 
@@ -133,12 +114,11 @@ static PyObject *flush_c_streams(PyObject *module, PyObject *unused)
     return Py_BuildValue("");
 }
 
-/* A library that the program loaded may hold data until exit(), as Fortran's and C++'s files do. */
 static PyObject *end_c_runtime(PyObject *module, PyObject *unused)
 {
-    if (count_libraries() != libraries_at_start)
-        __cxa_finalize(NULL);
-    return flush_c_streams(module, unused);
+    (void)module, (void)unused;
+    ending_end_c_runtime();
+    return Py_BuildValue("");
 }
 
 static PyObject *can_end_early(PyObject *module, PyObject *unused)
@@ -147,23 +127,10 @@ static PyObject *can_end_early(PyObject *module, PyObject *unused)
     return PyBool_FromLong(1);
 }
 
-/* Could dropping any of these objects run code? Where that can't be told, it could. */
-static PyObject *has_finalizers(PyObject *module, PyObject *objects)
+static PyObject *has_work_left(PyObject *module, PyObject *collector)
 {
     (void)module;
-    bool found = false;
-    for (Py_ssize_t i = 0, count = PyList_Size(objects); i < count && !found; i++) {
-        PyObject *object = PyList_GetItem(objects, i);
-        if (PyWeakref_Check(object)) {
-            PyObject *callback = PyObject_GetAttrString(object, "__callback__");
-            found = callback != Py_None;
-            Py_XDECREF(callback);
-        } else {
-            found = PyType_GetSlot(Py_TYPE(object), Py_tp_finalize) || PyErr_Occurred();
-        }
-    }
-    PyErr_Clear();
-    return PyBool_FromLong(found);
+    return PyBool_FromLong(ending_has_work_left(collector));
 }
 
 static PyObject *is_readable(PyObject *module, PyObject *fd)
@@ -214,7 +181,8 @@ static PyMethodDef functions[] = {
     {"take_input", take_input, METH_NOARGS},
     {"count_threads", count_threads, METH_NOARGS},
     {"serve", serve, METH_NOARGS},
-    {"has_finalizers", has_finalizers, METH_O},
+    {"has_work_left", has_work_left, METH_O},
+    {"attend", native_attend, METH_VARARGS},
     {"become_supervisor", native_become_supervisor, METH_O},
     {"become_ordinary", native_become_ordinary, METH_NOARGS},
     {"prepare_worker", native_prepare_worker, METH_NOARGS},
@@ -232,6 +200,6 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_fumehood", .m_methods 
 PyMODINIT_FUNC PyInit__fumehood(void);
 PyMODINIT_FUNC PyInit__fumehood(void)
 {
-    libraries_at_start = count_libraries();
+    ending_note_libraries();
     return PyModuleDef_Init(&definition);
 }

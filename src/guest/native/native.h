@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+PyObject *native_attend(PyObject *module, PyObject *arguments);
+
 PyObject *native_become_supervisor(PyObject *module, PyObject *brokered);
 PyObject *native_become_ordinary(PyObject *module, PyObject *unused);
 PyObject *native_leave_process_group(PyObject *module, PyObject *unused);
