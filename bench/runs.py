@@ -14,6 +14,7 @@ import fumehood
 from bench.report import Row
 from bench.timing import Work, checked, command, in_turns, medians, plain_python, warm_up
 
+TURNS = 5
 PRINT = "print(1)\n"
 GROUP_BY = """\
 import pandas as pd
@@ -81,8 +82,9 @@ def runs_a_second(work: Work, seconds: float) -> float:
 
 
 def back_to_back(executor: fumehood.Executor, folder: Path, seconds: float) -> Row:
-    plain = runs_a_second(plain_python(saved(folder, PRINT)), seconds)
-    ours = runs_a_second(checked(executor, PRINT), seconds)
+    works = [plain_python(saved(folder, PRINT)), checked(executor, PRINT)]
+    turns = [[runs_a_second(work, seconds / TURNS) for work in works] for _ in range(TURNS)]
+    plain, ours = map(statistics.mean, zip(*turns, strict=True))
     detail = f"{ours:.0f} against {plain:.0f} runs a second"
     return Row("back to back, two clients", ours / plain, "times as many", 4, detail=detail)
 
