@@ -238,7 +238,7 @@ ENDINGS = programs(
         held = ["text"]
         sys.stdout.flush = lambda: held and os.write(1, held.pop().encode())
     """,
-    kept_by_an_annotation=writer("out: open('out.txt', 'w'); __annotations__['out'].write('x')"),
+    kept_by_an_annotation=writer("out = open('out.txt', 'w'); out.write('x'); kept: out; del out"),
     bare_fork_reaches_the_end="""
         import os
         if os.fork():

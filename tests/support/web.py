@@ -89,6 +89,21 @@ def make_certificate(folder, name="localhost"):
     return certificate
 
 
+def make_leaf(folder, address):
+    """A certificate for an IP address, in `folder`/leaf, from an authority in `folder`."""
+    make_certificate(folder, "authority")
+    (folder / "leaf").mkdir()
+    subprocess.run(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+        f"-subj /CN=leaf -addext subjectAltName=IP:{address} -addext basicConstraints=CA:FALSE "
+        "-CA certificate.pem -CAkey key.pem -keyout leaf/key.pem -out leaf/certificate.pem".split(),
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+    return folder / "leaf/certificate.pem"
+
+
 def allowing(*sites, **network):
     """The policy that lets a run reach these sites."""
     hosts = [site.host for site in sites]

@@ -5,6 +5,7 @@ import venv
 import pytest
 
 from support.repos import git
+from support.service import serve_tenant
 
 # The file with the bug, how to set up, how to build and test, and what a pass prints.
 WORK = {
@@ -58,6 +59,42 @@ def test_a_project_is_edited_built_and_tested(shell, make_project, name):
         source,
     ]
     assert git(project.folder, "status", "--short") == ""
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_the_same_in_a_lasting_shell_on_a_server(level, make_project, name, tmp_path):
+    source, prepare, test, passed = WORK[name]
+    project = make_project(name)
+    network = {"allow": [project.host], "allow_private": ["127.0.0.1"]}
+    policy = {"isolation": level, "profile": "coding", "network": network}
+    with serve_tenant(policy) as server, server.executor().session(env=project.env) as session:
+        session.upload(project.folder, "project")
+        shell = session.shell()
+        prepared = shell.run(f"cd project && {prepare}")
+        assert prepared.ok, prepared
+        assert shell.run(test).status == "error"
+        mended = shell.run(f"sed -i 's/a - b/a + b/' {source}; rm -rf src/__pycache__; {test}")
+        assert mended.ok and passed in mended.stdout, mended
+        session.download(f"project/{source}", tmp_path / "mended")
+    assert "a + b" in (tmp_path / "mended").read_text()
+    assert project.index.requests
+
+
+def test_a_home_keeps_what_go_has_built(shell, make_project, tmp_path):
+    project = make_project("go", callers=True)
+    script, home = "go build -v ./... 2>&1", ["--set", f"home={tmp_path}/home"]
+    assert "total" in shell(project, script, *home).split()
+    assert shell(project, script, *home) == ""
+
+
+def test_go_sizes_itself_by_the_limits(shell, make_project):
+    project = make_project("go", callers=True)
+    (project.folder / "size").mkdir()
+    (project.folder / "size/main.go").write_text(
+        'package main\nimport "runtime/debug"\nfunc main() { println(debug.SetMemoryLimit(-1)) }'
+    )
+    printed = shell(project, "go run ./size 2>&1", "--set", "limits.memory=1GiB")
+    assert 2**29 <= int(printed) < 2**30
 
 
 def test_a_home_spares_the_second_run_its_downloads_and_its_build(shell, make_project, tmp_path):

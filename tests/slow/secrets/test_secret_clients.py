@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import ssl
 import subprocess
 import sys
 
@@ -260,3 +261,12 @@ def test_the_authority_can_vouch_for_no_other_host(executor):
     command = ["openssl", "x509", "-noout", "-ext", "nameConstraints"]
     text = " ".join(subprocess.check_output(command, input=pem, text=True).split())
     assert "critical Permitted: DNS:localhost Excluded: IP:0.0.0.0/0.0.0.0 IP:0:0:0:0" in text
+
+
+def test_only_the_run_trusts_the_authority(executor):
+    bundle = executor.exec(["bash", "-c", "cat $SSL_CERT_FILE"]).stdout
+    pem = executor.exec(["bash", "-c", "cat $NODE_EXTRA_CA_CERTS"]).stdout
+    authority = ssl.PEM_cert_to_DER_cert(pem)
+    assert authority in ssl.create_default_context(cadata=bundle).get_ca_certs(binary_form=True)
+    assert subprocess.run(["openssl", "verify"], input=pem, text=True).returncode != 0
+    assert authority not in ssl.create_default_context().get_ca_certs(binary_form=True)
