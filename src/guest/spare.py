@@ -98,6 +98,5 @@ def attending(engine: Channel, found: list[Any]) -> Step:
         vars(script.new_main("")),
         vars(os.environb)["_data"],
     )
-    winds_down = any(name in sys.modules for name in runner.WOUND_DOWN)
-    end = (gc, count_other_threads, sys.stdout, sys.stderr, runner.DONE)
-    return _fumehood.attend, (engine, found, start, end, winds_down)
+    end = (gc, count_other_threads, runner.WOUND_DOWN, runner.DONE)
+    return _fumehood.attend, (engine, found, start, end)

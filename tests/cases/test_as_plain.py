@@ -22,6 +22,11 @@ def test_text_that_could_not_be_written_at_the_end_is_a_failure(run_either):
     assert run_either(code).exit_code == 120
 
 
+def test_text_that_has_only_reached_a_buffer_is_written(run_either):
+    code = "import sys; sys.stdout.reconfigure(write_through=True); print(1)"
+    assert run_either(code, policy={"env": {"PYTHONUNBUFFERED": ""}}).stdout == "1\n"
+
+
 @pytest.mark.parametrize("name", SHELL)
 def test_shell(make_executor, name):
     if not shutil.which(TOOLS.get(name, "bash")):

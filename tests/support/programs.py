@@ -233,6 +233,23 @@ ENDINGS = programs(
     redirected_stdout=writer("import sys; sys.stdout = open('out.txt', 'w'); print('data')"),
     rewrapped_stdout="import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); print('a')",
     stdout_that_holds_text="import sys; sys.stdout.reconfigure(write_through=False); print(1)",
+    stdout_that_holds_text_and_is_set_aside="""
+        import sys
+        sys.stdout.reconfigure(write_through=False)
+        print("data")
+        sys.stdout = sys.stderr
+    """,
+    stdout_that_holds_text_and_is_dropped="""
+        import sys
+        sys.stdout.reconfigure(write_through=False)
+        print("data")
+        sys.stdout = sys.__stdout__ = sys.stderr
+    """,
+    main_put_back_after_an_import="""
+        import atexit, sys
+        atexit.register(print, "at exit")
+        sys.modules["__main__"] = sys.modules.pop("__main__")
+    """,
     stdout_with_a_flush_of_its_own="""
         import os, sys
         held = ["text"]

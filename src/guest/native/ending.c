@@ -64,6 +64,21 @@ static bool attribute_is(PyObject *object, const char *name, const PyObject *exp
     return value == expected;
 }
 
+static bool has_builtin_flush(PyObject *stream)
+{
+    AUTO_OBJECT flush = PyObject_GetAttrString(stream, "flush");
+    return flush && PyCFunction_Check(flush);
+}
+
+/* Does this stream of `sys` write straight to a descriptor, so that a flush would do nothing? */
+static bool holds_nothing(const char *name)
+{
+    PyObject *stream = PySys_GetObject(name);
+    AUTO_OBJECT file = stream ? PyObject_GetAttrString(stream, "buffer") : NULL;
+    return file && attribute_is(stream, "write_through", Py_True) && has_builtin_flush(stream) &&
+           has_builtin_flush(file) && !PyObject_HasAttrString(file, "raw");
+}
+
 /* Could dropping it run code? With the program over, a generator that is running is ours. */
 static bool has_finalizer(PyObject *object)
 {
@@ -76,9 +91,9 @@ static bool has_finalizer(PyObject *object)
 
 bool ending_has_work_left(PyObject *collector)
 {
-    AUTO_OBJECT objects = has_imported() || !is_small(collector)
-                              ? NULL
-                              : PyObject_CallMethod(collector, "get_objects", NULL);
+    bool may_stop = !has_imported() && is_small(collector) && holds_nothing("__stdout__") &&
+                    holds_nothing("__stderr__");
+    AUTO_OBJECT objects = may_stop ? PyObject_CallMethod(collector, "get_objects", NULL) : NULL;
     bool found = !objects;
     for (Py_ssize_t i = 0; !found && i < PyList_Size(objects); i++)
         found = has_finalizer(PyList_GetItem(objects, i));

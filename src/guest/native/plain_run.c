@@ -31,9 +31,8 @@ struct scene {
     PyObject *variables;
     PyObject *collector;
     PyObject *count_threads;
-    PyObject *out, *errors;
+    PyObject *wound_down;
     PyObject *done;
-    int winds_down;
 
     pid_t pid;
     ino_t inode;
@@ -177,28 +176,24 @@ static PyObject *compile(const struct frame *request)
     return Py_CompileString(source, name, Py_file_input);
 }
 
-/* Then a flush has no output of ours to lose, and its failure can be left for runner.py to meet. */
-static bool flushes(const char *name, PyObject *stream)
+static bool winds_down(const struct scene *scene)
 {
-    if (PySys_GetObject(name) != stream)
-        return false;
-    AUTO_OBJECT is_direct = PyObject_GetAttrString(stream, "write_through");
-    AUTO_OBJECT flush = is_direct == Py_True ? PyObject_GetAttrString(stream, "flush") : NULL;
-    AUTO_OBJECT result =
-        flush && PyCFunction_Check(flush) ? PyObject_CallObject(flush, NULL) : NULL;
-    return result;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(scene->wound_down); i++)
+        if (PyDict_GetItem(PySys_GetObject("modules"), PyTuple_GetItem(scene->wound_down, i)))
+            return true;
+    return false;
 }
 
 /* Would runner.conclude() have nothing to do but to say that the program has succeeded? */
 static bool is_spent(const struct scene *scene)
 {
-    AUTO_OBJECT threads =
-        scene->winds_down ? NULL : PyObject_CallObject(scene->count_threads, NULL);
-    bool spent = threads && PyObject_Not(threads) && flushes("stdout", scene->out) &&
-                 flushes("stderr", scene->errors) && !ending_has_work_left(scene->collector) &&
-                 is_channel_ours(scene);
+    if (PySys_GetObject("stdout") != PySys_GetObject("__stdout__") ||
+        PySys_GetObject("stderr") != PySys_GetObject("__stderr__") ||
+        ending_has_work_left(scene->collector) || winds_down(scene))
+        return false;
+    AUTO_OBJECT threads = PyObject_CallObject(scene->count_threads, NULL);
     PyErr_Clear();
-    return spent;
+    return threads && PyObject_Not(threads) && is_channel_ours(scene);
 }
 
 static struct buf last_frame(const struct scene *scene)
@@ -253,10 +248,10 @@ PyObject *native_attend(PyObject *module, PyObject *arguments)
 {
     (void)module;
     struct scene scene;
-    if (!PyArg_ParseTuple(arguments, "OO(SSOO)(OOOOS)p", &scene.engine, &scene.found,
+    if (!PyArg_ParseTuple(arguments, "OO(SSOO)(OOOS)", &scene.engine, &scene.found,
                           &scene.always_watched, &scene.no_findings, &scene.main_names,
-                          &scene.variables, &scene.collector, &scene.count_threads, &scene.out,
-                          &scene.errors, &scene.done, &scene.winds_down) ||
+                          &scene.variables, &scene.collector, &scene.count_threads,
+                          &scene.wound_down, &scene.done) ||
         !adopt(&scene))
         return NULL;
     for (;;) {
