@@ -195,6 +195,8 @@ static void await_init(struct box *box)
 static void take_ready(struct box *box, wall_set walls, int fds[READY_FDS])
 {
     box->meter = meter_new(fds);
+    if (box->state.warm) /* in a rush it gets its run before it has settled */
+        meter_note_idle(box->meter);
     for (int i = 0; i < READY_FDS; i++)
         box->fds[i] = fd_take(&fds[i]);
     box->state.walls = walls;

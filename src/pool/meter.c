@@ -79,7 +79,9 @@ void meter_free(struct meter *meter)
 
 void meter_note_idle(struct meter *meter)
 {
-    meter->idle_cpu_us = meter_read(meter).cpu_us;
+    meter->idle_cpu_us = meter->counters[COUNTER_CPU] >= 0
+                             ? cgroup_count(meter->counters, COUNTER_CPU)
+                             : meter->idle_cpu_us + meter_read(meter).cpu_us;
 }
 
 void meter_note_end(struct meter *meter, uint64_t cpu_us, uint64_t peak_bytes)
