@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 import statistics
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import fumehood
@@ -98,6 +100,18 @@ def one_shot(folder: Path, rounds: int) -> Row:
     return Row("one-shot `fumehood run`", plain_ms / ours_ms, "times as fast", 0.85, detail=detail)
 
 
+def unprotected(folder: Path, rounds: int) -> Row:
+    """The most that a sandbox could give: no process, and pandas loaded and used already."""
+
+    def work() -> None:
+        with redirect_stdout(io.StringIO()):
+            exec(GROUP_BY, {})
+
+    work()
+    ours, plain = medians([work, plain_python(saved(folder, GROUP_BY))], rounds)
+    return faster("pandas group-by, in the caller's own process", ours, plain)
+
+
 def run(quick: bool) -> list[Row]:
     with tempfile.TemporaryDirectory() as name, fumehood.Executor() as executor:
         folder = Path(name)
@@ -106,4 +120,5 @@ def run(quick: bool) -> list[Row]:
             *heavy(executor, folder, 2 if quick else 15),
             back_to_back(executor, folder, 0.5 if quick else 5),
             one_shot(folder, 5 if quick else 100),
+            unprotected(folder, 2 if quick else 15),
         ]
