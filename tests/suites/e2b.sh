@@ -4,7 +4,7 @@
 # shellcheck source=tests/suites/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-need_apt git
+need_apt curl git
 command -v npm >/dev/null || need_apt nodejs npm
 # The SDK needs a later node than Debian 12's.
 TEST_SDK_NODE=$(command -v node)

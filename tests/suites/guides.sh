@@ -1,5 +1,5 @@
 #!/bin/bash
-# The three guides of the manual, each from start to end, at both levels.
+# The three guides of the manual and the README's ways in, each from start to end, at both levels.
 # shellcheck source=tests/suites/lib.sh
 source "$(dirname "$0")/lib.sh"
 

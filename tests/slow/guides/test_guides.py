@@ -1,38 +1,15 @@
-"""Each guide is followed as it stands: its files are saved, and its commands run in one shell."""
+"""The three guides, and the README's ways in."""
 
 import csv
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
-import sys
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from support import api, web
+from support.manual import TOP, follow_text, section
 from support.service import reserve_port
-
-TOP = Path(__file__).resolve().parents[3]
-BLOCK = re.compile(r"(?:as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", re.S | re.M)
-
-
-def as_script(page):
-    """Python blocks with no file's name are the parts of one program."""
-    script, program = [], ""
-    for name, language, text in BLOCK.findall(page):
-        if language == "python" and not name:
-            program += text
-            continue
-        if program:
-            script.append(f"python - <<'THE_END'\n{program}THE_END\n")
-            program = ""
-        script.append(f"cat > {name} <<'THE_END'\n{text}THE_END\n" if name else text)
-    assert not program
-    return "".join(script)
 
 
 @pytest.fixture
@@ -41,28 +18,7 @@ def follow(binary, tmp_path):
 
     def run(guide, changes, **variables):
         page = (TOP / "docs" / guide).read_text()
-        for old, new in changes.items():
-            assert old in page
-            page = page.replace(old, new)
-        path = f"{binary.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"
-        env = os.environ | variables | {"PATH": path, "PYTHONPATH": str(TOP / "python")}
-        log = tmp_path / "printed"
-        with log.open("w") as output:
-            shell = subprocess.Popen(
-                ["bash", "-eo", "pipefail", "-c", as_script(page)],
-                cwd=tmp_path,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                process_group=0,
-            )
-        try:
-            assert shell.wait(timeout=240) == 0, log.read_text()
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
-        return log.read_text()
+        return follow_text(binary, tmp_path, page, changes, **variables)
 
     return run
 
@@ -122,3 +78,36 @@ def test_service(follow, level, tmp_path):
     assert "hello from research\n" in printed
     assert re.findall(r"^visit \d", printed, re.M) == ["visit 1", "visit 2"]
     assert "support" in (tmp_path / "report.html").read_text()
+
+
+USE_EXECUTOR = """
+import asyncio
+from autogen_core import CancellationToken
+from autogen_core.code_executor import CodeBlock
+
+blocks = [CodeBlock("open('answer', 'w').write(str(6 * 7))", "python")]
+asyncio.run(executor.execute_code_blocks(blocks, CancellationToken()))
+"""
+
+
+def test_readme_changed_import(binary, level, tmp_path):
+    text = section("README.md", "**Change one import**", "**Wrap a command**")
+    changes = {'"coding")': f'"coding", policy={{"isolation": "{level}"}}){USE_EXECUTOR}'}
+    follow_text(binary, tmp_path, text, changes)
+    assert (tmp_path / "coding/answer").read_text() == "42"
+
+
+def test_readme_wrapped_command(binary, level, tmp_path):
+    agent = tmp_path / "agent.sh"
+    agent.write_text('#!/bin/sh\necho "key: $API_KEY" > note\n')
+    agent.chmod(0o755)
+    text = section("README.md", "**Wrap a command**", "**Set E2B")
+    changes = {
+        "--review": f"--review --set isolation={level}",
+        "api.example.com": "api.invalid",
+        "./agent.sh": "./agent.sh\ntest ! -e note\nfumehood changes apply",
+    }
+    follow_text(binary, tmp_path, text, changes, API_KEY=api.VALUE)
+    note = (tmp_path / "note").read_text()
+    assert re.fullmatch(r"key: \S+\n", note)
+    assert api.VALUE not in note
