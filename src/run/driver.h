@@ -1,25 +1,14 @@
-/* The other side of run/run.h: for the engine, which keeps the runs, and for the drivers that have
- * them executed. */
+/* The other side of run/run.h: for the drivers that have runs executed. */
 #pragma once
 
-#include "io/workers.h"
 #include "pool/pool.h"
 #include "run/ending.h"
 #include "run/run.h"
+#include "run/runs.h"
 #include "run/staging.h"
 
-struct runs;
-
-/* The index of a large workspace is kept until it has been idle that long; with 0, none is. */
-struct runs *runs_new(struct event_base *events, struct workers *workers, uint64_t idle_ms);
-void runs_free(struct runs *runs);
-unsigned runs_count(const struct runs *runs);
-/* What the records of that tenant have been charged with, in all. */
-uint64_t runs_cpu_us(const struct runs *runs, const char *tenant);
 /* For the last record of a session's box: charges its tenant with all that no run has claimed. */
 struct audit_usage run_charge_rest(struct runs *runs, const char *tenant, struct box *box);
-void runs_cancel_all(struct runs *runs);
-void runs_cancel_steps(struct runs *runs, const struct session *session);
 
 struct run_driver {
     /* It has been admitted, but may be decided already. Leads to run_end(). */

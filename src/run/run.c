@@ -2,29 +2,14 @@
 
 #include "base/clock.h"
 #include "io/loop.h"
-#include "run/accounts.h"
 #include "run/record.h"
 #include "run/result.h"
 #include "run/review.h"
 
 #include <string.h>
-#include <sys/queue.h>
 
 /* A script that the shell validator reads in about a millisecond. */
 #define LIGHT_CODE_BYTES (16 * KIB)
-/* We look for idle indexes this many times in one idle period. */
-#define IDLE_STEPS 10
-
-struct runs {
-    struct event_base *events;
-    struct workers *workers;
-    LIST_HEAD(, run) all;
-    unsigned count;
-    struct accounts *accounts;
-    struct index_cache *indexes; /* or NULL */
-    uint64_t idle_ms;
-    struct event *tidy;
-};
 
 enum phase {
     PHASE_ADMITTING,
@@ -35,8 +20,8 @@ enum phase {
 };
 
 struct run {
-    LIST_ENTRY(run) link;
     struct runs *runs;
+    struct runs_entry *entry;
     struct run_hooks hooks;
     const struct run_driver *driver;
     void *context;
@@ -75,7 +60,7 @@ struct run {
 static void perform(struct run *run, bool is_light, struct chore chore)
 {
     if (!is_light) {
-        workers_add(run->runs->workers, chore);
+        workers_add(runs_workers(run->runs), chore);
         return;
     }
     chore.work(chore.context);
@@ -102,7 +87,7 @@ static void discard_remains(struct run *run)
     struct remains *remains = mem_alloc(sizeof *remains);
     *remains = (struct remains){run->transcript, mem_take(&run->result.json)};
     if (run->is_heavy)
-        workers_add(run->runs->workers, (struct chore){free_remains, NULL, remains});
+        workers_add(runs_workers(run->runs), (struct chore){free_remains, NULL, remains});
     else
         free_remains(remains);
 }
@@ -117,8 +102,7 @@ static void answer(struct run *run, const struct outcome *outcome)
         run->hooks.failed(run->hooks.context, run->refusal);
     run->driver->release(run->context);
 
-    LIST_REMOVE(run, link);
-    run->runs->count--;
+    runs_leave(run->runs, run->entry);
     loop_drop(&run->timer);
     discard_remains(run);
     result_free(&run->result);
@@ -167,7 +151,7 @@ static void conclude(struct run *run)
 
 static struct audit_usage charge(struct runs *runs, const char *tenant, struct usage usage)
 {
-    accounts_add(runs->accounts, tenant, usage.cpu_us);
+    runs_charge(runs, tenant, usage.cpu_us);
     return (struct audit_usage){usage.cpu_us, usage.peak_bytes};
 }
 
@@ -230,6 +214,11 @@ static void stop(struct run *run, enum stop why)
         run->driver->stop(run->context);
 }
 
+static void on_cancelled(void *context)
+{
+    run_cancel(context);
+}
+
 static void on_timer(int fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -250,7 +239,7 @@ void run_start_clock(struct run *run)
     if (timeout_ms > UNLIMITED / 2000)
         return;
     run->deadline_us = clock_us() + timeout_ms * 1000;
-    event_base_update_cache_time(run->runs->events);
+    event_base_update_cache_time(runs_events(run->runs));
     loop_set_timer(run->timer, timeout_ms);
 }
 
@@ -282,7 +271,7 @@ struct run *run_new(struct runs *runs, const struct request *request, const stru
     run->program.language =
         request->kind == REQUEST_EXEC ? NULL : language_find(request->language, NULL);
     run->staging = staging_new(&run->program, NULL, NULL);
-    run->timer = loop_timer(runs->events, on_timer, run);
+    run->timer = loop_timer(runs_events(runs), on_timer, run);
     run->stopped = request->cancelled ? STOP_CANCELLED : STOP_NONE;
     run->transcript = transcript_new(request->policy->limits.output_bytes);
     run->result = (struct result){run->id, clock_us(), .transcript = &run->transcript,
@@ -291,8 +280,7 @@ struct run *run_new(struct runs *runs, const struct request *request, const stru
         memcpy(run->id, request->id, sizeof run->id);
     else
         codec_uuid(run->id);
-    LIST_INSERT_HEAD(&runs->all, run, link);
-    runs->count++;
+    run->entry = runs_enter(runs, request->session, on_cancelled, run);
     return run;
 }
 
@@ -372,7 +360,7 @@ void run_use_box(struct run *run, struct box *box, bool used)
     run->box = box;
     run->before = used ? meter_read(box_meter(box)) : (struct usage){0};
     staging_free(&run->staging);
-    run->staging = staging_new(&run->program, box, run->runs->indexes);
+    run->staging = staging_new(&run->program, box, runs_indexes(run->runs));
 }
 
 static void stage(void *context)
@@ -508,64 +496,4 @@ uint64_t run_cpu_us(const struct run *run)
 bool run_is_runnable(const struct run *run)
 {
     return !meter_while_running(run) || meter_is_runnable(box_meter(run->box));
-}
-
-static void expire_indexes(void *context)
-{
-    const struct runs *runs = context;
-    index_cache_expire(runs->indexes, runs->idle_ms);
-}
-
-static void on_tidy(int fd, short what, void *context)
-{
-    (void)fd, (void)what;
-    struct runs *runs = context;
-    if (!index_cache_is_empty(runs->indexes))
-        workers_add(runs->workers, (struct chore){expire_indexes, NULL, runs});
-}
-
-struct runs *runs_new(struct event_base *events, struct workers *workers, uint64_t idle_ms)
-{
-    struct runs *runs = mem_alloc(sizeof *runs);
-    *runs = (struct runs){events, workers, .indexes = idle_ms ? index_cache_new() : NULL,
-                          .idle_ms = idle_ms};
-    runs->accounts = accounts_new();
-    runs->tidy = loop_event(events, -1, EV_PERSIST, on_tidy, runs);
-    if (idle_ms && idle_ms != UNLIMITED)
-        loop_set_timer(runs->tidy, idle_ms / IDLE_STEPS + 1);
-    return runs;
-}
-
-void runs_free(struct runs *runs)
-{
-    loop_drop(&runs->tidy);
-    workers_finish(runs->workers);
-    index_cache_free(runs->indexes);
-    accounts_free(runs->accounts);
-    free(runs);
-}
-
-unsigned runs_count(const struct runs *runs)
-{
-    return runs->count;
-}
-
-uint64_t runs_cpu_us(const struct runs *runs, const char *tenant)
-{
-    return accounts_cpu_us(runs->accounts, tenant);
-}
-
-void runs_cancel_all(struct runs *runs)
-{
-    struct run *run;
-    LIST_FOREACH(run, &runs->all, link)
-    run_cancel(run);
-}
-
-void runs_cancel_steps(struct runs *runs, const struct session *session)
-{
-    struct run *run;
-    LIST_FOREACH(run, &runs->all, link)
-    if (run->program.request.session == session)
-        run_cancel(run);
 }
