@@ -38,11 +38,6 @@ struct scene {
     ino_t inode;
 };
 
-static struct bytes bytes_in(PyObject *object)
-{
-    return (struct bytes){PyBytes_AsString(object), (size_t)PyBytes_Size(object)};
-}
-
 static bool set_number(PyObject *object, const char *name, unsigned long long value)
 {
     AUTO_OBJECT number = PyLong_FromUnsignedLongLong(value);
@@ -198,7 +193,7 @@ static bool is_spent(const struct scene *scene)
 
 static struct buf last_frame(const struct scene *scene)
 {
-    struct bytes head = bytes_in(scene->done);
+    struct bytes head = object_bytes(scene->done);
     struct buf frame = buf_with_max(KIB);
     buf_add(&frame, head.data, head.len);
     buf_printf(&frame, "%018" PRIu64, clock_us());
@@ -226,7 +221,7 @@ static _Noreturn void finish(const struct scene *scene)
 
 static PyObject *execute(const struct scene *scene, const struct frame *request, PyObject *code)
 {
-    struct bytes verdict = bytes_in(scene->no_findings);
+    struct bytes verdict = object_bytes(scene->no_findings);
     if (fd_write_all(CHANNEL_FD, verdict.data, verdict.len) < 0)
         _exit(1);
     PyObject *main = enter(scene, request);
@@ -257,14 +252,14 @@ PyObject *native_attend(PyObject *module, PyObject *arguments)
     for (;;) {
         AUTO_OBJECT data = receive();
         struct frame frame;
-        if (!data || frame_parse(bytes_in(data), SIZE_MAX, &frame) <= 0)
+        if (!data || frame_parse(object_bytes(data), SIZE_MAX, &frame) <= 0)
             _exit(1);
         if (can_skip(&frame))
             continue;
         if (bytes_equal(frame.type, "expect"))
             rehearse_end(&scene);
         bool is_ours = bytes_equal(frame.type, "run") && is_plain(&frame) &&
-                       screen_passes(&frame, bytes_in(scene.always_watched));
+                       screen_passes(&frame, object_bytes(scene.always_watched));
         AUTO_OBJECT code = is_ours ? compile(&frame) : NULL;
         if (code)
             return execute(&scene, &frame, code);

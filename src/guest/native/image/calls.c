@@ -7,6 +7,7 @@
 #include "guest/native/image/shared_maps.h"
 #include "guest/native/image/write.h"
 #include "guest/native/native.h"
+#include "guest/native/object.h"
 #include "guest/native/standstill.h"
 
 #include <ucontext.h>
@@ -127,7 +128,7 @@ static __attribute__((noinline)) PyObject *be_writer(struct saving *saving, pid_
 
 static int parse_frame(PyObject *bytes, struct frame *frame)
 {
-    struct bytes input = {PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)};
+    struct bytes input = object_bytes(bytes);
     if (input.data && frame_parse(input, input.len, frame) <= 0)
         PyErr_Format(PyExc_ValueError, "not a frame");
     return !PyErr_Occurred();
