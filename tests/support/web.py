@@ -75,33 +75,35 @@ def serve(folder, certificate=None, handler=Handler):
             site.shutdown()
 
 
+def openssl(folder, command):
+    subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+
+
 def make_certificate(folder, name="localhost"):
     """A certificate for `name` that is its own authority. Its key is key.pem beside it."""
-    certificate = Path(folder, "certificate.pem")
-    subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+    openssl(
+        folder,
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
         f"-subj /CN={name} -addext subjectAltName=DNS:{name} -keyout key.pem "
-        "-addext keyUsage=digitalSignature,keyCertSign -out certificate.pem".split(),
-        cwd=folder,
-        check=True,
-        capture_output=True,
+        "-addext keyUsage=digitalSignature,keyCertSign -out certificate.pem",
     )
-    return certificate
+    return Path(folder, "certificate.pem")
 
 
-def make_leaf(folder, address):
-    """A certificate for an IP address, in `folder`/leaf, from an authority in `folder`."""
-    make_certificate(folder, "authority")
-    (folder / "leaf").mkdir()
-    subprocess.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
-        f"-subj /CN=leaf -addext subjectAltName=IP:{address} -addext basicConstraints=CA:FALSE "
-        "-CA certificate.pem -CAkey key.pem -keyout leaf/key.pem -out leaf/certificate.pem".split(),
-        cwd=folder,
-        check=True,
-        capture_output=True,
+def issue(folder, authority, name="DNS:localhost", days=2):
+    """A certificate in a new `folder`, signed by one that make_certificate() made."""
+    folder.mkdir()
+    openssl(
+        folder,
+        f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=leaf "
+        f"-addext subjectAltName={name} -keyout key.pem -out request.pem",
     )
-    return folder / "leaf/certificate.pem"
+    openssl(
+        folder,
+        f"x509 -req -in request.pem -copy_extensions copy -days {days} -CA {authority} "
+        f"-CAkey {authority.with_name('key.pem')} -out certificate.pem",
+    )
+    return folder / "certificate.pem"
 
 
 def allowing(*sites, **network):

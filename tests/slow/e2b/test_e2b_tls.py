@@ -19,7 +19,8 @@ with Sandbox.create() as sandbox:
 
 
 def test_cells_commands_and_files(binary, level, tmp_path, check_fence):
-    certificate = web.make_leaf(tmp_path, "127.0.0.1")
+    authority = web.make_certificate(tmp_path, "authority")
+    certificate = web.issue(tmp_path / "leaf", authority, "IP:127.0.0.1")
     pair = {"tls_cert": str(certificate), "tls_key": str(certificate.with_name("key.pem"))}
     config = {"isolation": level, "server": pair, "tenants": {"acme": {}}}
     with make_service(binary, tmp_path / "service", config) as service:
@@ -31,7 +32,7 @@ def test_cells_commands_and_files(binary, level, tmp_path, check_fence):
             command = [sys.executable, "-c", CLIENT]
             return subprocess.run(command, env=env | more, capture_output=True, text=True)
 
-        trusting = run(SSL_CERT_FILE=str(tmp_path / "certificate.pem"))
+        trusting = run(SSL_CERT_FILE=str(authority))
         assert trusting.stdout.split() == ["1200000", "600000", "1200000"], trusting.stderr
         assert "certificate" in run().stderr.lower()
     check_fence()

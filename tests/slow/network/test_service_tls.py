@@ -22,28 +22,9 @@ from support.service import SLEEP, Service, descendants, read_reply, wait_for
 SERVE = "import http.server as h; s = h.HTTPServer(('127.0.0.1', 8000), h.SimpleHTTPRequestHandler)"
 
 
-def openssl(folder, command):
-    subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
-
-
 def new_pair(folder, name="localhost"):
     folder.mkdir(exist_ok=True)
     return web.make_certificate(folder, name)
-
-
-def issue(folder, authority, name="localhost", days=2):
-    folder.mkdir()
-    openssl(
-        folder,
-        f"req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=leaf "
-        f"-addext subjectAltName=DNS:{name} -keyout key.pem -out request.pem",
-    )
-    openssl(
-        folder,
-        f"x509 -req -in request.pem -copy_extensions copy -days {days} -CA {authority} "
-        f"-CAkey {authority.with_name('key.pem')} -out certificate.pem",
-    )
-    return folder / "certificate.pem"
 
 
 def config_for(certificate, server=(), **more):
@@ -212,9 +193,9 @@ def test_files_as_editors_save_them(binary, tmp_path, certificate):
 
 def test_what_is_wrong_at_the_start_is_named(binary, tmp_path, certificate):
     key = certificate.with_name("key.pem")
-    openssl(key.parent, "pkey -in key.pem -aes128 -passout pass:word -out locked.pem")
+    web.openssl(key.parent, "pkey -in key.pem -aes128 -passout pass:word -out locked.pem")
     (tmp_path / "cut.pem").write_text((certificate.read_text() * 2)[:-100])
-    expired = issue(tmp_path / "old", certificate, days=-1)
+    expired = web.issue(tmp_path / "old", certificate, days=-1)
     other = new_pair(tmp_path / "other").with_name("key.pem")
     for words, config in {
         "go together": {"server": {"tls_cert": str(certificate)}, "tenants": {"acme": {}}},
@@ -244,7 +225,7 @@ def replica(binary, tmp_path, name, certificate, tokens, trust=None, **keys):
 
 @pytest.mark.parametrize("shared", [True, False], ids=["one certificate", "one authority"])
 def test_replicas_pass_requests_on(binary, tmp_path, certificate, shared):
-    pairs = [certificate if shared else issue(tmp_path / name, certificate) for name in "ab"]
+    pairs = [certificate if shared else web.issue(tmp_path / name, certificate) for name in "ab"]
     tokens, keys = {}, {} if shared else {"ca_file": str(certificate)}
     with (
         replica(binary, tmp_path, "one", pairs[0], tokens, certificate, **keys) as one,
@@ -262,7 +243,7 @@ def test_a_replica_must_prove_itself(binary, tmp_path, certificate, fault):
     if fault == "self-signed":
         theirs = new_pair(tmp_path / "theirs")
     else:
-        theirs = issue(tmp_path / "theirs", certificate, "other.test")
+        theirs = web.issue(tmp_path / "theirs", certificate, "DNS:other.test")
     tokens = {}
     with (
         replica(binary, tmp_path, "one", theirs, tokens) as one,
