@@ -41,24 +41,45 @@ def test_the_proxy_starts_at_need_and_its_death_closes_the_network(make_executor
         assert any("proxy stopped" in denial.hint for denial in result.denials)
 
 
-@pytest.mark.parametrize("call", "prctl close_range pipe2 socket capset seccomp dup3".split())
-def test_a_proxy_that_cannot_set_itself_up_lets_nothing_through(binary, site, tmp_path, call):
+@pytest.fixture
+def fetch_tampered(binary, site, tmp_path):
+    """Fetches once untouched, and gives the calls that were counted and a way to fail one."""
     calls = tmp_path / "calls"
-    tamper = [binary.parent / "helpers" / "tamper", "-o", calls, "-i", "fumehood-proxy", "-c", call]
     command = [binary, "run", "--json", "--allow-host", site.host]
     command += ["--set", "network.allow_private=127.0.0.1"]
     command += ["-c", PRELUDE + f"print(get('{site.url}/hello'))"]
 
-    def run(*tampering):
-        done = subprocess.run([*tamper, *tampering, "--", *command], capture_output=True)
-        return json.loads(done.stdout)
+    def count(*counted):
+        tamper = [binary.parent / "helpers" / "tamper", "-o", calls, *counted]
 
-    assert run()["stdout"] == "hello\n"
-    labels = calls.read_text().split()
+        def run(*tampering):
+            done = subprocess.run([*tamper, *tampering, "--", *command], capture_output=True)
+            return json.loads(done.stdout), done.stderr.decode()
+
+        assert run()[0]["stdout"] == "hello\n"
+        return calls.read_text().split(), lambda label: run("-f", label, "-e", str(errno.EIO))
+
+    return count
+
+
+@pytest.mark.parametrize("call", "prctl close_range pipe2 socket capset seccomp dup3".split())
+def test_a_proxy_that_cannot_set_itself_up_lets_nothing_through(fetch_tampered, site, call):
+    labels, fail = fetch_tampered("-i", "fumehood-proxy", "-c", call)
     # The first pipe is libevent's, which it can get in another way.
-    result = run("-f", labels[1 if call == "pipe2" else 0], "-e", str(errno.EIO))
+    result, _ = fail(labels[1 if call == "pipe2" else 0])
     assert site.connections == 1
     assert any("proxy stopped" in denial["hint"] for denial in result["denials"]), result
+
+
+@pytest.mark.parametrize(("file", "place"), [("settings", -2), ("tally", -1)])
+def test_nor_does_one_whose_files_cannot_be_made(binary, fetch_tampered, site, file, place):
+    # The first run on an interpreter makes more of these calls.
+    subprocess.run([binary, "run", "-c", "pass"], check=True)
+    labels, fail = fetch_tampered("-c", "memfd_create")
+    result, log = fail([label for label in labels if label.endswith("@0")][place])
+    assert site.connections == 1
+    assert any("proxy stopped" in denial["hint"] for denial in result["denials"]), result
+    assert f"proxy's {file}" in log
 
 
 def test_the_proxy_dies_with_the_engine(binary, level, site):
